@@ -1,0 +1,39 @@
+"""A content-addressed artifact store for projects that agents work in."""
+
+from __future__ import annotations
+
+import os
+
+from .model.errors import CasError, Damaged, Failed, LockTimeout, NotFound, Rejected
+
+TYPE_CHECKING = False  # Importing typing would cost the hook a tenth of its time.
+if TYPE_CHECKING:
+    from .project import Project
+
+__version__ = "0.1.0"
+__all__ = [
+    "CasError",
+    "Damaged",
+    "Failed",
+    "LockTimeout",
+    "NotFound",
+    "Project",
+    "Rejected",
+    "open",
+]
+
+
+def open(folder: str | os.PathLike[str] = ".", *, lock_timeout_s: float | None = None) -> Project:
+    """The project at `folder` or the nearest one above it. The first write creates the store."""
+    from .project import Project
+    from .store.layout import find_root
+
+    return Project(find_root(os.fspath(folder)), lock_timeout_s=lock_timeout_s)
+
+
+def __getattr__(name: str) -> object:
+    if name == "Project":
+        from .project import Project
+
+        return Project
+    raise AttributeError(name)

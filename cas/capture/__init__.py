@@ -1,0 +1,1 @@
+"""Keeping files that other tools write."""

@@ -1,0 +1,1 @@
+"""Log entries: their schemas, appending and reading."""

@@ -1,0 +1,1 @@
+"""Records, the fold and names: pure, with no I/O."""

@@ -1,0 +1,35 @@
+"""The one family of errors. Each message names the cause and, where there is one, the next step."""
+
+
+class CasError(Exception):
+    exit_code = 1
+
+
+class Rejected(CasError):
+    """The input was refused, and nothing changed."""
+
+
+class NotFound(Rejected):
+    """No slot, version, file or store answers to that name."""
+
+
+class Damaged(CasError):
+    """The store contradicts itself, or no good copy is left."""
+
+
+class Failed(CasError):
+    """The disk, the lock or the network did not allow the work."""
+
+    exit_code = 3
+
+
+class LockTimeout(Failed):
+    """Another writer held the lock for too long."""
+
+
+def failure(error: OSError) -> Failed:
+    """An operating system error, in words for a user."""
+    name = error.filename2 or error.filename
+    where = f"{name}: " if isinstance(name, str) else ""
+    cause = error.strerror or str(error)
+    return Failed(f"{where}{cause}. Nothing stored was lost; remove the cause and try again.")

@@ -1,0 +1,35 @@
+"""What config.toml says. pydantic validates these classes and msgspec records them."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+Treatment = Literal["slot", "tracked", "log", "ignored"]
+Owner = Literal["user", "agent", "shared"]
+
+
+@dataclass(frozen=True)
+class Rule:
+    treat: Treatment
+    patterns: list[str]
+    owner: Owner = "agent"
+    required: bool = False
+
+
+@dataclass(frozen=True)
+class RemoteSettings:
+    url: str
+    auto: bool = False
+
+
+@dataclass(frozen=True)
+class StoreSettings:
+    min_free_mb: int
+    push_secrets: bool = False
+
+
+@dataclass(frozen=True)
+class Settings:
+    # Required, and last in the file, so that an emptied or cut config is never taken for an edit.
+    store: StoreSettings
+    rule: list[Rule] = field(default_factory=list)
+    remotes: dict[str, RemoteSettings] = field(default_factory=dict)

@@ -1,0 +1,1 @@
+"""Comparing the disk with the state, and making it agree."""

@@ -1,0 +1,1 @@
+"""Copies of a project on another disk or in S3."""

@@ -1,0 +1,1 @@
+"""Answers drawn from the store and the logs."""

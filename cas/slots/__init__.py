@@ -1,0 +1,1 @@
+"""Putting, promoting, reading and purging versions."""

@@ -1,0 +1,1 @@
+"""The disk, the objects, the journal and the lock."""

@@ -1,0 +1,32 @@
+"""A store as the layers above pass it around. It holds no state, so threads can share one."""
+
+import os
+from collections.abc import Callable, Iterator
+
+from ..model.errors import Rejected
+
+Progress = Callable[[int, int], None]
+_TIMEOUT_VARIABLE = "RALPH_CAS_LOCK_TIMEOUT"
+
+
+class Store:
+    def __init__(
+        self, root: str, warn: Callable[[str], None], lock_timeout_s: float | None = None
+    ) -> None:
+        self.root = root
+        self.warn = warn
+        self._lock_timeout_s = lock_timeout_s
+        # Other places that may hold a digest's bytes, tried when no local copy is good.
+        self.elsewhere: Callable[[str], Iterator[Iterator[bytes]]] = lambda digest: iter(())
+
+    def path(self, relative: str) -> str:
+        return f"{self.root}/{relative}"
+
+    @property
+    def lock_timeout_s(self) -> float:
+        if self._lock_timeout_s is not None:
+            return self._lock_timeout_s
+        try:
+            return float(os.environ.get(_TIMEOUT_VARIABLE, 60))
+        except ValueError:
+            raise Rejected(f"{_TIMEOUT_VARIABLE} must be a number of seconds") from None

@@ -1,0 +1,1 @@
+"""The methods of Project, by subject. Each imports its work when called, to start fast."""

@@ -1,0 +1,1 @@
+"""The ralph-cas command line: parsing and printing only."""

@@ -1,0 +1,3 @@
+from .options import new_app
+
+app = new_app()

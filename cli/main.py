@@ -1,0 +1,35 @@
+"""The entry point, and the one place where errors become exit codes."""
+
+import os
+import sys
+
+from cas.model.errors import CasError, failure
+
+
+def main() -> None:
+    try:
+        from .app import app
+
+        try:
+            app(prog_name="ralph-cas")
+        finally:
+            sys.stdout.flush()
+    except BrokenPipeError:
+        # The reader left, as `head` does. Python would complain again while exiting.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(141)
+    except KeyboardInterrupt:
+        sys.exit(130)
+    except CasError as error:
+        _fail(error)
+    except OSError as error:
+        _fail(failure(error))
+
+
+def _fail(error: CasError) -> None:
+    from cas.model.text import printable
+
+    # Each further line of an error is a note, so that a newline in a name cannot forge one.
+    for line in (f"ralph-cas: {error}", *getattr(error, "__notes__", ())):
+        sys.stderr.write(printable(line) + "\n")
+    sys.exit(error.exit_code)

@@ -1,0 +1,53 @@
+"""The options that every command takes, and the project that they select."""
+
+import os
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+import cas
+
+if TYPE_CHECKING:
+    from cas.project import Project
+
+Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Where = Annotated[
+    str | None,
+    typer.Option("-C", metavar="DIR", help="The project's folder, or a Ralphy project id."),
+]
+
+# -C given before the command's name.
+leading: dict[str, str | None] = {"where": None}
+
+
+def chosen_folder(where: str | None) -> str | None:
+    """The folder that -C names, if it was given."""
+    where = where or leading["where"]
+    if where is None or os.path.isdir(where):
+        return where and os.path.realpath(where)
+    from cas.store.workspace import find_ralphy_project
+
+    return find_ralphy_project(where)
+
+
+def open_project(where: str | None) -> "Project":
+    from cas.project import Project
+    from cas.store.layout import find_root
+
+    from .output import warn
+
+    return Project(chosen_folder(where) or find_root("."), warn=warn)
+
+
+def new_app() -> typer.Typer:
+    # Rich help would double the time that --help takes.
+    return typer.Typer(rich_markup_mode=None, pretty_exceptions_enable=False)
+
+
+def examples(*lines: str) -> str:
+    """An epilog whose lines are printed as they are."""
+    return "\b\nExample:\n" + "\n".join(f"  ralph-cas {line}" for line in lines)
+
+
+def problems_found() -> typer.Exit:
+    return typer.Exit(cas.CasError.exit_code)

@@ -1,0 +1,73 @@
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import cas
+
+SAMPLES = Path(__file__).resolve().parents[2] / "shared" / "samples"
+COMMAND = [sys.executable, "-m", "ralph_cas_cli"]
+
+
+def run_cli(folder, *arguments, input=None, code=0, env=None, text=True):
+    """Run the installed command in `folder`, and check its exit code unless `code` is None."""
+    done = subprocess.run(
+        [*COMMAND, *map(os.fspath, arguments)],
+        cwd=folder,
+        input=input if input is not None else ("" if text else b""),
+        capture_output=True,
+        text=text,
+        env={**os.environ, **(env or {})},
+        timeout=120,
+    )
+    assert "Traceback" not in str(done.stderr), done.stderr
+    assert code is None or done.returncode == code, (done.stdout, done.stderr)
+    return done
+
+
+@pytest.fixture
+def warned():
+    return []
+
+
+@pytest.fixture
+def project(tmp_path, warned):
+    (tmp_path / "project").mkdir()
+    return cas.Project(tmp_path / "project", warn=warned.append)
+
+
+@pytest.fixture
+def cli(project):
+    return lambda *arguments, **options: run_cli(project.root, *arguments, **options)
+
+
+@pytest.fixture
+def source(tmp_path):
+    """Make a file outside the project."""
+
+    def make(name, content):
+        path = tmp_path / "sources" / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content)
+        return path
+
+    return make
+
+
+@pytest.fixture
+def sample(tmp_path):
+    """A writable copy of one of the public sample projects."""
+
+    def copy(name):
+        if not SAMPLES.is_dir():
+            pytest.skip("the sample projects are not in ../shared/samples")
+        target = tmp_path / name
+        shutil.copytree(SAMPLES / name, target, copy_function=shutil.copyfile)
+        for folder, _, _ in os.walk(target):
+            os.chmod(folder, 0o755)
+        return target
+
+    return copy
