@@ -12,7 +12,8 @@ class Rule:
     treat: Treatment
     patterns: list[str]
     owner: Owner = "agent"
-    required: bool = False
+    required: bool = False  # Once the file is recorded, its absence is a problem.
+    media_only: bool = False
 
 
 @dataclass(frozen=True)
