@@ -33,6 +33,7 @@ class _Folder:
         self.guarded = guarded
         self.alive = sorted(set(self._past_double_stars(reached)))
         self.by_name: dict[str, list[_Progress]] = {}
+        self.children: dict[tuple[_Progress | str, ...], _Folder] = {}
         self.wild: list[_Progress] = []
         # Those that a file directly in this folder can complete, with the test of its name.
         self.endings: list[tuple[int, Part]] = []
@@ -61,7 +62,11 @@ class _Folder:
                 reached.append((rank, used))
             elif test(name):
                 reached.append((rank, used + 1))
-        return _Folder(self.entries, reached, self.guarded + guarded)
+        # Most siblings are alike to the rules, and share one of these.
+        key = (*reached, *guarded)
+        if key not in self.children:
+            self.children[key] = _Folder(self.entries, reached, self.guarded + guarded)
+        return self.children[key]
 
     def classify(self, name: str, guarded: list[str]) -> Rule | None:
         endings = self.endings

@@ -116,7 +116,7 @@ def _worded(error: Mapping[str, Any]) -> str:
     steps = (f"[{step}]" if isinstance(step, int) else f".{_key(step)}" for step in error["loc"])
     key = "".join(steps).removeprefix(".") or "(file)"
     if error["type"] == "literal_error":
-        return f"{key}: expected " + error["ctx"]["expected"].replace("'", "")
+        return f"{key}: expected " + str(error["ctx"]["expected"]).replace("'", "")
     if (key, error["type"]) == ("store", "missing"):
         return "store: missing; the file must end with a [store] table that sets min_free_mb"
     if (key, error["type"]) == ("rule", "list_type"):
