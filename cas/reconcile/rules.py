@@ -33,7 +33,7 @@ class _Folder:
         self.guarded = guarded
         self.alive = sorted(set(self._past_double_stars(reached)))
         self.by_name: dict[str, list[_Progress]] = {}
-        self.children: dict[tuple[_Progress | str, ...], _Folder] = {}
+        self.children: dict[tuple[object, ...], _Folder] = {}
         self.wild: list[_Progress] = []
         # Those that a file directly in this folder can complete, with the test of its name.
         self.endings: list[tuple[int, Part]] = []

@@ -17,7 +17,7 @@ from cas.store.config_edit import with_rules
         ("ralphy-metal", "ralphy", {"slot": 25, "log": 3, "tracked": 47}),
         ("ralphy-current", "ralphy", {"slot": 6, "log": 3, "tracked": 3}),
         ("ralphy-documented", "ralphy", {"slot": 6, "log": 3, "tracked": 1}),
-        ("ralphy-spring", "ralphy", {"slot": 3, "tracked": 3}),
+        ("ralphy-spring", "ralphy", {"slot": 4, "tracked": 2}),
         ("ml-ralph", "ml-ralph", {"log": 1, "tracked": 8}),
         ("ralph-loop", "ralph-claude-code", {"log": 1, "tracked": 6}),
     ],
