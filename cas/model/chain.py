@@ -1,0 +1,61 @@
+"""The two hash chains: over the journal's records, and over a log's lines."""
+
+from collections.abc import Iterable, Iterator
+
+import msgspec
+from blake3 import blake3
+
+from .errors import Damaged
+from .records import Commit
+
+_OPENING, _MIDDLE, _CLOSING = b'{"hash":"', b'","body":', b"}\n"
+_HASH_END = len(_OPENING) + 64
+_BODY_START = _HASH_END + len(_MIDDLE)
+_decode = msgspec.json.Decoder(Commit).decode
+
+
+def encode_record(head: str, commit: Commit) -> tuple[str, bytes]:
+    """The new head and the line for a commit that follows `head`."""
+    body = msgspec.json.encode(commit)
+    new_head = blake3(head.encode()).update(body).hexdigest()
+    return new_head, b"".join((_OPENING, new_head.encode(), _MIDDLE, body, _CLOSING))
+
+
+def record_at(data: bytes, offset: int, head: str) -> tuple[str, int] | None:
+    """The hash and the end of the line at `offset`, if it is a record that follows `head`."""
+    end = data.find(b"\n", offset) + 1
+    if end < offset + _BODY_START or not data.startswith(_CLOSING, end - len(_CLOSING)):
+        return None
+    body = memoryview(data)[offset + _BODY_START : end - len(_CLOSING)]
+    new_head = blake3(head.encode()).update(body).hexdigest()
+    opening = _OPENING + new_head.encode() + _MIDDLE
+    return (new_head, end) if data.startswith(opening, offset) else None
+
+
+def valid_prefix(data: bytes, head: str = "") -> tuple[str, int]:
+    """The last hash and the length of the records at the start of `data` that follow `head`."""
+    offset = 0
+    while found := record_at(data, offset, head):
+        head, offset = found
+    return head, offset
+
+
+def decode_records(data: bytes) -> Iterator[tuple[str, Commit]]:
+    """Each (hash, commit) of lines whose chain has been checked."""
+    offset, view = 0, memoryview(data)
+    while end := data.find(b"\n", offset) + 1:
+        head = data[offset + len(_OPENING) : offset + _HASH_END].decode()
+        try:
+            commit = _decode(view[offset + _BODY_START : end - len(_CLOSING)])
+        except (msgspec.DecodeError, RecursionError) as error:
+            raise Damaged(f"the journal's record {head[:12]} cannot be read: {error}") from None
+        yield head, commit
+        offset = end
+
+
+def chain_lines(chain: str, lines: Iterable[bytes]) -> str:
+    """Extend a log's chain. Unlike one hash of the file, it grows without reading old lines."""
+    link = bytes.fromhex(chain)
+    for line in lines:
+        link = blake3(link + line).digest()
+    return link.hex()

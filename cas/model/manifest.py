@@ -1,0 +1,129 @@
+"""The manifest's text, as a function of the state."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from blake3 import blake3
+from msgspec.json import encode
+
+from .records import Version
+from .state import Slot, State
+
+TOP_KEYS = ("version", "slots", "cas")
+SLOT_KEYS = ("kind", "current", "promoted", "versions", "path")
+_VERSION_KEYS = frozenset(
+    ("version", "file", "created", "blake3", "size", "note", "meta", "demoted_from", "tags", "purged")
+)
+_SLOTS_OPEN, _SLOTS_CLOSE, _ENTRY = b'\n  "slots": {', b"\n  },", b"\n    "
+_HEAD, _CHECK, _END = b'\n  "cas": {"head":"', b',"check":"', b'"}\n}\n'
+_CHECK_LENGTH = len(_CHECK) + 64 + len(_END)
+
+Parts = list[bytes | memoryview]
+
+
+def render(state: State, root: str) -> Parts:
+    assert state.summary.started
+    top = {"version": 1, "project_id": state.summary.started.name, **state.summary.foreign_top}
+    lines = b"".join(b"\n  %b: %b," % (encode(key), encode(value)) for key, value in top.items())
+    entries = [
+        b"%b%b: %b" % (_ENTRY, encode(name), encode(entry))
+        for name, entry in sorted(state.foreign.items())
+        if name not in state.slots
+    ]
+    slots = sorted(state.slots.values(), key=lambda slot: slot.order)
+    entries += [_entry_text(state, slot, root) for slot in slots]
+    return _finished([b"{", lines, _SLOTS_OPEN, b",".join(entries)], state, root)
+
+
+def splice(old: bytes, state: State, root: str, changed: Iterable[str]) -> Parts:
+    """What `render` gives, from the last manifest and the slots changed since, without the rest."""
+    first, end = old.index(_SLOTS_OPEN) + len(_SLOTS_OPEN), old.rindex(_SLOTS_CLOSE)
+    view, done = memoryview(old), 0
+    parts: Parts = []
+    for slot in sorted((state.slots[name] for name in changed), key=lambda slot: slot.order):
+        start = old.find(b"%b%b: " % (_ENTRY, encode(slot.name)), max(first, done), end)
+        if start < 0:
+            parts += [view[done:end], b"," if parts or end > first else b""]
+            done = end
+        else:
+            following = old.find(b"," + _ENTRY + b'"', start, end)
+            parts.append(view[done:start])
+            done = end if following < 0 else following
+        parts.append(_entry_text(state, slot, root))
+    return _finished([*parts, view[done:end]], state, root)
+
+
+def own_head(data: bytes, state: State, root: str) -> str | None:
+    """The head of a manifest that is exactly as the store wrote it, else None."""
+    check = _check([memoryview(data)[:-_CHECK_LENGTH]], state, root)
+    start = data.rfind(_HEAD) + len(_HEAD)
+    return data[start : start + 64].decode() if data.endswith(check) else None
+
+
+def slot_entry(slot: Slot) -> dict[str, Any]:
+    tags: dict[int, list[str]] = {}
+    for tag, number in sorted(slot.tags.items()):
+        tags.setdefault(number, []).append(tag)
+    versions = [_version_entry(take, tags.get(take.version)) for take in slot.versions]
+    current = slot.current
+    versions[slot.position(current.version)]["file"] = slot.file_of(current)
+    path = None if slot.vacant else slot.stem + current.ext
+    return {"kind": slot.kind, "current": path, "promoted": slot.promoted, "versions": versions}
+
+
+def foreign_part(entry: object) -> dict[str, Any]:
+    """The keys of a slot's entry, and of its versions, that are not the store's."""
+    if not isinstance(entry, dict):
+        return {}
+    part = {key: value for key, value in entry.items() if key not in SLOT_KEYS}
+    listed = entry.get("versions")
+    versions = [
+        {key: value for key, value in row.items() if key == "version" or key not in _VERSION_KEYS}
+        for row in (listed if isinstance(listed, list) else ())
+        if isinstance(row, dict) and isinstance(row.get("version"), int)
+        if not _VERSION_KEYS.issuperset(row)
+    ]
+    return {**part, "versions": versions} if versions else part
+
+
+def _version_entry(take: Version, tags: list[str] | None) -> dict[str, Any]:
+    row: dict[str, Any] = {
+        "version": take.version,
+        "file": None if take.purged else take.file,
+        "created": take.created,
+        "blake3": take.blake3,
+        "size": take.size,
+    }
+    if take.note or take.meta or take.demoted_from or tags or take.purged:
+        optional = {"note": take.note, "meta": take.meta, "demoted_from": take.demoted_from}
+        row |= {k: v for k, v in (optional | {"tags": tags, "purged": take.purged}).items() if v}
+    return row
+
+
+def _entry_text(state: State, slot: Slot, root: str) -> bytes:
+    entry = slot_entry(slot)
+    versions = entry.pop("versions")
+    if state.summary.absolute_paths:
+        entry["path"] = f"{root}/{slot.file_of(slot.current) if slot.vacant else slot.path}"
+    if foreign := foreign_part(state.foreign.get(slot.name)):
+        theirs = {row["version"]: row for row in foreign.pop("versions", ())}
+        versions = [row | theirs.get(row["version"], {}) for row in versions]
+        entry |= foreign
+    rows = b",\n      ".join(map(encode, versions))
+    return b'%b%b: %b,"versions":[\n      %b]}' % (_ENTRY, encode(slot.name), encode(entry)[:-1], rows)
+
+
+def _finished(parts: Parts, state: State, root: str) -> Parts:
+    mark = state.summary.mark
+    assert mark
+    logs = {path: {"length": n, "chain": chain} for path, (n, chain) in sorted(mark.logs.items())}
+    parts += [_SLOTS_CLOSE, _HEAD, mark.head.encode(), b'","logs":', encode(logs)]
+    return [*parts, _check(parts, state, root)]
+
+
+def _check(parts: Parts, state: State, root: str) -> bytes:
+    # Absolute paths go stale when the project moves, and so must the check.
+    hasher = blake3(root.encode(errors="replace") if state.summary.absolute_paths else b"")
+    for part in parts:
+        hasher.update(part)
+    return _CHECK + hasher.hexdigest().encode() + _END

@@ -1,0 +1,101 @@
+"""Slot names, and the file names that follow from them."""
+
+import re
+import unicodedata
+
+from .errors import Rejected
+
+ASSETS = "assets"
+MAX_NAME_BYTES = 255
+MAX_PATH_BYTES = 2048
+_LONGEST_NUMBER = len(".v999999")
+_RESERVED = (".git", ".ralph-cas")
+_ARCHIVED = re.compile(r"(.+)\.v([1-9][0-9]{0,8})(\.[^./]+)?", re.DOTALL)
+_NUMBERED = re.compile(r"\.v[0-9]+$", re.IGNORECASE)
+_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f]")
+_DIGEST = re.compile("[0-9a-f]{64}")
+
+_MEDIA = {
+    "image": "png jpg jpeg webp gif avif heic bmp tif tiff svg exr psd",
+    "video": "mp4 mov webm mkv m4v avi",
+    "audio": "mp3 wav aiff aif m4a aac flac ogg opus",
+}
+_OTHER = {"captions": "srt vtt", "text": "txt md json jsonl csv tsv yaml yml toml html"}
+_KINDS = {f".{ext}": kind for kind, exts in (_MEDIA | _OTHER).items() for ext in exts.split()}
+MEDIA_EXTENSIONS = tuple(ext for ext, kind in _KINDS.items() if kind in _MEDIA)
+
+
+def kind_of(ext: str) -> str:
+    return _KINDS.get(ext.lower(), "other")
+
+
+def is_digest(text: str) -> bool:
+    return _DIGEST.fullmatch(text) is not None
+
+
+def folded(name: str) -> str:
+    """Equal for two names that some file system takes for one."""
+    if name.isascii():
+        return name.lower()
+    return unicodedata.normalize("NFC", unicodedata.normalize("NFD", name).casefold())
+
+
+def split_extension(path: str) -> tuple[str, str]:
+    dot = path.rfind(".")
+    if dot <= path.rfind("/") + 1 or dot == len(path) - 1:
+        return path, ""
+    return path[:dot], path[dot:]
+
+
+def split_name(path: str) -> tuple[str, int | None, str]:
+    """A working name's stem, its .vN number if it has one, and its extension."""
+    if ".v" in path and (match := _ARCHIVED.fullmatch(path)) and not match[1].endswith("/"):
+        return match[1], int(match[2]), match[3] or ""
+    stem, ext = split_extension(path)
+    return stem, None, ext
+
+
+def archived_name(stem: str, number: int, ext: str) -> str:
+    return f"{stem}.v{number}{ext}"
+
+
+def slot_for_stem(stem: str) -> str:
+    return stem.removeprefix(f"{ASSETS}/")
+
+
+def path_fault(path: str) -> str | None:
+    """Why the store may not write at this project-relative path, if it may not."""
+    if not path.isascii() and path.encode(errors="replace").decode() != path:
+        return "is not valid UTF-8"
+    parts = folded(path).split("/")
+    if ".." in parts or path.startswith("/"):
+        return "leaves the project"
+    if "" in parts or "." in parts or "\0" in path:
+        return "has an empty part"
+    if _RESERVED[0] in parts or _RESERVED[1] in parts:
+        return "lies in .git or .ralph-cas"
+    return None
+
+
+def slot_fault(name: str, stem: str, ext: str) -> str | None:
+    """Why a slot may not have this name and these files, if it may not."""
+    if fault := path_fault(name) or path_fault(stem + ext):
+        return fault
+    if _CONTROL.search(name + ext):
+        return "holds a control character"
+    if _NUMBERED.search(stem) or _NUMBERED.search(ext):
+        return "ends in .vN, which is kept for versions"
+    longest = (stem + ext).encode() + b"v" * _LONGEST_NUMBER
+    if len(longest) > MAX_NAME_BYTES and max(map(len, longest.split(b"/"))) > MAX_NAME_BYTES:
+        return f"is too long: its .vN names must fit in {MAX_NAME_BYTES} bytes"
+    if len(longest) > MAX_PATH_BYTES:
+        return f"is too long: its path must fit in {MAX_PATH_BYTES} bytes"
+    return None
+
+
+def check_tag(tag: str) -> None:
+    if not re.fullmatch(r"\w[\w.+-]{0,99}", tag) or re.fullmatch(r"[vV]?[0-9]+", tag):
+        raise Rejected(
+            f"'{tag}' cannot be a tag: use up to 100 letters, digits and . _ + -, "
+            "and nothing that reads as a version number"
+        )

@@ -1,0 +1,183 @@
+"""What the journal holds: commits, each a list of events. SPEC.md gives their meaning."""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from .settings import Settings
+
+FORMAT = 1
+
+# put: handed to the store. found: written by another program. The others are made by the store.
+Origin = Literal["put", "found", "demoted", "restored"]
+Breach = Literal["log-truncated", "log-edited", "log-reordered"]
+
+
+class Version(Struct, frozen=True, omit_defaults=True, gc=False):
+    """One take of a slot, or one state of a tracked file."""
+
+    version: int
+    blake3: str
+    size: int
+    mode: int
+    created: str
+    origin: Origin = "put"
+    ext: str = ""
+    file: str | None = None  # Its .vN name, once it has one.
+    modified: str | None = None  # When a found file was last written, by its own mtime.
+    note: str | None = None
+    meta: dict[str, str] | None = None
+    demoted_from: int | None = None
+    inputs: tuple["Input", ...] = ()
+    purged: bool = False
+
+
+class Input(Struct, frozen=True, omit_defaults=True, gc=False):
+    """What a version was made from."""
+
+    blake3: str
+    name: str | None = None
+    version: int | None = None
+
+
+class _Event(Struct, frozen=True, omit_defaults=True, tag_field="type"):
+    pass
+
+
+class Started(_Event, tag="start", frozen=True):
+    format: int
+    project: str
+    name: str
+
+
+class Configured(_Event, tag="config", frozen=True):
+    text: str
+    settings: Settings
+
+
+class Added(_Event, tag="version", frozen=True):
+    slot: str
+    kind: str
+    stem: str
+    take: Version
+    vacant: bool = False  # Found under a .vN name, with nothing at the current name.
+
+
+class Archived(_Event, tag="archive", frozen=True):
+    slot: str
+    version: int
+    file: str
+
+
+class Promoted(_Event, tag="promote", frozen=True):
+    slot: str
+    version: int
+
+
+class Tagged(_Event, tag="tag", frozen=True):
+    name: str
+    tag: str
+    version: int | None  # None takes the tag away.
+    tracked: bool = False
+
+
+class FileChanged(_Event, tag="file", frozen=True):
+    path: str
+    take: Version
+
+
+class FileDeleted(_Event, tag="delete", frozen=True):
+    path: str
+
+
+class Rescued(_Event, tag="rescue", frozen=True):
+    path: str
+    blake3: str
+    size: int
+
+
+class Sealed(_Event, tag="seal", frozen=True):
+    """Whole lines of a log. A seal replaces any earlier ones from its offset on."""
+
+    path: str
+    offset: int
+    length: int
+    blake3: str
+    chain: str  # Over every line up to this seal's end.
+    text: str | None = None  # The bytes themselves when short; else the vault has them.
+    ours: int = 0  # How many of the last bytes the store itself appends.
+    at: int | None = None  # Where they go in a damaged file, which is not at `offset`.
+
+
+class Breached(_Event, tag="breach", frozen=True):
+    path: str
+    kind: Breach
+    line: int
+    found: str | None = None  # The digest of the file as found.
+
+
+class Mended(_Event, tag="mend", frozen=True):
+    path: str
+
+
+class Accepted(_Event, tag="accept", frozen=True):
+    """A rewritten log starts again from nothing."""
+
+    path: str
+    reason: str
+    old: str | None = None  # The digest of all that was sealed before.
+
+
+class ForeignKeys(_Event, tag="manifest", frozen=True):
+    """What other tools keep in the manifest. A slot's None takes its keys away."""
+
+    top: dict[str, Any]
+    slots: dict[str, Any]
+
+
+class Purged(_Event, tag="purge", frozen=True):
+    versions: list[tuple[str, int]]
+    files: list[tuple[str, int]]
+    rescued: list[str]
+    freed: list[str]
+    heirs: dict[str, str | None]  # The slot that each object which stays now serves.
+
+
+class Repaired(_Event, tag="repair", frozen=True):
+    kind: str
+    path: str
+    detail: str
+
+
+class Noted(_Event, tag="note", frozen=True):
+    """A fact for the record, such as a run, that changes no file."""
+
+    subject: str
+    data: dict[str, Any]
+
+
+Event = (
+    Started
+    | Configured
+    | Added
+    | Archived
+    | Promoted
+    | Tagged
+    | FileChanged
+    | FileDeleted
+    | Rescued
+    | Sealed
+    | Breached
+    | Mended
+    | Accepted
+    | ForeignKeys
+    | Purged
+    | Repaired
+    | Noted
+)
+
+
+class Commit(Struct, frozen=True):
+    time: str
+    op: str
+    events: list[Event]

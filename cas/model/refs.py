@@ -1,0 +1,103 @@
+"""From what a user calls something to the version that is meant."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from msgspec import Struct
+
+from .errors import NotFound, Rejected
+from .names import folded, split_name
+from .records import Version
+from .state import Series, Slot, State
+
+_HASH_PREFIX = re.compile("[0-9a-fA-F]{6,64}")
+_NUMBER = re.compile("[vV]?([0-9]{1,18})")
+
+
+class Target(Struct, frozen=True):
+    """Stored bytes, and the version that they are unless they were named by hash."""
+
+    blake3: str
+    series: Series | None = None
+    take: Version | None = None
+    exact: bool = True  # False where the reference named a slot or file but no version.
+
+    @property
+    def label(self) -> str:
+        return label(self.series, self.take) if self.series and self.take else self.blake3
+
+
+def label(series: Series, take: Version) -> str:
+    return f"{series.name}@v{take.version}"
+
+
+def resolve(state: State, ref: str, places: Sequence[str] = ()) -> Target:
+    """`places` are other spellings of `ref`, as a path from the project's root."""
+    for spelling in (*places, ref) if ref not in state.slots else (ref,):
+        if target := _named(state, spelling):
+            return target
+        name, _, which = spelling.rpartition("@")
+        if name and (target := _named(state, name)) and target.series:
+            return pick(target.series, which)
+    if slot := _by_last_part(state, ref):
+        return Target(slot.current.blake3, slot, slot.current, exact=False)
+    if slot := _by_last_part(state, ref.rpartition("@")[0]):
+        return pick(slot, ref.rpartition("@")[2])
+    if _HASH_PREFIX.fullmatch(ref) and (digest := _by_hash(state, ref.lower())):
+        return Target(digest)
+    raise NotFound(f"no slot, file or hash is called '{ref}'; `ralph-cas ls` lists them")
+
+
+def pick(series: Series, which: str) -> Target:
+    """A version by `vN`, `N` or tag."""
+    match = _NUMBER.fullmatch(which)
+    take = series.find(int(match[1]) if match else series.tags.get(which, 0))
+    if take is None:
+        first, last = series.versions[0].version, series.versions[-1].version
+        known = ", ".join([f"v{first}" if first == last else f"v{first} to v{last}", *series.tags])
+        raise NotFound(f"{series.name} has no version '{which}'; it has {known}")
+    return Target(take.blake3, series, take)
+
+
+def slot_of_path(state: State, path: str) -> Slot | None:
+    """The slot whose current or .vN names look like `path`."""
+    stem, _, ext = split_name(path)
+    name = state.slot_at.get(folded(stem + ext))
+    return state.slots[name] if name and state.slots[name].stem == stem else None
+
+
+def all_series(state: State) -> Iterator[Series]:
+    yield from state.slots.values()
+    yield from state.files.values()
+
+
+def holders(state: State, digest: str) -> list[tuple[Series, Version]]:
+    """Every version with these bytes, purged ones too."""
+    return [(s, take) for s in all_series(state) for take in s.versions if take.blake3 == digest]
+
+
+def _named(state: State, name: str) -> Target | None:
+    series: Series | None = state.slots.get(name)
+    if series is None and (slot := slot_of_path(state, name)):
+        if name == slot.path:
+            series = slot
+        elif take := next((take for take in slot.versions if take.file == name), None):
+            return Target(take.blake3, slot, take)
+    series = series or state.files.get(name)
+    return Target(series.current.blake3, series, series.current, exact=False) if series else None
+
+
+def _by_last_part(state: State, part: str) -> Slot | None:
+    found = sorted(name for name in state.slots if name.endswith(f"/{part}")) if part else []
+    if len(found) > 1:
+        raise Rejected(f"'{part}' could be {' or '.join(found[:8])}; give the whole name")
+    return state.slots[found[0]] if found else None
+
+
+def _by_hash(state: State, prefix: str) -> str | None:
+    if prefix in state.objects:
+        return prefix
+    found = [digest for digest in state.objects if digest.startswith(prefix)]
+    if len(found) > 1:
+        raise Rejected(f"{len(found)} hashes start with {prefix}; give more of it")
+    return found[0] if found else None

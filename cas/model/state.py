@@ -1,0 +1,117 @@
+"""What the journal adds up to, and which files that calls for."""
+
+from bisect import bisect_left
+from collections.abc import MutableMapping
+from typing import Any
+
+from msgspec import Struct, field
+
+from .records import Breached, Configured, Started, Version
+
+
+class Series(Struct, omit_defaults=True, kw_only=True):
+    """Numbered versions under one name."""
+
+    name: str
+    versions: list[Version] = []
+    tags: dict[str, int] = {}
+
+    def position(self, number: int) -> int:
+        return bisect_left(self.versions, number, key=lambda take: take.version)
+
+    def find(self, number: int) -> Version | None:
+        at = self.position(number)
+        found = at < len(self.versions) and self.versions[at].version == number
+        return self.versions[at] if found else None
+
+    @property
+    def next_number(self) -> int:
+        return self.versions[-1].version + 1 if self.versions else 1
+
+    @property
+    def current(self) -> Version:
+        return self.versions[-1]
+
+
+class Slot(Series, kw_only=True):
+    kind: str
+    stem: str
+    order: int
+    promoted: int | None = None
+    vacant: bool = False
+
+    @property
+    def current(self) -> Version:
+        return self.versions[self.position(self.promoted) if self.promoted else -1]
+
+    @property
+    def path(self) -> str:
+        return self.stem + self.current.ext
+
+    def file_of(self, take: Version) -> str | None:
+        if take.purged:
+            return None
+        is_current = take.version == self.current.version and not self.vacant
+        return take.file or (self.path if is_current else None)
+
+    def names(self) -> list[tuple[str, Version]]:
+        """Every working name that the slot calls for, the current one last."""
+        names = [(take.file, take) for take in self.versions if take.file and not take.purged]
+        return names if self.vacant else [*names, (self.path, self.current)]
+
+
+class Tracked(Series, kw_only=True):
+    """A file kept by copy. Its name is its path."""
+
+    deleted: bool = False
+
+
+class Blob(Struct, omit_defaults=True, gc=False):
+    size: int
+    slot: str | None = None  # The slot that its object serves; None where only the vault has it.
+    sealed: bool = False
+
+
+class Rescue(Struct, frozen=True, gc=False):
+    blake3: str
+    size: int
+    path: str
+    time: str
+
+
+class Log(Struct, omit_defaults=True):
+    length: int = 0
+    chain: str = ""
+    chain_before: str = ""  # Before the last seal, which a later one may replace.
+    breach: Breached | None = None
+
+
+class ManifestMark(Struct, frozen=True):
+    """The last commit that the manifest shows."""
+
+    head: str
+    logs: dict[str, tuple[int, str]]
+
+
+class Summary(Struct):
+    """The small part of the state."""
+
+    head: str = ""
+    started: Started | None = None
+    config: Configured | None = None
+    mark: ManifestMark | None = None
+    slot_count: int = 0
+    logs: dict[str, Log] = {}
+    foreign_top: dict[str, Any] = {}
+    absolute_paths: bool = False  # Ralphy's own entries were seen, so every slot needs a `path`.
+
+
+class State(Struct):
+    summary: Summary = field(default_factory=Summary)
+    slots: MutableMapping[str, Slot] = {}
+    files: MutableMapping[str, Tracked] = {}
+    objects: MutableMapping[str, Blob] = {}
+    rescued: MutableMapping[str, Rescue] = {}
+    foreign: MutableMapping[str, Any] = {}  # Other tools' manifest entries, by slot.
+    slot_at: MutableMapping[str, str] = {}  # By folded current name, past ones too.
+    spelling: MutableMapping[str, str] = {}  # Slot names by folded form, where that differs.

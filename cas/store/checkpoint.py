@@ -1,0 +1,94 @@
+"""A cached state that is decoded only where it is used, so that a call costs little at any size."""
+
+from collections.abc import Iterator, Mapping, MutableMapping
+from contextlib import suppress
+from typing import Any, TypeVar
+from zlib import crc32
+
+from msgspec import Raw, Struct, msgpack
+
+from ..model.state import Blob, Rescue, Slot, State, Summary, Tracked
+from . import cache
+
+_Value = TypeVar("_Value")
+_BUCKETS = 2048
+_TABLES: dict[str, Any] = {
+    "slots": dict[str, Slot],
+    "files": dict[str, Tracked],
+    "objects": dict[str, Blob],
+    "rescued": dict[str, Rescue],
+    "foreign": dict[str, Any],
+    "slot_at": dict[str, str],
+    "spelling": dict[str, str],
+}
+
+
+class _Checkpoint(Struct):
+    length: int
+    summary: Summary
+    tables: dict[str, dict[int, Raw]]
+
+
+class _Table(MutableMapping[str, _Value]):
+    def __init__(self, unread: dict[int, Raw], shape: Any) -> None:
+        self.unread = unread
+        self.read: dict[str, _Value] = {}
+        self._shape = shape
+
+    def _holding(self, key: str) -> dict[str, _Value]:
+        if self.unread and (raw := self.unread.pop(_bucket(key), None)) is not None:
+            self.read.update(msgpack.decode(raw, type=self._shape))
+        return self.read
+
+    def _whole(self) -> dict[str, _Value]:
+        while self.unread:
+            self.read.update(msgpack.decode(self.unread.popitem()[1], type=self._shape))
+        return self.read
+
+    def __getitem__(self, key: str) -> _Value:
+        return self._holding(key)[key]
+
+    def __setitem__(self, key: str, value: _Value) -> None:
+        self._holding(key)[key] = value
+
+    def __delitem__(self, key: str) -> None:
+        del self._holding(key)[key]
+
+    def __contains__(self, key: object) -> bool:
+        return isinstance(key, str) and key in self._holding(key)
+
+    def get(self, key: str, default: Any = None) -> Any:
+        return self._holding(key).get(key, default)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._whole())
+
+    def __len__(self) -> int:
+        return len(self._whole())
+
+
+def load(root: str) -> tuple[State, int]:
+    """The cached state and the length of journal that it covers; empty without one."""
+    saved = cache.load(root, "state", _Checkpoint)
+    if saved is None:
+        return State(), 0
+    tables: dict[str, Any] = {name: _Table(saved.tables[name], _TABLES[name]) for name in _TABLES}
+    return State(saved.summary, **tables), saved.length
+
+
+def save(root: str, state: State, length: int) -> None:
+    with suppress(OverflowError):
+        tables = {name: _encoded(getattr(state, name)) for name in _TABLES}
+        cache.save(root, "state", _Checkpoint(length, state.summary, tables))
+
+
+def _encoded(table: Mapping[str, Any]) -> dict[int, Raw]:
+    unread, read = (table.unread, table.read) if isinstance(table, _Table) else ({}, table)
+    buckets: dict[int, dict[str, Any]] = {}
+    for key, value in read.items():
+        buckets.setdefault(_bucket(key), {})[key] = value
+    return unread | {number: Raw(msgpack.encode(rows)) for number, rows in buckets.items()}
+
+
+def _bucket(key: str) -> int:
+    return crc32(key.encode(errors="replace")) % _BUCKETS

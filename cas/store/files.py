@@ -1,0 +1,138 @@
+"""Reading files, and telling whether they changed."""
+
+import fcntl
+import os
+import signal
+import stat
+import sys
+import time
+from collections.abc import Callable, Iterator
+
+from blake3 import blake3
+
+from ..model.errors import Failed
+
+CHUNK_BYTES = 1 << 20
+# A file that was written this lately and is still open for writing is taken to be unfinished.
+_UNFINISHED_FOR_S = 600
+
+Fingerprint = tuple[int, int, int, int, int]
+Tick = Callable[[int], None]
+
+
+class Changing(Failed):
+    """A file changed while it was read or replaced."""
+
+    def __init__(self, path: str) -> None:
+        super().__init__(f"{path} is being written by another program; try again when it is done")
+
+
+def fingerprint(status: os.stat_result) -> Fingerprint:
+    return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def same_content(before: os.stat_result | None, after: os.stat_result | None) -> bool:
+    """Whether a name still holds what it held. New links and modes do not count."""
+    if before is None or after is None:
+        return before is after
+    return fingerprint(before)[:4] == fingerprint(after)[:4]
+
+
+def status_of(path: str) -> os.stat_result | None:
+    try:
+        return os.lstat(path)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+
+
+def fingerprint_of(path: str) -> Fingerprint | None:
+    status = status_of(path)
+    return None if status is None else fingerprint(status)
+
+
+def is_file(status: os.stat_result | None) -> bool:
+    return status is not None and stat.S_ISREG(status.st_mode)
+
+
+def open_to_read(path: str) -> int:
+    # Without O_NONBLOCK, a pipe swapped in for the file would hang us.
+    return os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+
+
+def read_bytes(path: str, offset: int = 0) -> bytes | None:
+    try:
+        with open(open_to_read(path), "rb", buffering=0) as file:
+            file.seek(offset)
+            return file.readall()
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+
+
+def chunks(descriptor: int, offset: int, length: int) -> Iterator[bytes | memoryview]:
+    """Up to `length` bytes. Each piece is good only until the next is asked for."""
+    if length <= CHUNK_BYTES:
+        yield os.pread(descriptor, length, offset)
+        return
+    buffer = memoryview(bytearray(CHUNK_BYTES))
+    end = offset + length
+    while offset < end and (count := os.preadv(descriptor, [buffer[: end - offset]], offset)):
+        offset += count
+        yield buffer[:count]
+
+
+def file_chunks(path: str) -> Iterator[bytes | memoryview]:
+    descriptor = open_to_read(path)
+    try:
+        yield from chunks(descriptor, 0, os.fstat(descriptor).st_size)
+    finally:
+        os.close(descriptor)
+
+
+def hash_file(path: str, size: int, tick: Tick | None = None) -> str:
+    descriptor = open_to_read(path)
+    try:
+        if size < CHUNK_BYTES:
+            return blake3(os.read(descriptor, size + 1)).hexdigest()
+        hasher = blake3()
+        for chunk in chunks(descriptor, 0, size + 1):
+            hasher.update(chunk)
+            if tick:
+                tick(len(chunk))
+        return hasher.hexdigest()
+    finally:
+        os.close(descriptor)
+
+
+def lines(path: str, start: int, end: int) -> Iterator[bytes]:
+    """The lines between two offsets. The last may lack its newline."""
+    if start < end:
+        with open(open_to_read(path), "rb", buffering=1 << 16) as file:
+            file.seek(start)
+            while line := file.readline(end - start):
+                start += len(line)
+                yield line
+
+
+def is_unfinished(descriptor: int, status: os.stat_result) -> bool:
+    """Whether a program that wrote this file lately still has it open. Only Linux can tell."""
+    if sys.platform != "linux" or time.time() - status.st_mtime > _UNFINISHED_FOR_S:
+        return False
+    try:
+        # A lease is refused while the file is open for writing. Its break would raise SIGIO,
+        # which kills; SIGURG is ignored.
+        fcntl.fcntl(descriptor, fcntl.F_SETSIG, signal.SIGURG)
+        fcntl.fcntl(descriptor, fcntl.F_SETLEASE, fcntl.F_RDLCK)
+        fcntl.fcntl(descriptor, fcntl.F_SETLEASE, fcntl.F_UNLCK)
+    except BlockingIOError:
+        return _grants_leases(status.st_dev)
+    except OSError:
+        return False
+    return False
+
+
+def _grants_leases(device: int) -> bool:
+    """Network file systems refuse a lease whether or not anyone is writing."""
+    number = f"{os.major(device)}:{os.minor(device)}".encode()
+    mounts = (read_bytes("/proc/self/mountinfo") or b"").splitlines()
+    kinds = (mount.partition(b" - ")[2] for mount in mounts if mount.split()[2] == number)
+    return not any(kind.startswith((b"nfs", b"cifs", b"smb")) for kind in kinds)

@@ -1,0 +1,87 @@
+"""Getting the state: from the cache while neither journal has changed, else from every record."""
+
+import os
+from collections.abc import Iterator
+
+from msgspec import Struct
+
+from ..model.chain import decode_records, valid_prefix
+from ..model.errors import NotFound
+from ..model.fold import fold
+from ..model.records import Commit
+from ..model.state import State
+from . import cache, checkpoint, files, journal
+from .files import Fingerprint
+from .handle import Store
+from .layout import JOURNALS
+
+# Replaying this much of the journal costs less than saving the state again.
+_REPLAY_BYTES = 48 << 10
+
+
+class LastSeen(Struct):
+    """Files as the last writer left them. While they look the same, they need not be read."""
+
+    head: str = ""
+    journals: list[Fingerprint | None] = []
+    manifest: Fingerprint | None = None
+    logs: dict[str, tuple[Fingerprint, str]] = {}
+
+
+class History(Struct):
+    state: State
+    length: int
+    seen: LastSeen
+    cached_length: int = 0
+    scan: journal.Scan | None = None  # Present where the journals had to be read whole.
+
+
+def load(root: str, prefer: str | None = None) -> History:
+    seen = cache.load(root, "seen", LastSeen)
+    if seen and seen.journals == _fingerprints(root):
+        state, start = checkpoint.load(root)
+        tail = files.read_bytes(f"{root}/{JOURNALS[0]}", start) or b""
+        if valid_prefix(tail, state.summary.head) == (seen.head, len(tail)):
+            return History(fold(decode_records(tail), state), start + len(tail), seen, start)
+    return load_whole(root, prefer)
+
+
+def load_whole(root: str, prefer: str | None = None) -> History:
+    scan = journal.scan(root, prefer)
+    return History(fold(decode_records(scan.data)), len(scan.data), LastSeen(), scan=scan)
+
+
+def remember(root: str, history: History) -> None:
+    """Call with the lock held and both journals durable."""
+    if history.scan or history.length - history.cached_length > _REPLAY_BYTES:
+        checkpoint.save(root, history.state, history.length)
+    history.seen.head = history.state.summary.head
+    history.seen.journals = _fingerprints(root)
+    cache.save(root, "seen", history.seen)
+
+
+def exists(root: str) -> bool:
+    return any(os.path.exists(f"{root}/{path}") for path in JOURNALS)
+
+
+def read_state(store: Store, *, required: bool = True) -> State:
+    """The state, for a command that only reads. Without a store it is empty, or an error."""
+    history = load(store.root)
+    if history.scan and not history.scan.whole:
+        store.warn("the journal is damaged, so this may be incomplete; run `ralph-cas verify`")
+    if required and history.state.summary.started is None:
+        raise no_store(store.root)
+    return history.state
+
+
+def read_commits(root: str) -> Iterator[tuple[str, Commit]]:
+    """Every (hash, commit), oldest first; none without a store."""
+    return decode_records(journal.scan(root).data)
+
+
+def no_store(root: str) -> NotFound:
+    return NotFound(f"there is no store in {root}; `ralph-cas put` or `ralph-cas adopt` starts one")
+
+
+def _fingerprints(root: str) -> list[Fingerprint | None]:
+    return [files.fingerprint_of(f"{root}/{path}") for path in JOURNALS]

@@ -1,0 +1,99 @@
+"""The two journal files: reading them against each other, mending them, appending to them."""
+
+import os
+import re
+
+from blake3 import blake3
+from msgspec import Struct
+
+from ..model.chain import record_at, valid_prefix
+from ..model.errors import Rejected
+from ..model.records import FORMAT
+from . import disk, files
+from .layout import JOURNALS, VAULT
+from .staging import Staging
+
+
+class Scan(Struct):
+    """The longest history that the two files can give between them."""
+
+    data: bytes
+    head: str
+    whole: bool  # False where records may be missing from its end.
+    found: dict[str, bytes | None]  # Each file that is not exactly `data`.
+
+    def is_behind(self, path: str) -> bool:
+        """Whether the file only lacks records or ends in a torn one, as a crash leaves it."""
+        found = self.found[path] or b""
+        return self.data.startswith(memoryview(found)[: found.rfind(b"\n") + 1])
+
+
+def scan(root: str, prefer: str | None = None) -> Scan:
+    """Where the files tell different histories, follow the one that holds the head `prefer`."""
+    copies = {path: files.read_bytes(f"{root}/{path}") for path in JOURNALS}
+    first, second = (data or b"" for data in copies.values())
+    if first == second:
+        head, length = valid_prefix(first)
+        data, forked = first[:length], False
+    else:
+        mark = (prefer or "").encode()
+        ordered = sorted((first, second), key=lambda d: (mark in d, len(d)), reverse=True)
+        data, head, forked = _merged(*ordered)
+    _check_format(data or first or second)
+    ends_there = (d.find(b"\n", len(data)) < 0 and len(d) >= len(data) for d in (first, second))
+    whole = not forked and any(ends_there) and bool(data or b"\n" not in first + second)
+    return Scan(data, head, whole, {path: d for path, d in copies.items() if d != data})
+
+
+def _merged(first: bytes, second: bytes) -> tuple[bytes, str, bool]:
+    """Sound copies are equal byte for byte, so each record is looked for at one offset in both."""
+    lines, offset, head, forked = [], 0, "", False
+    while True:
+        one, other = record_at(first, offset, head), record_at(second, offset, head)
+        forked |= bool(one and other and one != other)
+        if (found := one or other) is None:
+            return b"".join(lines), head, forked
+        lines.append((first if one else second)[offset : found[1]])
+        head, offset = found
+
+
+def _check_format(data: bytes) -> None:
+    match = re.search(rb'"format": ?([0-9]+)', data[: data.find(b"\n", 0, 4096)][:4096])
+    if match and int(match[1]) > FORMAT:
+        raise Rejected(
+            f"this store has format {int(match[1])}, newer than the {FORMAT} that this "
+            "ralph-cas reads; upgrade ralph-cas"
+        )
+
+
+def mend(root: str, found: Scan, staging: Staging) -> None:
+    """Make both files the scanned history, durably. One that said anything else is kept."""
+    statuses = (files.status_of(f"{root}/{path}") for path in JOURNALS)
+    mode = min((status.st_mode & 0o666 for status in statuses if status), default=0o666) | 0o600
+    for path, data in found.found.items():
+        if data and not (found.is_behind(path) and found.whole):
+            kept = f"{root}/{VAULT}/damaged-journal-{blake3(data).hexdigest()[:16]}"
+            disk.replace(kept, [data], mode, via=staging.new_path())
+        disk.replace(f"{root}/{path}", [found.data], mode, via=staging.new_path())
+    # A killed writer may have appended or renamed, and not synced.
+    paths = [f"{root}/{path}" for path in JOURNALS]
+    disk.sync_many([*paths, *map(os.path.dirname, paths), root])
+
+
+def append(root: str, lines: bytes, staging: Staging, readers: int = 0o777) -> None:
+    """The commit point. `readers` narrows who may read the files, before the lines are in them."""
+    for relative in JOURNALS:
+        path = f"{root}/{relative}"
+        mode = unshare(path, staging).st_mode & 0o777
+        if mode & 0o044 & ~readers:
+            disk.set_mode(path, mode & (readers | 0o700))
+        disk.append(path, [lines])
+        disk.sync(path)
+
+
+def unshare(path: str, staging: Staging) -> os.stat_result:
+    """After `cp -al`, an append would also land in the other project's file."""
+    status = os.stat(path)
+    if status.st_nlink > 1:
+        disk.replace(path, files.file_chunks(path), status.st_mode & 0o777, via=staging.new_path())
+    return status

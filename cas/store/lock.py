@@ -1,0 +1,100 @@
+"""One writer at a time, by a kernel lock that dies with its holder."""
+
+import errno
+import fcntl
+import os
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+
+from ..model.clock import timestamp
+from ..model.errors import Failed, LockTimeout
+from . import cache, disk, files
+from .handle import Store
+from .layout import LOCK, VAULT
+
+_POLL_S = 0.005
+_QUIET_WAIT_S = 1.0
+
+
+@contextmanager
+def exclusive(store: Store, op: str) -> Iterator[Callable[[], None]]:
+    """Hold the lock. Yields a check, for just before a commit, that it is still the lock."""
+    from filelock import FileLock, Timeout
+
+    path = store.path(LOCK)
+    disk.make_folders(store.path(VAULT))
+    lock = FileLock(path, poll_interval=_POLL_S, fallback_to_soft=False)
+
+    def attempt(timeout_s: float) -> bool:
+        try:
+            lock.acquire(timeout=timeout_s)
+        except Timeout:
+            return False
+        except OSError as error:
+            if error.errno in (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP):
+                raise Failed(f"{store.root} is on a file system without locks; move it") from None
+            raise
+        return True
+
+    try:
+        _wait(store, attempt)
+        held = os.stat(path)
+        cache.save(store.root, "holder", f"{op} (process {os.getpid()}, since {timestamp()})")
+
+        def check() -> None:
+            now = files.status_of(path)
+            if now is None or not os.path.samestat(held, now):
+                raise Failed(f"{LOCK} was removed while it was held; run the command again")
+
+        yield check
+    finally:
+        lock.release(force=True)
+
+
+@contextmanager
+def shared(store: Store) -> Iterator[None]:
+    """Keep writers out, without writing anything: this works on a read-only disk."""
+    try:
+        descriptor = files.open_to_read(store.path(LOCK))
+    except OSError:
+        yield
+        return
+
+    def attempt(timeout_s: float) -> bool:
+        deadline = time.monotonic() + timeout_s
+        while True:
+            # Where locks do not work at all, nobody can be writing.
+            with suppress(OSError):
+                try:
+                    fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
+                except BlockingIOError:
+                    if time.monotonic() >= deadline:
+                        return False
+                    time.sleep(_POLL_S / 5)
+                    continue
+            return True
+
+    try:
+        _wait(store, attempt)
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def _wait(store: Store, attempt: Callable[[float], bool]) -> None:
+    timeout_s = store.lock_timeout_s
+    if attempt(min(_QUIET_WAIT_S, timeout_s)):
+        return
+    if timeout_s > _QUIET_WAIT_S:
+        store.warn(f"waiting for {_holder(store)}")
+        if attempt(timeout_s - _QUIET_WAIT_S):
+            return
+    raise LockTimeout(
+        f"gave up after {timeout_s:g} s waiting for {_holder(store)}; "
+        "try again, or raise RALPH_CAS_LOCK_TIMEOUT"
+    )
+
+
+def _holder(store: Store) -> str:
+    return f"the lock, last taken by {cache.load(store.root, 'holder', str) or 'another command'}"

@@ -1,0 +1,30 @@
+"""The marker that says the working files may lag behind the journal, and from which offset."""
+
+import os
+from contextlib import suppress
+
+from . import disk
+from .layout import VAULT
+
+_PREFIX = "pending-"
+
+
+def offsets(root: str) -> list[int]:
+    try:
+        names = os.listdir(f"{root}/{VAULT}")
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+    numbers = (name.removeprefix(_PREFIX) for name in names if name.startswith(_PREFIX))
+    return sorted(int(number) for number in numbers if number.isdecimal())
+
+
+def mark(root: str, offset: int) -> None:
+    """The caller syncs the vault's folder before it commits."""
+    with suppress(FileExistsError):
+        disk.write_new(f"{root}/{VAULT}/{_PREFIX}{offset}", [])
+
+
+def clear(root: str) -> None:
+    # Not synced: if a power loss brings the marker back, finishing again changes nothing.
+    for offset in reversed(offsets(root)):
+        disk.remove(f"{root}/{VAULT}/{_PREFIX}{offset}")

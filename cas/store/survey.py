@@ -1,0 +1,109 @@
+"""What is on the disk. Each inode is read once, whether to hash it or to copy it too."""
+
+import errno
+import os
+import stat
+from collections.abc import Iterable
+
+from msgspec import Struct
+
+from . import files
+from .files import Changing, Fingerprint, Tick, fingerprint
+from .handle import Progress
+from .privacy import Privacy
+from .staging import Staged, Staging
+from .workers import for_each
+
+READ_ONLY = 0o444
+
+
+class Seen(Struct, frozen=True, gc=False):
+    path: str
+    status: os.stat_result
+    digest: str  # Empty for what is not a regular file, or cannot be read off the disk.
+
+
+class Survey:
+    def __init__(self, root: str) -> None:
+        self.root = root
+        self.privacy = Privacy(root)
+        self.digests: dict[Fingerprint, str] = {}
+        # By digest. The first copy is for the vault; a second, if any, for objects/.
+        self.staged: dict[str, Staged] = {}
+
+    def look(self, path: str) -> Seen | None:
+        status = files.status_of(f"{self.root}/{path}")
+        if status is None:
+            return None
+        digest = self.digests.get(fingerprint(status))
+        if digest is None:
+            digest = self._hash(path, status)
+        return None if digest is None else Seen(path, status, digest)
+
+    def look_at_all(
+        self, paths: Iterable[str], progress: Progress | None = None, *, read: bool = True
+    ) -> dict[str, Seen]:
+        """Those of the paths that exist. Without `read`, digests are only those already known."""
+        root, digests = self.root + "/", self.digests
+        statuses = [
+            (path, status, fingerprint(status))
+            for path in paths
+            if (status := files.status_of(root + path)) is not None
+        ]
+        if read:
+            unread = {key: (path, status) for path, status, key in statuses if key not in digests}
+            jobs = [(job, job[1].st_size) for job in unread.values()]
+
+            def work(job: tuple[str, os.stat_result], tick: Tick) -> None:
+                self._hash(*job, tick)
+
+            for_each(work, jobs, progress)
+        return {path: Seen(path, status, digests.get(key, "")) for path, status, key in statuses}
+
+    def _hash(self, path: str, status: os.stat_result, tick: Tick | None = None) -> str | None:
+        if not stat.S_ISREG(status.st_mode):
+            return ""
+        try:
+            digest = files.hash_file(f"{self.root}/{path}", status.st_size, tick)
+        except FileNotFoundError:
+            return None
+        except OSError as error:
+            if error.errno != errno.EIO:
+                raise
+            return ""  # A bad sector is damage to mend, not a reason to stop.
+        self.digests[fingerprint(status)] = digest
+        return digest
+
+    def stage(
+        self,
+        staging: Staging,
+        path: str,
+        tick: Tick | None = None,
+        *,
+        as_object: bool = False,
+        finished_only: bool = False,
+    ) -> tuple[Staged, os.stat_result, int]:
+        """Copy the file at an absolute path. Returns the copies, its status and their mode."""
+        descriptor = files.open_to_read(path)
+        try:
+            status = os.fstat(descriptor)
+            if not stat.S_ISREG(status.st_mode):
+                raise Changing(path)
+            if finished_only and files.is_unfinished(descriptor, status):
+                raise Changing(path)
+            mode = self.privacy.mode_for(path, status)
+            modes = (mode & READ_ONLY, mode & 0o555) if as_object else (mode & READ_ONLY,)
+            staged = staging.copy_file(descriptor, status.st_size, modes, tick)
+            after = os.fstat(descriptor)
+            if staged.size != status.st_size or not files.same_content(status, after):
+                raise Changing(path)
+            # Only ctime moved: a chmod, or a write that put the mtime back.
+            if after.st_ctime_ns != status.st_ctime_ns and (
+                files.hash_file(path, status.st_size) != staged.digest
+            ):
+                raise Changing(path)
+        finally:
+            os.close(descriptor)
+        self.digests[fingerprint(after)] = staged.digest
+        self.staged.setdefault(staged.digest, staged)
+        return staged, after, mode
