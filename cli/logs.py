@@ -1,3 +1,190 @@
-from .options import new_app
+"""log, timeline and cost."""
+
+import os
+import sys
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from .options import Json, Where, chosen_folder, examples, new_app, open_project
+from .output import print_json, say
+
+if TYPE_CHECKING:
+    from cas.project import Project
 
 app = new_app()
+
+Slot = Annotated[str | None, typer.Option("--slot", metavar="SLOT", help="Only this slot.")]
+Type = Annotated[
+    str | None, typer.Option("--type", metavar="TYPE", help="Only entries of this type.")
+]
+Since = Annotated[
+    str | None,
+    typer.Option(metavar="TIME", help="Only from this date or time (UTC), or age such as 2h."),
+]
+Tail = Annotated[int | None, typer.Option(metavar="N", min=0, help="Only the last N entries.")]
+
+
+@app.command(
+    epilog=examples(
+        """log user-prompt '{"text": "Make it warmer"}'""",
+        "log learning - < event.json",
+        "log --schema generation",
+        "log generations --status error --view failures",
+    )
+)
+def log(
+    context: typer.Context,
+    name: Annotated[
+        str | None,
+        typer.Argument(
+            metavar="[TYPE|LOG]",
+            help="The type of entry to append, or the log to read: generations, user-prompts, "
+            "user-assets, ml-ralph, metrics, or a path.",
+        ),
+    ] = None,
+    entry: Annotated[
+        str | None, typer.Argument(metavar="[JSON|-]", help="The entry, or - for standard input.")
+    ] = None,
+    kind: Annotated[
+        str | None, typer.Option("--kind", metavar="KIND", help="Only this kind.")
+    ] = None,
+    status: Annotated[
+        str | None, typer.Option("--status", metavar="STATUS", help="Only this status.")
+    ] = None,
+    slot: Slot = None,
+    type_name: Type = None,
+    since: Since = None,
+    tail: Tail = None,
+    view: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Write the entries to logs/views/NAME.jsonl.")
+    ] = None,
+    schema: Annotated[
+        str | None, typer.Option(metavar="TYPE", help="Print the JSON Schema of a type of entry.")
+    ] = None,
+    as_json: Json = False,
+    where: Where = None,
+) -> None:
+    """Append a validated entry to a log, or read one."""
+    filters = {
+        "kind": kind,
+        "status": status,
+        "slot": slot,
+        "type": type_name,
+        "since": since,
+        "tail": tail,
+    }
+    reads = any(value is not None for value in (*filters.values(), view))
+    if schema is not None:
+        if reads or name is not None:
+            context.fail("--schema takes a type and nothing else")
+        _print_schema(open_project(where).log_schema(schema))
+    elif name is not None and entry is not None:
+        if reads:
+            context.fail("filters and --view are for reading; give no JSON with them")
+        _append(name, entry, as_json, where)
+    else:
+        _read(_project_to_read(where), _log_named(context, name), filters, view, as_json)
+
+
+@app.command(epilog=examples("timeline --since 2d", "timeline --slot scene-01-bg --json"))
+def timeline(
+    slot: Slot = None,
+    type_name: Type = None,
+    since: Since = None,
+    tail: Tail = None,
+    as_json: Json = False,
+    where: Where = None,
+) -> None:
+    """Show the logs and the store's own events, merged by time."""
+    from cas.report.timeline import as_event
+
+    from .log_lines import row_line
+
+    for row in _project_to_read(where).timeline(slot=slot, type=type_name, since=since, tail=tail):
+        if as_json:
+            print_json(as_event(row))
+        else:
+            say(row_line(row))
+
+
+@app.command(epilog=examples("cost --by-slot", "cost --by day --json"))
+def cost(
+    context: typer.Context,
+    by: Annotated[
+        str | None,
+        typer.Option(
+            metavar="KEY", help="Group by kind (default), slot, endpoint, provider or day."
+        ),
+    ] = None,
+    by_slot: Annotated[bool, typer.Option("--by-slot", help="The same as --by slot.")] = False,
+    as_json: Json = False,
+    where: Where = None,
+) -> None:
+    """Sum what the logged calls cost, and count those with no price."""
+    from cas.report.cost import GROUPINGS
+
+    from .log_lines import print_cost
+
+    if by_slot and by not in (None, "slot"):
+        context.fail("give --by-slot or --by, not both")
+    if by is not None and by not in GROUPINGS:
+        context.fail(f"--by takes one of {', '.join(GROUPINGS)}")
+    report = open_project(where).cost("slot" if by_slot else by or "kind")
+    if as_json:
+        print_json(report)
+    else:
+        print_cost(report)
+
+
+def _append(type_name: str, entry: str, as_json: bool, where: str | None) -> None:
+    raise NotImplementedError
+
+
+def _read(
+    project: "Project", name: str | None, filters: dict[str, Any], view: str | None, as_json: bool
+) -> None:
+    from cas.model.text import counted
+
+    from .log_lines import row_line
+
+    if view is not None:
+        written = project.log_view(view, name, **filters)
+        if as_json:
+            print_json(written)
+        else:
+            say(f"{written.file}: {counted(written.entries, 'entry', 'entries')}")
+    elif as_json:
+        sys.stdout.buffer.writelines(row.json + b"\n" for row in project.read_log(name, **filters))
+    else:
+        for row in project.read_log(name, **filters):
+            say(row_line(row))
+
+
+def _log_named(context: typer.Context, name: str | None) -> str | None:
+    """A lone argument is a log. A type without its JSON is wrong usage, as it is for ml-ralph."""
+    from cas.logs.names import LOGS
+    from cas.logs.reading import known_log
+
+    if name is None or known_log(name):
+        return name
+    if "/" in name or "." in name:
+        return os.path.abspath(name) if os.path.isfile(name) else name
+    context.fail(f"to append, give TYPE and then JSON or -; to read, one of {', '.join(LOGS)}")
+
+
+def _print_schema(schema: dict[str, Any]) -> None:
+    import msgspec
+
+    sys.stdout.buffer.write(msgspec.json.format(msgspec.json.encode(schema)) + b"\n")
+
+
+def _project_to_read(where: str | None) -> "Project":
+    """An ml-ralph project is found from its subfolders too, though it has no store yet."""
+    from cas.logs.names import find_ml_ralph
+    from cas.store.layout import is_project
+
+    project = open_project(where)
+    if chosen_folder(where) or is_project(str(project.root)) or (project.root / "logs").is_dir():
+        return project
+    return open_project(find_ml_ralph("."))

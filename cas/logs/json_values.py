@@ -30,8 +30,11 @@ def field_path(steps: Sequence[str | int]) -> str:
     return "".join(parts).removeprefix(".") or ROOT
 
 
-def json_object(given: Given) -> tuple[dict[str, Any], Problems]:
-    """A copy of the fields, and those that JSON cannot hold. Past a problem at ROOT it is empty."""
+def json_object(given: Given, depth: int = 0) -> tuple[dict[str, Any], Problems]:
+    """A copy of the fields, and those that JSON cannot hold. Past a problem at ROOT it is empty.
+
+    `depth` is how deep in an entry the object will lie.
+    """
     value: object = given
     problems: Problems = {}
     try:
@@ -45,7 +48,7 @@ def json_object(given: Given) -> tuple[dict[str, Any], Problems]:
             )
         if not isinstance(value, Mapping):
             return {}, {ROOT: "expected a JSON object"}
-        return _plain(value, (), problems), problems
+        return _plain(value, ("",) * depth, problems), problems
     except RecursionError:
         return {}, {ROOT: _TOO_DEEP}
     except UnicodeError:

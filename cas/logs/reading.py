@@ -1,0 +1,126 @@
+"""Reading and filtering logs, with or without a store."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from datetime import datetime
+from typing import Any
+
+import msgspec
+
+from ..model.errors import NotFound, Rejected
+from ..model.text import counted, shortened
+from . import names
+from .lines import Unreadable, decode_object, mended, objects
+from .rows import Row, output_local, stated_slot, word
+from .slot_files import slot_finder
+
+# A log that is all damage must not bury the answer under its warnings.
+_MOST_NAMED = 100
+
+
+class Reader:
+    """Reads a project's logs, and tells `warn` of each line that it cannot make sense of."""
+
+    def __init__(self, root: str, warn: Callable[[str], None]) -> None:
+        self.root = root
+        self.slot_of_path = slot_finder(root)
+        self.left_out = 0
+        self.unreadable: list[Unreadable] = []
+        self._warn = warn
+        self._remarks = 0
+
+    def rows(self, log: str) -> Iterator[Row]:
+        """The rows of a log, given by its path in the project, in the order of its lines."""
+        for line, offset, raw, fields in objects(self.root, log, self.leave_out):
+            yield Row(log, line, fields, raw, offset, self._inferred_slot(fields))
+
+    def row_from(self, log: str, line: int, offset: int, raw: bytes) -> Row | None:
+        """A row that was read before, from the bytes that are now in its place."""
+        try:
+            fields = decode_object(mended(raw))
+        except (ValueError, RecursionError):
+            self.leave_out(Unreadable(log, line, "it changed while the log was being read"))
+            return None
+        return Row(log, line, fields, raw, offset, self._inferred_slot(fields))
+
+    def leave_out(self, line: Unreadable) -> None:
+        self.left_out += 1
+        if len(self.unreadable) < _MOST_NAMED:
+            self.unreadable.append(line)
+        self.remark(str(line))
+
+    def remark(self, message: str) -> None:
+        self._remarks += 1
+        if self._remarks <= _MOST_NAMED:
+            self._warn(message)
+
+    def finish(self) -> None:
+        if self._remarks > _MOST_NAMED:
+            self._warn(f"and {counted(self._remarks - _MOST_NAMED, 'more such line')}")
+
+    def remark_on_time(self, log: str, line: int, outcome: str) -> None:
+        self.remark(f"{log}:{line}: its time is missing or unclear (use ISO 8601); {outcome}")
+
+    def _inferred_slot(self, fields: dict[str, Any]) -> str | None:
+        if (local := output_local(fields)) and not stated_slot(fields):
+            return self.slot_of_path(local)
+        return None
+
+
+class Selection(msgspec.Struct, frozen=True):
+    kind: str | None = None
+    status: str | None = None
+    slot: str | None = None
+    type: str | None = None
+    since: datetime | None = None
+    tail: int | None = None
+
+    def of(self, rows: Iterable[Row], reader: Reader) -> Iterator[Row]:
+        if self.tail is not None and self.tail < 0:
+            raise Rejected("the tail is a number of entries, 0 or more")
+        kept = (row for row in rows if self._matches(row) and self._is_recent(row, reader))
+        yield from kept if self.tail is None else deque(kept, maxlen=self.tail)
+        reader.finish()
+
+    def _matches(self, row: Row) -> bool:
+        return (
+            (self.kind is None or word(row.fields.get("kind")) == word(self.kind))
+            and (self.status is None or word(row.fields.get("status")) == word(self.status))
+            and (self.type is None or row.type == word(self.type))
+            and (self.slot is None or f"/{row.slot or ''}".endswith(f"/{self.slot}"))
+        )
+
+    def _is_recent(self, row: Row, reader: Reader) -> bool:
+        if self.since is None:
+            return True
+        if (time := row.time) is None:
+            reader.remark_on_time(row.log, row.line, "left out")
+        return time is not None and time >= self.since
+
+
+def present_logs(root: str) -> list[str]:
+    return [log for log in names.LOGS.values() if os.path.isfile(f"{root}/{log}")]
+
+
+def known_log(name: str) -> str | None:
+    """The path of one of the neighbouring tools' logs, from its short name or its path."""
+    if name in names.LOGS.values():
+        return name
+    return (names.LOGS | names.ALIASES).get(name.removesuffix(".jsonl"))
+
+
+def choose_log(root: str, name: str | None, type_name: str | None) -> str:
+    """The log that a name or path means; without one, that of the type, or the main one."""
+    if name is None and type_name is not None:
+        homes = {known: log for log, known in names.TYPE_OF_LOG.items()}
+        return homes.get(type_name.lower(), names.ML_RALPH)
+    if name is None:
+        present = present_logs(root)
+        main = (log for log in (names.GENERATIONS, names.ML_RALPH, *present) if log in present)
+        return next(main, names.GENERATIONS)
+    if log := known_log(name):
+        return log
+    if os.path.isfile(path := os.path.join(root, name)):
+        return os.path.relpath(os.path.realpath(path), root)
+    raise NotFound(f"there is no log {shortened(name)}; give a path or {', '.join(names.LOGS)}")

@@ -1,0 +1,97 @@
+"""What a logged line says, under whichever of its spellings the writer used."""
+
+import functools
+from collections.abc import Mapping
+from datetime import datetime
+from decimal import Context, Decimal
+from typing import Any
+
+import msgspec
+
+from ..model.times import parse_time
+from .lines import mended
+from .names import TYPE_OF_LOG
+
+# A float holds 15 digits; the rest, as in 1.2600000000000002, is noise from its writer's sums.
+_PRICES = Context(prec=15, Emin=-30, Emax=15, traps=[])
+
+
+class Row(msgspec.Struct, frozen=True):
+    log: str
+    line: int
+    fields: dict[str, Any]
+    raw: bytes
+    offset: int = 0
+    # The slot that `output.local` names a file of, where the row states none.
+    inferred_slot: str | None = None
+
+    @property
+    def type(self) -> str | None:
+        return TYPE_OF_LOG.get(self.log) or word(self.fields.get("type"))
+
+    @property
+    def time(self) -> datetime | None:
+        return time_of(self.fields)
+
+    @property
+    def slot(self) -> str | None:
+        return stated_slot(self.fields) or self.inferred_slot
+
+    @property
+    def cost(self) -> Decimal | None:
+        """In USD. None is unpriced, which differs from free."""
+        return price(stated_cost(self.fields))
+
+    @property
+    def local(self) -> str | None:
+        """`output.local`, as it was logged."""
+        return output_local(self.fields)
+
+    @property
+    def json(self) -> bytes:
+        """The line as logged, without what surrounds the object."""
+        return mended(self.raw)
+
+
+def word(value: object) -> str | None:
+    """A kind, status or type, whatever its case."""
+    return value.strip().lower() or None if isinstance(value, str) else None
+
+
+def text(value: object) -> str | None:
+    return value.strip() or None if isinstance(value, str) else None
+
+
+def stated_time(fields: Mapping[str, Any]) -> object:
+    return fields.get("timestamp") or fields.get("ts")
+
+
+def time_of(fields: Mapping[str, Any]) -> datetime | None:
+    return parse_time(stated_time(fields))
+
+
+def stated_slot(fields: Mapping[str, Any]) -> str | None:
+    return text(fields.get("slot")) or _inside(fields.get("input"), "slot")
+
+
+def output_local(fields: Mapping[str, Any]) -> str | None:
+    return _inside(fields.get("output"), "local")
+
+
+def stated_cost(fields: Mapping[str, Any]) -> object:
+    cost = fields.get("cost_usd")
+    return fields.get("costUsd") if cost is None else cost
+
+
+def price(value: object) -> Decimal | None:
+    return _price(value) if isinstance(value, float | int | str) else None
+
+
+@functools.lru_cache(maxsize=1024, typed=True)
+def _price(value: float | str) -> Decimal | None:
+    amount = _PRICES.create_decimal(str(value).strip().removeprefix("$"))
+    return amount if amount.is_finite() else None
+
+
+def _inside(value: object, name: str) -> str | None:
+    return text(value.get(name)) if isinstance(value, dict) else None

@@ -1,0 +1,130 @@
+"""What the logged calls cost. Sums are exact decimals, and an unpriced call is never free."""
+
+from collections.abc import Callable, Iterable, Mapping
+from decimal import Context, Decimal
+from typing import Any, TypedDict
+
+import msgspec
+
+from ..logs import rows
+from ..logs.lines import Unreadable, objects
+from ..logs.names import GENERATIONS
+from ..logs.reading import Reader
+from ..model.errors import Rejected
+from ..model.text import shortened
+
+# Wide enough that no sum of prices is ever rounded, whatever the caller's own context is.
+_EXACT = Context(prec=100)
+_add = _EXACT.add
+
+
+class CostGroup(msgspec.Struct):
+    key: str | None
+    total_usd: Decimal = Decimal(0)
+    calls: int = 0
+    unpriced: int = 0
+    errors: int = 0
+    # Of the calls that state no slot, those whose `output.local` is a file of one.
+    inferred: list["CostGroup"] = []
+
+    def count(self, price: Decimal | None, failed: bool) -> None:
+        self.calls += 1
+        self.errors += failed
+        if price is None:
+            self.unpriced += 1
+        else:
+            self.total_usd = _add(self.total_usd, price)
+
+
+class Cost(msgspec.Struct, frozen=True):
+    total_usd: Decimal
+    calls: int
+    unpriced: int
+    errors: int
+    by: str
+    groups: list[CostGroup]
+    # Lines that are in none of the figures, and the first of them by name.
+    left_out: int = 0
+    unreadable: list[Unreadable] = []
+
+
+class _Names(TypedDict, total=False):
+    slot: Any
+    local: Any
+
+
+def _day(fields: Mapping[str, Any]) -> str | None:
+    return time.date().isoformat() if (time := rows.time_of(fields)) else None
+
+
+_NAMES_OR_OTHER = _Names | list[msgspec.Raw] | str | float | bool | None
+# Each grouping with the fields that it needs: skipping the rest is most of the speed.
+GROUPINGS: dict[str, tuple[Callable[[Mapping[str, Any]], str | None], dict[str, Any]]] = {
+    "kind": (lambda fields: rows.word(fields.get("kind")), {"kind": Any}),
+    "slot": (rows.stated_slot, {"slot": Any, "input": _NAMES_OR_OTHER, "output": _NAMES_OR_OTHER}),
+    "endpoint": (
+        lambda fields: rows.text(fields.get("endpoint") or fields.get("model")),
+        {"endpoint": Any, "model": Any},
+    ),
+    "provider": (lambda fields: rows.word(fields.get("provider")), {"provider": Any}),
+    "day": (_day, {"timestamp": Any, "ts": Any}),
+}
+
+
+def cost(reader: Reader, by: str = "kind") -> Cost:
+    if by not in GROUPINGS:
+        raise Rejected(f"cannot group by {shortened(by)}; choose from {', '.join(GROUPINGS)}")
+    key_of, needed = GROUPINGS[by]
+    needed = {"status": Any, "cost_usd": Any, "costUsd": Any, **needed}
+    decode = msgspec.json.Decoder(TypedDict("Call", needed, total=False)).decode  # type: ignore[operator]
+    groups: dict[str | None, CostGroup] = {}
+    inferred: dict[str | None, CostGroup] = {}
+    for line, _, _, fields in objects(reader.root, GENERATIONS, reader.leave_out, decode):
+        price = rows.price(stated := rows.stated_cost(fields))
+        if price is None and stated is not None:
+            reader.remark(f"{GENERATIONS}:{line}: its cost is not a number; counted as unpriced")
+        status = fields.get("status")
+        failed = status != "ok" and rows.word(status) == "error"
+        key = key_of(fields)
+        (groups.get(key) or groups.setdefault(key, CostGroup(key))).count(price, failed)
+        if key is None:
+            if by == "day":
+                reader.remark_on_time(GENERATIONS, line, "counted under no day")
+            elif (local := rows.output_local(fields)) and (slot := reader.slot_of_path(local)):
+                inferred.setdefault(slot, CostGroup(slot)).count(price, failed)
+    if inferred:
+        groups[None].inferred = _in_order(inferred.values(), by)
+    return summed(groups.values(), by, reader)
+
+
+def summed(groups: Iterable[CostGroup], by: str, reader: Reader) -> Cost:
+    """The report for groups that hold each call once."""
+    reader.finish()
+    ordered = _in_order(groups, by)
+    total = Decimal(0)
+    for group in ordered:
+        total = _add(total, group.total_usd)
+    return Cost(
+        total_usd=_tidy(total),
+        calls=sum(group.calls for group in ordered),
+        unpriced=sum(group.unpriced for group in ordered),
+        errors=sum(group.errors for group in ordered),
+        by=by,
+        groups=ordered,
+        left_out=reader.left_out,
+        unreadable=reader.unreadable,
+    )
+
+
+def _in_order(groups: Iterable[CostGroup], by: str) -> list[CostGroup]:
+    """Days in order and others dearest first, with the calls that have no key last."""
+    return sorted(
+        (msgspec.structs.replace(group, total_usd=_tidy(group.total_usd)) for group in groups),
+        key=lambda group: (group.key is None, 0 if by == "day" else -group.total_usd, group.key),
+    )
+
+
+def _tidy(amount: Decimal) -> Decimal:
+    """The same amount, written in cents or with as many more digits as it needs."""
+    cents = _EXACT.quantize(amount, Decimal("0.01"))
+    return cents if cents == amount else _EXACT.normalize(amount)

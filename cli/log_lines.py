@@ -1,0 +1,77 @@
+"""Rows of logs and sums of costs, for people to read."""
+
+from collections.abc import Iterator
+from decimal import Decimal
+
+import msgspec
+
+from cas.logs.rows import Row, stated_slot, text
+from cas.model.text import counted, shortened
+from cas.report.cost import Cost, CostGroup
+
+from .output import print_table, say
+
+_FIELD_WIDTH = 80
+_LINE_WIDTH = 240
+_SAID_ELSEWHERE = ("timestamp", "ts", "type", "slot")
+
+
+def row_line(row: Row) -> str:
+    time = f"{moment:%Y-%m-%d %H:%M:%S}Z" if (moment := row.time) else "no time"
+    details = _call(row) if row.type == "generation" else _fields(row)
+    line = "  ".join(shortened(detail, _FIELD_WIDTH) for detail in details if detail)
+    return shortened(f"{time:<20}  {row.type or '-':<11}  {line}".rstrip(), _LINE_WIDTH)
+
+
+def _slot(row: Row) -> str | None:
+    return f"{row.inferred_slot} (inferred)" if row.inferred_slot else stated_slot(row.fields)
+
+
+def _call(row: Row) -> Iterator[str | None]:
+    fields = row.fields
+    yield from (text(fields.get(name)) for name in ("status", "kind"))
+    yield _slot(row)
+    yield text(fields.get("endpoint"))
+    yield "unpriced" if row.cost is None else f"${_dollars(row.cost)}"
+    yield from (text(fields.get(name)) for name in ("error", "note"))
+    if isinstance(given := fields.get("input"), dict) and (prompt := text(given.get("prompt"))):
+        yield f"prompt={prompt}"
+
+
+def _fields(row: Row) -> Iterator[str | None]:
+    yield _slot(row)
+    for name, value in row.fields.items():
+        if name not in _SAID_ELSEWHERE and value is not None:
+            yield f"{name}={value if isinstance(value, str) else _as_json(value)}"
+
+
+def _as_json(value: object) -> str:
+    try:
+        return msgspec.json.encode(value).decode()
+    except RecursionError:
+        return "…"
+
+
+def print_cost(cost: Cost) -> None:
+    def cells(label: str, figures: Cost | CostGroup) -> tuple[object, ...]:
+        known = figures.calls > figures.unpriced or not figures.calls
+        amount = _dollars(figures.total_usd) if known else "unknown"
+        return shortened(label), amount, figures.calls, figures.unpriced, figures.errors
+
+    table = []
+    for group in cost.groups:
+        table.append(cells(group.key or f"(no {cost.by})", group))
+        table += (cells(f"  of which {part.key} (inferred)", part) for part in group.inferred)
+    print_table(
+        (cost.by.upper(), "USD", "CALLS", "UNPRICED", "ERRORS"), [*table, cells("total", cost)]
+    )
+    if cost.unpriced:
+        say(f"The total leaves out the cost of {counted(cost.unpriced, 'unpriced call')}.")
+    if cost.left_out:
+        say(f"The total leaves out {counted(cost.left_out, 'line')} that could not be read.")
+
+
+def _dollars(amount: Decimal) -> str:
+    """Cents, and every further digit that is not zero."""
+    whole, _, fraction = f"{amount:f}".partition(".")
+    return f"{whole}.{fraction.rstrip('0'):0<2}"
