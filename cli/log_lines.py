@@ -13,6 +13,7 @@ from .output import print_table, say
 
 _FIELD_WIDTH = 80
 _LINE_WIDTH = 240
+_HASH_WIDTH = 12
 _SAID_ELSEWHERE = ("timestamp", "ts", "type", "slot")
 
 
@@ -42,7 +43,8 @@ def _fields(row: Row) -> Iterator[str | None]:
     yield _slot(row)
     for name, value in row.fields.items():
         if name not in _SAID_ELSEWHERE and value is not None:
-            yield f"{name}={value if isinstance(value, str) else _as_json(value)}"
+            shown = value if isinstance(value, str) else _as_json(value)
+            yield f"{name}={shown[:_HASH_WIDTH] if name == 'blake3' else shown}"
 
 
 def _as_json(value: object) -> str:

@@ -168,9 +168,9 @@ def _log_named(context: typer.Context, name: str | None) -> str | None:
 
     if name is None or known_log(name):
         return name
-    if "/" in name or "." in name:
-        return os.path.abspath(name) if os.path.isfile(name) else name
-    context.fail(f"to append, give TYPE and then JSON or -; to read, one of {', '.join(LOGS)}")
+    if "/" not in name and "." not in name:
+        context.fail(f"to append, give TYPE and then JSON or -; to read, one of {', '.join(LOGS)}")
+    return os.path.abspath(name) if os.path.isfile(name) else name
 
 
 def _print_schema(schema: dict[str, Any]) -> None:

@@ -69,6 +69,12 @@ def _reason(line: bytes, error: Exception) -> str:
         return "nested too deeply"
     if isinstance(error, UnicodeError):
         return "not UTF-8"
+    if b"}\r{" in line:
+        return "its entries end in CR alone; save the log with LF or CRLF"
+    if line.startswith(b"["):
+        return "it starts a JSON array; a log holds one object a line"
+    if re.search(rb":\s*(NaN|-?Infinity)\s*[,}]", line):
+        return "NaN and Infinity are not JSON; use null, or leave the field out"
     return f"not one JSON object ({error})"
 
 

@@ -83,8 +83,8 @@ def stated_cost(fields: Mapping[str, Any]) -> object:
     return fields.get("costUsd") if cost is None else cost
 
 
-def price(value: object) -> Decimal | None:
-    return _price(value) if isinstance(value, float | int | str) else None
+def price(value: Any) -> Decimal | None:
+    return _price(value) if type(value) in (float, int, str) else None
 
 
 @functools.lru_cache(maxsize=1024, typed=True)

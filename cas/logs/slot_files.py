@@ -1,11 +1,11 @@
 """Which slot a logged path belongs to."""
 
 import functools
-import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
 from ..model.logged_paths import project_path
+from ..model.names import split_name
 from ..store.layout import MANIFEST
 from .lines import decode_object, mended
 
@@ -13,20 +13,24 @@ SlotOfPath = Callable[[str], str | None]
 
 
 def slot_finder(root: str) -> SlotOfPath:
-    """Looks paths up in the manifest, which is read at the first question and needs no store."""
+    """Looks paths up in the store and the manifest, if any, which are read at the first question."""
 
     def stem(logged: str) -> str | None:
         # Every take of a slot has one stem, whatever its number and extension.
         path = project_path(root, logged)
-        return path and re.sub(r"(\.v\d+)?(\.[^./]*)?$", "", path, count=1)
+        return path and split_name(path)[0]
 
     @functools.cache
-    def slots() -> dict[str | None, str]:
-        return {key: slot for slot, file in _manifest_files(root) if (key := stem(file))}
+    def slots() -> dict[str, str]:
+        from ..store import history
+
+        listed = {key: slot for slot, file in _manifest_files(root) if (key := stem(file))}
+        stored = history.load(root).state.slots.values() if history.exists(root) else ()
+        return {**listed, **{slot.stem: slot.name for slot in stored}}
 
     @functools.lru_cache(maxsize=4096)
     def slot_of(logged: str) -> str | None:
-        return slots().get(stem(logged)) if slots() else None
+        return slots().get(stem(logged) or "") if slots() else None
 
     return slot_of
 

@@ -120,7 +120,11 @@ def _in_order(groups: Iterable[CostGroup], by: str) -> list[CostGroup]:
     """Days in order and others dearest first, with the calls that have no key last."""
     return sorted(
         (msgspec.structs.replace(group, total_usd=_tidy(group.total_usd)) for group in groups),
-        key=lambda group: (group.key is None, 0 if by == "day" else -group.total_usd, group.key),
+        key=lambda group: (
+            group.key is None,
+            0 if by == "day" else _EXACT.minus(group.total_usd),
+            group.key,
+        ),
     )
 
 
