@@ -138,7 +138,17 @@ def cost(
 
 
 def _append(type_name: str, entry: str, as_json: bool, where: str | None) -> None:
-    raise NotImplementedError
+    from cas.logs.json_values import MAX_ENTRY_BYTES
+    from cas.logs.names import RALPHY_LOGS
+
+    # ml-ralph looks for its folder from the current one, whatever project that lies in.
+    project = open_project(where if type_name in RALPHY_LOGS else chosen_folder(where) or ".")
+    given = sys.stdin.buffer.read(MAX_ENTRY_BYTES + 1) if entry == "-" else entry
+    written = project.log(type_name, given)
+    if as_json:
+        print_json(written.fields)
+    else:
+        say(f"logged {written.type} in {written.log}")
 
 
 def _read(
@@ -182,9 +192,12 @@ def _print_schema(schema: dict[str, Any]) -> None:
 def _project_to_read(where: str | None) -> "Project":
     """An ml-ralph project is found from its subfolders too, though it has no store yet."""
     from cas.logs.names import find_ml_ralph
+    from cas.logs.reading import present_logs
     from cas.store.layout import is_project
 
     project = open_project(where)
-    if chosen_folder(where) or is_project(str(project.root)) or (project.root / "logs").is_dir():
+    root = str(project.root)
+    if chosen_folder(where) or (found := find_ml_ralph(".")) is None:
         return project
-    return open_project(find_ml_ralph("."))
+    stands_alone = is_project(root) or present_logs(root)
+    return project if stands_alone and len(root) >= len(found) else open_project(found)

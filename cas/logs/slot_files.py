@@ -13,7 +13,7 @@ SlotOfPath = Callable[[str], str | None]
 
 
 def slot_finder(root: str) -> SlotOfPath:
-    """Looks paths up in the store and the manifest, if any, which are read at the first question."""
+    """Looks paths up in the store and the manifest, which are read at the first question."""
 
     def stem(logged: str) -> str | None:
         # Every take of a slot has one stem, whatever its number and extension.

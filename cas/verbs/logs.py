@@ -1,14 +1,19 @@
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any, cast
 
-from ..model.errors import failure
+from ..model.errors import NotFound, failure
+from ..store.handle import Store
 from .base import Verbs, verb
+from .slots import SlotVerbs
 
 if TYPE_CHECKING:
     from datetime import datetime
 
+    from ..logs.entries import Entry
+    from ..logs.generation import Call, Content
+    from ..logs.json_values import Given
     from ..logs.reading import Reader
     from ..logs.rows import Row
     from ..logs.views import View
@@ -16,6 +21,37 @@ if TYPE_CHECKING:
 
 
 class LogVerbs(Verbs):
+    @verb
+    def log(self, type: str, fields: Given) -> Entry:
+        """Validate an entry, given as a mapping or as JSON, and append it to its type's log."""
+        from ..logs.append import append
+        from ..logs.entries import prepare
+        from ..logs.names import ML_RALPH
+
+        entry = prepare(type, fields)
+        return append(self._ml_ralph_store() if entry.log == ML_RALPH else self._store, entry)
+
+    @verb
+    def generation(
+        self,
+        *,
+        provider: str,
+        endpoint: str,
+        kind: str,
+        slot: str | None = None,
+        input: Mapping[str, object] | None = None,
+        **fields: object,
+    ) -> Call:
+        """For `with`: time a call, store its output, and log it once, on an exception too."""
+        from ..logs.generation import Call
+
+        def put(content: Content, ext: str | None, entry: dict[str, Any]) -> None:
+            cast(SlotVerbs, self).put(content, entry["slot"], ext=ext, log=entry)
+
+        named = {"provider": provider, "endpoint": endpoint, "kind": kind, "slot": slot}
+        given = {**named, "input": input or {}, **fields}
+        return Call(given, lambda entry: self.log("generation", entry), put)
+
     @verb
     def log_schema(self, type: str) -> dict[str, Any]:
         """The JSON Schema of one type of entry."""
@@ -74,6 +110,15 @@ class LogVerbs(Verbs):
         from ..report.cost import cost
 
         return cost(self._reader(), by)
+
+    def _ml_ralph_store(self) -> Store:
+        from ..logs.names import find_ml_ralph
+
+        if (root := find_ml_ralph(self._store.root)) is None:
+            raise NotFound(f"there is no .ml-ralph/ in or above {self.root}; run `ml-ralph init`")
+        if root == self._store.root:
+            return self._store
+        return Store(root, self._store.warn, self._store.lock_timeout_s)
 
     def _reader(self) -> Reader:
         from ..logs.reading import Reader
