@@ -183,7 +183,7 @@ class _Exchange(httpx.SyncByteStream, httpx.AsyncByteStream):
 
 
 def _json_fields(body: bytes) -> dict[str, Any]:
-    """The body's object with its inline files cut short; empty if it is none, or past the limits."""
+    """The body's object, with inline files cut short. Empty for what an entry cannot hold."""
     fields, problems = json_object(body, depth=1)
     return {} if problems else redacted(fields)
 

@@ -77,6 +77,13 @@ def test_a_path_is_matched_to_a_slot_that_only_the_store_knows(project, source):
     assert [row.inferred_slot for row in project.read_log()] == ["sky"]
 
 
+def test_a_lookalike_outside_the_project_does_not_get_our_files_hash(project, source):
+    (project.root / "sky.png").write_bytes(b"ours")
+    for local in (source("project/sky.png", b"theirs"), project.root / "sky.png"):
+        project.log("generation", CALL | {"output": {"local": local}})
+    assert ["blake3" in row["output"] for row in logged(project)] == [False, True]
+
+
 def test_eight_processes_append_large_entries_at_once(project):
     command = [sys.executable, "-c", WRITER, project.root]
     writers = [subprocess.Popen([*command, name], stdin=subprocess.PIPE) for name in "abcdefgh"]
