@@ -1,3 +1,142 @@
-from .options import new_app
+"""adopt, snapshot, track and restore."""
+
+from collections import Counter
+from enum import StrEnum
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from cas.model.text import counted, human_size
+
+from .options import Json, Where, examples, new_app, open_project, problems_found
+from .output import print_json, print_table, progress_bar, say, warn
+
+if TYPE_CHECKING:
+    from cas.capture.adopt import Adoption
+    from cas.capture.snapshot import Snapshot
 
 app = new_app()
+_MOST_LINES = 20
+
+
+class Owner(StrEnum):
+    user = "user"
+    agent = "agent"
+    shared = "shared"
+
+
+@app.command(epilog=examples("adopt --dry-run", "adopt"))
+def adopt(
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only list what is kept.")] = False,
+    as_json: Json = False,
+    where: Where = None,
+) -> None:
+    """Bring an existing project under protection."""
+    with progress_bar("storing") as progress:
+        done = open_project(where).adopt(dry_run=dry_run, progress=progress)
+    if as_json:
+        print_json(done)
+    else:
+        _print_adoption(done)
+    if done.snapshot:
+        _warn_of(done.snapshot)
+
+
+@app.command(epilog=examples("snapshot"))
+def snapshot(as_json: Json = False, where: Where = None) -> None:
+    """Record what other programs changed."""
+    with progress_bar("storing") as progress:
+        taken = open_project(where).snapshot(progress=progress)
+    _report(taken, as_json)
+
+
+@app.command(epilog=examples("track 'checkpoints/*.pt'", "track BRIEF.md --owner user --required"))
+def track(
+    patterns: Annotated[list[str], typer.Argument(help="Paths, or patterns as in .gitignore.")],
+    required: Annotated[bool, typer.Option("--required", help="Absence is a problem.")] = False,
+    owner: Annotated[Owner | None, typer.Option(help="Who may change them.")] = None,
+    log: Annotated[bool, typer.Option("--log", help="Seal them as append-only logs.")] = False,
+    ignore: Annotated[bool, typer.Option("--ignore", help="Never keep them.")] = False,
+    as_json: Json = False,
+    where: Where = None,
+) -> None:
+    """Keep a history of the files that match."""
+    with progress_bar("storing") as progress:
+        taken = open_project(where).track(
+            patterns,
+            required=required,
+            owner=owner.value if owner else None,
+            log=log,
+            ignore=ignore,
+            progress=progress,
+        )
+    _report(taken, as_json)
+
+
+@app.command(epilog=examples("restore .ralph", "restore .ralph/fix_plan.md --at v3"))
+def restore(
+    paths: Annotated[list[str], typer.Argument(help="Files or folders, deleted ones too.")],
+    at: Annotated[
+        str | None, typer.Option(metavar="vN|TIME", help="A version, tag, time, or age such as 2h.")
+    ] = None,
+    as_json: Json = False,
+    where: Where = None,
+) -> None:
+    """Bring files back, storing what is in the way first."""
+    restored = open_project(where).restore(paths, at=at)
+    if as_json:
+        print_json(restored)
+        return
+    changed = [each for each in restored if each.changed]
+    for each in changed:
+        say(f"restored {each.path}" + (f" (v{each.version})" if each.version else ""))
+    if len(changed) < len(restored):
+        say(f"{counted(len(restored) - len(changed), 'file')} needed no change")
+
+
+def _report(taken: "Snapshot", as_json: bool) -> None:
+    if as_json:
+        print_json(taken)
+    else:
+        for change in taken.changes[:_MOST_LINES]:
+            say(f"{change.type:8}{change.name}" + (f"@v{change.version}" if change.version else ""))
+        count = len(taken.changes)
+        say(f"recorded {counted(count, 'change')}" if count else "nothing has changed")
+    for path, reason in taken.skipped[:_MOST_LINES]:
+        warn(f"skipped {path}: {reason}")
+    _warn_of(taken)
+
+
+def _warn_of(taken: "Snapshot") -> None:
+    for path in taken.busy[:_MOST_LINES]:
+        warn(f"{path} is still being written, and is left for the next snapshot")
+    for path in taken.missing[:_MOST_LINES]:
+        warn(f"{path} is missing; `ralph-cas repair` brings it back")
+    for path in taken.damaged_logs:
+        warn(f"sealed lines of {path} were changed; see `ralph-cas verify`")
+    if taken.config_error:
+        raise problems_found()
+
+
+def _print_adoption(done: "Adoption") -> None:
+    if done.snapshot is None:
+        kept = [
+            (
+                f"{each.treat}, {each.owner}" if each.owner else each.treat,
+                human_size(each.size),
+                each.path,
+            )
+            for each in done.files
+        ]
+        skipped = [("skipped", "", f"{path} ({reason})") for path, reason in done.skipped]
+        print_table(("CLASS", "SIZE", "PATH"), kept + skipped)
+    counts = Counter(each.treat for each in done.files)
+    what = (
+        f"{counted(counts['slot'], 'slot file')}, {counted(counts['tracked'], 'tracked file')} "
+        f"and {counted(counts['log'], 'log')}"
+    )
+    project = f"a project of {' and '.join(done.tools)}" if done.tools else "a folder"
+    say(f"{'adopted' if done.snapshot else 'would adopt'} {project}: {what}")
+    say(f"the vault's copies take up to {human_size(done.needed_bytes)}")
+    if done.snapshot and done.skipped:
+        say(f"left out {counted(len(done.skipped), 'path')}; `ralph-cas adopt --dry-run` says why")

@@ -1,3 +1,114 @@
-from .options import new_app
+"""verify and repair."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from cas.model.text import counted, human_size
+
+from .options import Json, Where, examples, new_app, open_project, problems_found
+from .output import print_json, progress_bar, say
+
+if TYPE_CHECKING:
+    from cas.reconcile.findings import Finding, Verdict
+    from cas.reconcile.repair import Repair
 
 app = new_app()
+_MOST_NOTES = 20
+
+
+@app.command(epilog=examples("verify", "verify --quick --json"))
+def verify(
+    quick: Annotated[bool, typer.Option("--quick", help="Check sizes, not content.")] = False,
+    strict: Annotated[bool, typer.Option("--strict", help="Fail on notes too.")] = False,
+    against: Annotated[
+        str | None, typer.Option(metavar="HASH", help="An earlier head that history must contain.")
+    ] = None,
+    manifest_only: Annotated[
+        bool, typer.Option("--manifest-only", help="Check a copy that has no store.")
+    ] = False,
+    as_json: Json = False,
+    where: Where = None,
+) -> None:
+    """Check every byte of every copy, name and log."""
+    with progress_bar("checking") as progress:
+        verdict = open_project(where).verify(
+            quick=quick,
+            strict=strict,
+            against=against,
+            manifest_only=manifest_only,
+            progress=progress,
+        )
+    if as_json:
+        print_json(verdict)
+    else:
+        _print_verdict(verdict)
+    if not verdict.ok:
+        raise problems_found()
+
+
+@app.command(
+    epilog=examples("repair --dry-run", 'repair --accept logs/generations.jsonl --reason "rebased"')
+)
+def repair(
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what it would do.")] = False,
+    accept: Annotated[
+        str | None, typer.Option(metavar="PATH", help="Take this rewritten log as it is.")
+    ] = None,
+    reason: Annotated[str | None, typer.Option(help="Why, for --accept.")] = None,
+    as_json: Json = False,
+    where: Where = None,
+) -> None:
+    """Mend what verify finds, keeping whatever is replaced."""
+    if (accept is None) != (reason is None) or (accept and dry_run):
+        raise typer.BadParameter("--accept and --reason go together, and without --dry-run")
+    project = open_project(where)
+    if accept is not None and reason is not None:
+        project.accept(accept, reason)
+        if as_json:
+            print_json({"accepted": accept, "reason": reason})
+        else:
+            say(f"{accept} starts again as it is; `ralph-cas ls --rescued` has the old lines")
+        return
+    with progress_bar("checking") as progress:
+        done = project.repair(dry_run=dry_run, progress=progress)
+    if as_json:
+        print_json(done)
+    else:
+        _print_repair(done)
+    if not done.ok:
+        raise problems_found()
+
+
+def print_findings(word: str, findings: Sequence["Finding"], *, fixes: bool = True) -> None:
+    for each in findings:
+        place = f"{each.path}:{each.line}" if each.line else each.path
+        say(f"{word} [{each.kind}] {place}: {each.detail}")
+        if fixes and each.fix:
+            say(f"  fix: {each.fix}")
+
+
+def _print_verdict(verdict: "Verdict") -> None:
+    print_findings("problem", verdict.problems)
+    print_findings("note", verdict.notes[:_MOST_NOTES])
+    if len(verdict.notes) > _MOST_NOTES:
+        say(f"and {counted(len(verdict.notes) - _MOST_NOTES, 'more note')}; --json lists them all")
+    counts = f"{counted(len(verdict.problems), 'problem')}, {counted(len(verdict.notes), 'note')}"
+    size = f"{counted(verdict.checked.files, 'file')}, {human_size(verdict.checked.bytes)}"
+    how = f"sizes of {size}; content was not read" if verdict.quick else size
+    say(f"{'ok' if verdict.ok else 'FAILED'}: {counts}; checked {how}")
+    if verdict.head:
+        say(f"head {verdict.head}")
+
+
+def _print_repair(done: "Repair") -> None:
+    print_findings("would mend" if done.dry_run else "mended", done.mended, fixes=False)
+    for each in done.rescued:
+        say(f"rescued {each.path}: ralph-cas get {each.blake3[:16]}")
+    if done.swept:
+        verb = "would clear" if done.dry_run else "cleared"
+        say(f"{verb} {counted(len(done.swept), 'leftover')} of stopped commands")
+    print_findings("remains", done.remaining)
+    if not (done.mended or done.swept or done.remaining):
+        say("nothing to repair")

@@ -1,3 +1,185 @@
-from .options import new_app
+"""put, promote, tag, ls and get."""
+
+import io
+import sys
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from cas.model.errors import Rejected
+from cas.model.text import counted, human_size
+
+from .options import Json, Where, examples, new_app, open_project
+from .output import print_json, print_table, progress_bar, say
+
+if TYPE_CHECKING:
+    from _typeshed import ReadableBuffer
+
+    from cas.project import Project
 
 app = new_app()
+Ref = Annotated[str, typer.Argument(help="SLOT, SLOT@v2, SLOT@tag, PATH, PATH@v2 or a hash.")]
+_MOST_LINES = 20
+_MOST_PRINTED_BYTES = 4 << 20
+
+
+@app.command(epilog=examples('put take2.png --slot scene-01-bg --note "warmer light"'))
+def put(
+    files: Annotated[list[str], typer.Argument(help="Files, folders, or - for standard input.")],
+    slot: Annotated[str | None, typer.Option(help="The slot; else the file's stem.")] = None,
+    kind: Annotated[str | None, typer.Option(help="The kind; else from the extension.")] = None,
+    ext: Annotated[str | None, typer.Option(help="The extension, for standard input.")] = None,
+    note: Annotated[str | None, typer.Option(help="Why this take was made.")] = None,
+    meta: Annotated[list[str] | None, typer.Option(metavar="K=V", help="Repeatable.")] = None,
+    inputs: Annotated[
+        list[str] | None, typer.Option("--from", metavar="REF", help="An input. Repeatable.")
+    ] = None,
+    log: Annotated[
+        str | None, typer.Option(metavar="JSON", help="A generation entry for the same commit.")
+    ] = None,
+    no_ref_consent: Annotated[
+        str | None, typer.Option(metavar="REASON", help="Log that no reference was used.")
+    ] = None,
+    move: Annotated[bool, typer.Option("--move", help="Remove the source once stored.")] = False,
+    force_overwrite: Annotated[
+        bool, typer.Option("--force-overwrite", help="Give the old version no .vN name.")
+    ] = False,
+    as_json: Json = False,
+    where: Where = None,
+) -> None:
+    """Store files as new versions of their slots."""
+    if "-" in files and len(files) > 1:
+        raise typer.BadParameter("standard input cannot be put together with files")
+    pairs = [pair.partition("=") for pair in meta or ()]
+    if not all(key and equals for key, equals, _ in pairs):
+        raise typer.BadParameter("expected KEY=VALUE", param_hint="--meta")
+    with progress_bar("storing") as progress:
+        stored = open_project(where).put(
+            sys.stdin.buffer if files == ["-"] else files,
+            slot,
+            ext=ext,
+            kind=kind,
+            note=note,
+            meta={key: value for key, _, value in pairs},
+            inputs=inputs or (),
+            log=log,
+            no_ref_consent=no_ref_consent,
+            move=move,
+            force_overwrite=force_overwrite,
+            progress=progress,
+        )
+    if as_json:
+        print_json(stored)
+        return
+    for each in stored[:_MOST_LINES]:
+        say(
+            f"{each.slot}@v{each.version}  {each.file}  {human_size(each.size)}  {each.blake3[:12]}"
+        )
+    if len(stored) > _MOST_LINES:
+        total = human_size(sum(each.size for each in stored))
+        say(f"and {len(stored) - _MOST_LINES:,} more: {counted(len(stored), 'file')}, {total}")
+
+
+@app.command(epilog=examples("promote scene-01-bg v1"))
+def promote(
+    slot: Annotated[str, typer.Argument(help="The slot.")],
+    version: Annotated[str, typer.Argument(help="vN, or a tag.")],
+    as_json: Json = False,
+    where: Where = None,
+) -> None:
+    """Make an earlier version the current one."""
+    now = open_project(where).promote(slot, version)
+    if as_json:
+        print_json(now)
+    else:
+        say(f"{now.file} is {now.slot}@v{now.version}")
+
+
+@app.command(epilog=examples("tag scene-01-bg@v2 approved"))
+def tag(
+    ref: Ref,
+    name: Annotated[str, typer.Argument(help="The tag.")],
+    delete: Annotated[bool, typer.Option("--delete", help="Take the tag away.")] = False,
+    as_json: Json = False,
+    where: Where = None,
+) -> None:
+    """Name a version, which also keeps it from being purged."""
+    done = open_project(where).tag(ref, name, delete=delete)
+    if as_json:
+        print_json(done)
+    else:
+        say(f"{done.name}@v{done.version} is {'no longer ' * delete}tagged {done.tag}")
+
+
+@app.command(epilog=examples("ls 'scene-*'", "ls --rescued"))
+def ls(
+    pattern: Annotated[str | None, typer.Argument(help="A name, a folder or a glob.")] = None,
+    rescued: Annotated[bool, typer.Option("--rescued", help="List rescued bytes.")] = False,
+    as_json: Json = False,
+    where: Where = None,
+) -> None:
+    """List slots and tracked files."""
+    project = open_project(where)
+    if as_json:
+        print_json(project.rescued(pattern) if rescued else project.ls(pattern))
+    elif rescued:
+        rows = (
+            (r.blake3[:16], human_size(r.size), r.time, r.path) for r in project.rescued(pattern)
+        )
+        print_table(("HASH", "SIZE", "RESCUED", "FROM"), rows)
+    else:
+        print_table(
+            ("NAME", "KIND", "CURRENT", "VERSIONS", "SIZE", "FILE"),
+            (
+                (
+                    i.name,
+                    i.kind or i.type,
+                    f"v{i.version}",
+                    i.versions,
+                    human_size(i.size),
+                    i.file or "(deleted)",
+                )
+                for i in project.ls(pattern)
+            ),
+        )
+
+
+@app.command(epilog=examples("get scene-01-bg@v2 -o second-take.png"))
+def get(
+    ref: Ref,
+    output: Annotated[
+        str | None, typer.Option("-o", "--output", metavar="PATH", help="Write a copy here.")
+    ] = None,
+    as_json: Json = False,
+    where: Where = None,
+) -> None:
+    """Write a version's bytes, checked, to standard output or a file."""
+    project = open_project(where)
+    if output in (None, "-"):
+        if as_json:
+            raise typer.BadParameter("the bytes need somewhere to go: add -o", param_hint="--json")
+        if sys.stdout.isatty():
+            _show_on_terminal(project, ref)
+        else:
+            project.export(ref, sys.stdout.buffer)
+        return
+    written = project.export(ref, output or "")
+    if as_json:
+        print_json(written)
+    else:
+        say(f"{written.ref} written to {written.path}")
+
+
+class _Terminal(io.BytesIO):
+    """Takes only what is reasonable to print."""
+
+    def write(self, data: "ReadableBuffer", /) -> int:
+        if self.tell() > _MOST_PRINTED_BYTES or b"\0" in bytes(data):
+            raise Rejected("this is binary or too long for a terminal; use -o PATH or a pipe")
+        return super().write(data)
+
+
+def _show_on_terminal(project: "Project", ref: str) -> None:
+    project.export(ref, text := _Terminal())
+    for line in text.getvalue().decode(errors="replace").splitlines():
+        say(line.expandtabs())

@@ -42,7 +42,9 @@ def moves_manifest(state: State, op: str, events: list[Event]) -> bool:
     # With no slots there is no manifest: a new file would look like progress to an agent's loop.
     if not (state.summary.slot_count or state.summary.mark):
         return any(isinstance(each, event.ForeignKeys) for each in events)
-    shown = _SHOWN_IN_MANIFEST if op == "log" else (*_SHOWN_IN_MANIFEST, event.Sealed, event.Accepted)
+    shown = (
+        _SHOWN_IN_MANIFEST if op == "log" else (*_SHOWN_IN_MANIFEST, event.Sealed, event.Accepted)
+    )
     return any(isinstance(each, shown) for each in events)
 
 

@@ -12,7 +12,18 @@ from .state import Slot, State
 TOP_KEYS = ("version", "slots", "cas")
 SLOT_KEYS = ("kind", "current", "promoted", "versions", "path")
 _VERSION_KEYS = frozenset(
-    ("version", "file", "created", "blake3", "size", "note", "meta", "demoted_from", "tags", "purged")
+    (
+        "version",
+        "file",
+        "created",
+        "blake3",
+        "size",
+        "note",
+        "meta",
+        "demoted_from",
+        "tags",
+        "purged",
+    )
 )
 _SLOTS_OPEN, _SLOTS_CLOSE, _ENTRY = b'\n  "slots": {', b"\n  },", b"\n    "
 _HEAD, _CHECK, _END = b'\n  "cas": {"head":"', b',"check":"', b'"}\n}\n'
@@ -110,7 +121,12 @@ def _entry_text(state: State, slot: Slot, root: str) -> bytes:
         versions = [row | theirs.get(row["version"], {}) for row in versions]
         entry |= foreign
     rows = b",\n      ".join(map(encode, versions))
-    return b'%b%b: %b,"versions":[\n      %b]}' % (_ENTRY, encode(slot.name), encode(entry)[:-1], rows)
+    return b'%b%b: %b,"versions":[\n      %b]}' % (
+        _ENTRY,
+        encode(slot.name),
+        encode(entry)[:-1],
+        rows,
+    )
 
 
 def _finished(parts: Parts, state: State, root: str) -> Parts:

@@ -20,11 +20,10 @@ class Version(Struct, frozen=True, omit_defaults=True, gc=False):
     blake3: str
     size: int
     mode: int
-    created: str
+    created: str  # For a found file: what its manifest said, else its mtime.
     origin: Origin = "put"
     ext: str = ""
     file: str | None = None  # Its .vN name, once it has one.
-    modified: str | None = None  # When a found file was last written, by its own mtime.
     note: str | None = None
     meta: dict[str, str] | None = None
     demoted_from: int | None = None

@@ -81,7 +81,7 @@ def _named(state: State, name: str) -> Target | None:
     if series is None and (slot := slot_of_path(state, name)):
         if name == slot.path:
             series = slot
-        elif take := next((take for take in slot.versions if take.file == name), None):
+        elif take := next((take for take in reversed(slot.versions) if take.file == name), None):
             return Target(take.blake3, slot, take)
     series = series or state.files.get(name)
     return Target(series.current.blake3, series, series.current, exact=False) if series else None

@@ -1,5 +1,6 @@
 """Reading files, and telling whether they changed."""
 
+import errno
 import fcntl
 import os
 import signal
@@ -136,3 +137,18 @@ def _grants_leases(device: int) -> bool:
     mounts = (read_bytes("/proc/self/mountinfo") or b"").splitlines()
     kinds = (mount.partition(b" - ")[2] for mount in mounts if mount.split()[2] == number)
     return not any(kind.startswith((b"nfs", b"cifs", b"smb")) for kind in kinds)
+
+
+def hash_range(path: str, offset: int, length: int) -> str:
+    """The hash of as much of that range as there is."""
+    hasher = blake3()
+    if is_file(status_of(path)):
+        with open(open_to_read(path), "rb", buffering=0) as file:
+            for chunk in chunks(file.fileno(), offset, length):
+                hasher.update(chunk)
+    return hasher.hexdigest()
+
+
+def is_damage(error: OSError) -> bool:
+    """Whether a failed read means that the copy is gone or unreadable, so another should serve."""
+    return error.errno in (errno.EIO, errno.ENOENT, errno.ENOTDIR, errno.EISDIR)

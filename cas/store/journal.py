@@ -47,7 +47,8 @@ def scan(root: str, prefer: str | None = None) -> Scan:
 
 def _merged(first: bytes, second: bytes) -> tuple[bytes, str, bool]:
     """Sound copies are equal byte for byte, so each record is looked for at one offset in both."""
-    lines, offset, head, forked = [], 0, "", False
+    lines: list[bytes] = []
+    offset, head, forked = 0, "", False
     while True:
         one, other = record_at(first, offset, head), record_at(second, offset, head)
         forked |= bool(one and other and one != other)

@@ -19,6 +19,7 @@ class Staged(Struct, frozen=True, gc=False):
     digest: str
     size: int
     copies: list[str]
+    modes: Sequence[int]
 
 
 class Staging:
@@ -38,10 +39,8 @@ class Staging:
             with suppress(FileNotFoundError):
                 disk.make_folders(folder)
                 descriptor = os.open(folder, os.O_RDONLY)
-                try:
+                with suppress(OSError):  # No locks here: taking the store's lock will say so.
                     fcntl.flock(descriptor, fcntl.LOCK_EX)
-                except OSError:
-                    pass  # No locks here: taking the store's lock will say so.
                 if os.path.isdir(folder):
                     self._folder, self._descriptor = folder, descriptor
                 else:
@@ -94,7 +93,7 @@ class Staging:
                 targets = [each for each in opened[1:] if not disk.clone(opened[0], each)]
             else:
                 targets = opened
-            return Staged(*_pour(chunks, targets, tick), paths)
+            return Staged(*_pour(chunks, targets, tick), paths, modes)
         finally:
             for descriptor in opened:
                 os.close(descriptor)

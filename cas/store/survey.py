@@ -7,6 +7,7 @@ from collections.abc import Iterable
 
 from msgspec import Struct
 
+from ..model.names import split_name
 from . import files
 from .files import Changing, Fingerprint, Tick, fingerprint
 from .handle import Progress
@@ -30,6 +31,7 @@ class Survey:
         self.digests: dict[Fingerprint, str] = {}
         # By digest. The first copy is for the vault; a second, if any, for objects/.
         self.staged: dict[str, Staged] = {}
+        self._listings: dict[Fingerprint, dict[str, list[str]]] = {}
 
     def look(self, path: str) -> Seen | None:
         status = files.status_of(f"{self.root}/{path}")
@@ -107,3 +109,15 @@ class Survey:
         self.digests[fingerprint(after)] = staged.digest
         self.staged.setdefault(staged.digest, staged)
         return staged, after, mode
+
+    def archives_in(self, folder: str) -> dict[str, list[str]]:
+        """A folder's .vN names by their stem, listed once however many slots ask."""
+        status = files.status_of(f"{self.root}/{folder}/")
+        if status is None:
+            return {}
+        if (listed := self._listings.get(fingerprint(status))) is None:
+            listed = self._listings[fingerprint(status)] = {}
+            for name in os.listdir(f"{self.root}/{folder}"):
+                if ".v" in name and (parts := split_name(name))[1]:
+                    listed.setdefault(parts[0], []).append(name)
+        return listed

@@ -12,7 +12,9 @@ def find_ralphy_project(project_id: str) -> str:
     """The project of that id in the nearest Ralphy workspace at or above the current folder."""
     folder = os.getcwd()
     while True:
-        patterns = (f"{glob.escape(folder)}/{place}/{glob.escape(project_id)}/" for place in _PLACES)
+        patterns = (
+            f"{glob.escape(folder)}/{place}/{glob.escape(project_id)}/" for place in _PLACES
+        )
         found = sorted(match for pattern in patterns for match in glob.glob(pattern))
         if len(found) == 1:
             return os.path.realpath(found[0])

@@ -1,0 +1,106 @@
+"""Bringing an existing project under the guarantee, and choosing what is kept."""
+
+import os
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from ..model.errors import Rejected
+from ..model.settings import Owner, Rule, Settings
+from ..reconcile import config_file
+from ..reconcile.manifest_file import ManifestFile
+from ..reconcile.rules import literal
+from ..reconcile.writer import Writer
+from ..slots.lookup import project_relative
+from ..store import config, config_edit
+from ..store.handle import Progress, Store
+from . import presets
+from .scan import recorded_digests, scan
+from .snapshot import Snapshot, check_room, look_ahead, snapshot
+
+
+class Planned(Struct, frozen=True, gc=False):
+    path: str
+    treat: str
+    owner: Owner | None
+    size: int
+
+
+class Adoption(Struct, frozen=True):
+    tools: list[str]
+    files: list[Planned]
+    skipped: list[tuple[str, str]]
+    needed_bytes: int  # For the vault's copies, where there are no reflinks.
+    snapshot: Snapshot | None  # None for a dry run.
+
+
+def adopt(store: Store, *, dry_run: bool = False, progress: Progress | None = None) -> Adoption:
+    root = store.root
+    tools = presets.detect(root)
+    state, _ = look_ahead(root)
+    has_files = os.path.isdir(store.path("assets")) or ManifestFile(root, state).head
+    if not (tools or has_files or state.summary.started):
+        raise Rejected(
+            f"{root} has no assets/ and is no project of Ralphy, ml-ralph or ralph-claude-code; "
+            "name what to keep with `ralph-cas track PATTERN`"
+        )
+    rules = presets.preset_rules(root, tools)
+    current = config_file.edited(root, state) or state.summary.config
+    text = current.text if current else config.render(config.DEFAULT)
+    settings = config.parse(config_edit.with_rules(text, rules, first=False).encode())
+    found = scan(root, state, settings, explain=True)
+    planned = [
+        Planned(path, treat, rule.owner if rule and treat == "tracked" else None, status.st_size)
+        for treat, group in (("slot", found.slots), ("tracked", found.tracked), ("log", found.logs))
+        for path, status in group.items()
+        for rule in [found.rules.classify(path) if treat == "tracked" else None]
+    ]
+    stored = {*recorded_digests(state), *state.summary.logs}
+    needed = sum(each.size for each in planned if each.path not in stored)
+    if dry_run:
+        return Adoption(tools, planned, found.skipped, needed, None)
+    check_room(root, needed, 0)
+    with Writer(store, creates=True, mends=True) as writer, writer.transaction("adopt") as txn:
+        config_file.change(txn, config_edit.with_rules(config_file.text(txn), rules, first=False))
+    taken = snapshot(store, op="adopt", progress=progress)
+    return Adoption(tools, planned, sorted({*found.skipped, *taken.skipped}), needed, taken)
+
+
+def track(
+    store: Store,
+    patterns: Sequence[str],
+    *,
+    required: bool = False,
+    owner: Owner | None = None,
+    log: bool = False,
+    ignore: bool = False,
+    progress: Progress | None = None,
+) -> Snapshot:
+    """Put the patterns first in the config, and take a snapshot."""
+    if ignore and (required or log or owner):
+        raise Rejected("an ignored file has no owner, and is neither required nor a log")
+    if not patterns:
+        raise Rejected("there is no pattern to track")
+    anchored = [_anchored(store, pattern) for pattern in patterns]
+    rule = Rule(
+        "ignored" if ignore else "log" if log else "tracked", anchored, owner or "agent", required
+    )
+    # A bad pattern is refused before a store is made.
+    config.parse(config.render(Settings(config.DEFAULT.store, [rule])).encode())
+    with Writer(store, creates=True) as writer, writer.transaction("track") as txn:
+        config_file.change(txn, config_edit.with_rules(config_file.text(txn), [rule], first=True))
+    return snapshot(store, progress=progress)
+
+
+def _anchored(store: Store, pattern: str) -> str:
+    """A path that exists means itself, from wherever it was typed. All else is a pattern."""
+    if not os.path.lexists(pattern):
+        if ".." in pattern.split("/"):
+            raise Rejected(f"{pattern} leaves the project")
+        return pattern.removeprefix(".") if pattern.startswith("./") else pattern
+    inside = project_relative(store, pattern)
+    if inside is None:
+        if os.path.isabs(pattern) and not os.path.lexists(store.root + pattern):
+            raise Rejected(f"{pattern} is outside the project")
+        return pattern
+    return (literal(inside) + "/" * os.path.isdir(pattern)) if inside else "*"

@@ -1,0 +1,125 @@
+"""Bringing files and folders back. What is in the way is stored first; unknown files are left."""
+
+import re
+from collections.abc import Sequence
+from datetime import datetime
+from itertools import takewhile
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from ..model.errors import Damaged, NotFound, Rejected
+from ..model.fold import fold
+from ..model.refs import all_series, pick
+from ..model.state import Series, Slot, State, Tracked
+from ..model.times import format_time, parse_moment
+from ..reconcile import log_repair
+from ..reconcile.found import unknown_archives, was_regenerated
+from ..reconcile.settle import settle
+from ..reconcile.tracked import bring
+from ..reconcile.transaction import Transaction
+from ..reconcile.writer import transaction
+from ..slots.lookup import find, working_path
+from ..slots.promote import make_current
+from ..store import history
+from ..store.handle import Store
+
+
+class Restored(Struct, frozen=True):
+    path: str
+    version: int | None  # None for a log.
+    changed: bool
+
+
+def restore(store: Store, paths: Sequence[str], at: str | int | datetime | None) -> list[Restored]:
+    """Without `at`, each file's last recorded version; with it, a version, a tag or a time."""
+    with transaction(store, "restore") as txn:
+        chosen: dict[int, tuple[Series, str | None]] = {}
+        logs: set[str] = set()
+        for text in paths:
+            path = working_path(store, text)
+            logs.update(found := [log for log in txn.state.summary.logs if _is_under(log, path)])
+            for series, which in _matching(txn, text, path, may_be_empty=bool(found)):
+                chosen[id(series)] = series, which
+        wanted = _at(txn, list(chosen.values()), at)
+        if at is not None and logs and not chosen:
+            raise Rejected(
+                "a log only grows, so it cannot be set back; `log --since` reads part of it"
+            )
+        restored = [_restore(txn, series, which) for series, which in wanted]
+        for log in sorted(logs) if at is None else ():
+            before = len(txn.events)
+            log_repair.mend(txn, log)
+            restored.append(Restored(log, None, len(txn.events) > before))
+    return sorted(restored, key=lambda each: each.path)
+
+
+def _matching(
+    txn: Transaction, text: str, path: str, *, may_be_empty: bool
+) -> list[tuple[Series, str | None]]:
+    exact = txn.state.files.get(path)
+    under = [exact] if exact else [s for s in all_series(txn.state) if _is_under(_path(s), path)]
+    if under or may_be_empty:
+        return [(series, None) for series in under if exact or not series.current.purged]
+    target = find(txn.store, txn.state, text)
+    if target.series is None or target.take is None:
+        raise NotFound(f"{text} is only a hash; `ralph-cas get {text} -o PATH` writes it out")
+    return [(target.series, str(target.take.version) if target.exact else None)]
+
+
+def _at(
+    txn: Transaction, chosen: list[tuple[Series, str | None]], at: str | int | datetime | None
+) -> list[tuple[Series, str | None]]:
+    if at is None:
+        return chosen
+    if isinstance(at, int) or (isinstance(at, str) and _is_version(at, chosen)):
+        if len(chosen) > 1:
+            raise Rejected("each file has its own version numbers; for several, give a time")
+        return [(series, str(at)) for series, _ in chosen]
+    moment = format_time(parse_moment(at) if isinstance(at, str) else at)
+    then = fold(
+        takewhile(lambda pair: pair[1].time <= moment, history.read_commits(txn.store.root))
+    )
+    earlier = [(series, _version_in(then, series)) for series, _ in chosen]
+    if chosen and not any(which for _, which in earlier):
+        raise NotFound(f"nothing at that path had been recorded by {moment}")
+    return [(series, which) for series, which in earlier if which]
+
+
+def _is_version(at: str, chosen: list[tuple[Series, str | None]]) -> bool:
+    return bool(re.fullmatch("[vV][0-9]+", at)) or any(at in series.tags for series, _ in chosen)
+
+
+def _version_in(then: State, series: Series) -> str | None:
+    old = (then.slots if isinstance(series, Slot) else then.files).get(series.name)
+    gone = old is None or (isinstance(old, Tracked) and old.deleted)
+    return None if old is None or gone else str(old.current.version)
+
+
+def _restore(txn: Transaction, series: Series, which: str | None) -> Restored:
+    target = pick(series, which or str(series.current.version))
+    take = target.take
+    assert take
+    if take.purged:
+        raise Rejected(f"{target.label} was purged, so nothing was restored")
+    if isinstance(series, Slot):
+        archives = unknown_archives(txn.survey, series.stem, take.ext, series)
+        # Another tool's new take is not something to be undone, unless a version was asked for.
+        keep_newest = which is None and was_regenerated(txn.survey, series, archives)
+        make_current(txn, series, None if keep_newest else str(take.version))
+        if which is None:
+            settle(txn, series)
+        take = series.current
+    elif not bring(
+        txn, series.name, replace(take, origin="restored", note=f"from v{take.version}")
+    ):
+        raise Damaged(f"no good copy of {target.label} is left; see `ralph-cas verify`")
+    return Restored(_path(series), take.version, _path(series) in txn.plan.targets)
+
+
+def _path(series: Series) -> str:
+    return series.path if isinstance(series, Slot) else series.name
+
+
+def _is_under(path: str, folder: str) -> bool:
+    return not folder or path == folder or path.startswith(f"{folder}/")

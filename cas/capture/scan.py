@@ -1,0 +1,85 @@
+"""Which files a snapshot looks at, and as what."""
+
+import os
+from collections.abc import Iterator
+
+from msgspec import Struct
+
+from ..logs.names import ML_RALPH
+from ..model.logged_paths import project_path
+from ..model.names import split_name
+from ..model.refs import slot_of_path
+from ..model.settings import Settings
+from ..model.state import Log, State
+from ..reconcile.intake import listed_files
+from ..reconcile.rules import Rules
+from ..reconcile.secrets import never_captured
+from ..reconcile.walk import walk
+from ..store import files
+
+
+class Scan(Struct):
+    rules: Rules
+    slots: dict[str, os.stat_result]
+    tracked: dict[str, os.stat_result]
+    logs: dict[str, os.stat_result]
+    folders: dict[str, os.stat_result]
+    absent: list[str]  # Recorded, and not there as a file.
+    skipped: list[tuple[str, str]]
+
+
+def recorded_digests(state: State) -> dict[str, str]:
+    """What each slot's name and tracked file held when it was last recorded."""
+    digests = {path: kept.current.blake3 for path, kept in state.files.items() if not kept.deleted}
+    for slot in state.slots.values():
+        digests.update((path, take.blake3) for path, take in slot.names())
+    return digests
+
+
+def scan(root: str, state: State, settings: Settings, *, explain: bool = False) -> Scan:
+    rules = Rules(settings)
+    walked = walk(root, rules, explain=explain)
+    found = Scan(rules, {}, {}, {}, walked.folders, [], [])
+    listed = listed_files(root, state)
+    by_treatment = {"slot": found.slots, "tracked": found.tracked, "log": found.logs}
+
+    def add(path: str, treat: str, status: os.stat_result) -> None:
+        stem, _, ext = split_name(path)
+        if path in state.summary.logs:
+            treat = "log"
+        elif treat != "slot" and (stem + ext in listed or slot_of_path(state, path)):
+            treat = "slot"
+        by_treatment[treat][path] = status
+
+    for path, (rule, status) in walked.files.items():
+        add(path, rule.treat, status)
+    recorded = {*recorded_digests(state), *state.summary.logs}
+    named = {*listed, *_candidates(root, state, found.logs.get(ML_RALPH))}
+    for path in sorted((recorded | named | set(state.files)) - walked.files.keys()):
+        matched = rules.classify(path)
+        is_slot = path in recorded and slot_of_path(state, path)
+        if matched and matched.treat == "ignored" and not (is_slot or path in state.summary.logs):
+            continue
+        held = files.status_of(location := f"{root}/{path}")
+        if held and files.is_file(held) and os.path.realpath(location) == location:
+            add(path, "tracked", held)
+        else:
+            found.absent.append(path)
+    kept = {*found.slots, *found.tracked, *found.logs}
+    found.skipped = [(path, why) for path, why in walked.skipped if path not in kept]
+    return found
+
+
+def _candidates(root: str, state: State, log: os.stat_result | None) -> Iterator[str]:
+    """The files that ml-ralph has scored since its log was last sealed."""
+    from ..logs.lines import decode_object, mended
+
+    start = (state.summary.logs.get(ML_RALPH) or Log()).length
+    for line in files.lines(f"{root}/{ML_RALPH}", start, log.st_size if log else 0):
+        try:
+            text = decode_object(mended(line)).get("candidate") if b'"candidate"' in line else None
+        except (ValueError, RecursionError):
+            continue
+        path = project_path(root, text) if isinstance(text, str) else None
+        if path and not never_captured(path):
+            yield path

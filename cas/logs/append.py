@@ -1,0 +1,40 @@
+"""Appending entries: sealed in the same commit as the files that they name."""
+
+from collections.abc import Sequence
+
+from ..model.errors import LockTimeout
+from ..reconcile import sealing
+from ..reconcile.log_repair import sync_log
+from ..reconcile.plan import NameGuard
+from ..reconcile.transaction import Transaction
+from ..reconcile.trust import Untrusted
+from ..reconcile.writer import Writer
+from ..store.handle import Store
+from .entries import Entry, encode
+from .named_files import store_named_files
+
+
+def append(store: Store, entry: Entry) -> Entry:
+    """Returns the entry as written. It lands even where the store cannot be written."""
+    NameGuard(store.root).check(entry.log)
+    location = sealing.check_appendable(store.path(entry.log), entry.log)
+    began = False
+    try:
+        with Writer(store, creates=True) as writer, writer.transaction("log") as txn:
+            began = True
+            return add(txn, [entry])[0]
+    except (Untrusted, LockTimeout) as error:
+        if began:
+            raise
+        sealing.append_unsealed(location, encode(entry))
+        sync_log(store, entry.log)
+        store.warn(f"the entry was written but not sealed: {error}")
+        return entry
+
+
+def add(txn: Transaction, entries: Sequence[Entry]) -> list[Entry]:
+    """Make entries part of a commit that has other work too."""
+    written = [store_named_files(txn, entry) for entry in entries]
+    for log in dict.fromkeys(entry.log for entry in written):
+        sealing.append(txn, log, b"".join(encode(each) for each in written if each.log == log))
+    return written

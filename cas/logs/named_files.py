@@ -1,0 +1,91 @@
+"""The files that an entry names: storing them, and writing their hashes into it."""
+
+import os
+from collections.abc import Mapping
+from itertools import count
+from typing import Any
+
+from ..model.logged_paths import project_path
+from ..model.names import path_fault, split_extension
+from ..model.records import Version
+from ..model.refs import slot_of_path
+from ..reconcile.intake import record_path
+from ..reconcile.secrets import never_captured
+from ..reconcile.tracked import bring
+from ..reconcile.transaction import Transaction
+from ..store.files import Changing
+from .entries import Entry
+
+_REFS = "refs"
+
+
+def named_file(fields: Mapping[str, Any]) -> str | None:
+    """The path as the entry spells it."""
+    output = fields.get("output")
+    local = output.get("local") if isinstance(output, dict) else None
+    texts = (local, fields.get("dest"), fields.get("candidate"))
+    return next((text for text in texts if isinstance(text, str)), None)
+
+
+def store_named_files(txn: Transaction, entry: Entry) -> Entry:
+    fields = dict(entry.fields)
+    output = fields.get("output")
+    holder = fields
+    if isinstance(output, dict) and "local" in output:
+        holder = fields["output"] = dict(output)
+    text = named_file(fields)
+    path = project_path(txn.store.root, text) if text else None
+    if text and path and _is_another_file(text, txn.store.path(path)):
+        path = None
+    if path and path in txn.plan.targets:  # This commit puts it there, and has written the hash.
+        return entry
+    try:
+        digest = record_path(txn, path) if path else None
+        if entry.type == "user-asset" and digest is None:
+            digest = _copy_in(txn, fields, path)
+    except (Changing, PermissionError) as error:
+        txn.store.warn(f"the entry's file was not stored: {error}")
+        return entry
+    if digest:
+        holder["blake3"] = digest
+    return Entry(entry.type, entry.log, fields)
+
+
+def _is_another_file(logged: str, ours: str) -> bool:
+    """An absolute path that exists here means that file, however like one of ours it looks."""
+    exists = os.path.isabs(logged) and os.path.exists(logged)
+    return exists and os.path.realpath(logged) != os.path.realpath(ours)
+
+
+def _copy_in(txn: Transaction, fields: dict[str, Any], dest: str | None) -> str | None:
+    """Bring a user's file into the project, at `dest` or under a free name in refs/."""
+    text = fields["source"]
+    if "\0" in text:
+        return None
+    tried = (os.path.expanduser(text), txn.store.path(text))
+    source = next((os.path.realpath(each) for each in tried if os.path.isfile(each)), None)
+    if source is None:
+        return None
+    if any(never_captured(os.path.abspath(p).lstrip("/")) for p in (source, tried[0])):
+        txn.store.warn(f"{text} looks like a secret or a cache, so it was not copied")
+        return None
+    if source.startswith(f"{txn.store.root}/") and dest is None:
+        dest = source.removeprefix(f"{txn.store.root}/")
+        fields.setdefault("dest", dest)
+        return record_path(txn, dest)
+    staged, _, mode = txn.survey.stage(txn.staging, source)
+    if not (dest and _is_free(txn, dest, staged.digest)):
+        stem, ext = split_extension(f"{_REFS}/{os.path.basename(source)}")
+        names = (f"{stem}{f'-{number}' if number > 1 else ''}{ext}" for number in count(1))
+        if path_fault(stem + ext) or never_captured(stem + ext):
+            return None
+        dest = next(name for name in names if _is_free(txn, name, staged.digest))
+        fields.setdefault("dest", dest)
+    bring(txn, dest, Version(0, staged.digest, staged.size, mode | 0o200, txn.now))
+    return staged.digest
+
+
+def _is_free(txn: Transaction, path: str, digest: str) -> bool:
+    held = txn.survey.look(path)
+    taken = never_captured(path) or slot_of_path(txn.state, path) or path in txn.state.summary.logs
+    return not taken and (held is None or held.digest == digest)

@@ -1,0 +1,102 @@
+"""Telling what happened to a log whose sealed lines are no longer its first lines."""
+
+import codecs
+import re
+from bisect import bisect_right
+from collections import deque
+from collections.abc import Iterator
+from itertools import chain, pairwise
+
+import msgspec
+from blake3 import blake3
+
+from .records import Breach
+
+_STAMP = re.compile(rb'"(?:timestamp|ts)"\s*:\s*"([^"]{1,64})"')
+
+
+class Diagnosis(msgspec.Struct, frozen=True):
+    kind: Breach
+    line: int  # The first one affected, from 1.
+    offset: int
+    new: frozenset[int]  # Lines of the file that were added, rather than changed.
+
+
+class _Stranger(msgspec.Struct):
+    number: int
+    stamp: bytes | None
+    is_json: bool
+    survivors_before: int
+
+
+def diagnose(sealed: Iterator[bytes], found: Iterator[bytes]) -> Diagnosis | None:
+    number, offset = 1, 0
+    for expected in sealed:
+        if (actual := next(found, b"")) != expected:
+            break
+        number, offset = number + 1, offset + len(expected)
+    else:
+        return None
+
+    places: dict[bytes, deque[int]] = {}
+    stamps = []
+    for place, line in enumerate(chain([expected], sealed)):
+        if text := _text(line):
+            places.setdefault(_key(text), deque()).append(place)
+        stamps.append(_stamp(line))
+    survivors: list[int] = []
+    strangers = []
+    for at, line in enumerate(chain([actual], found), number):
+        if waiting := places.get(_key(text := _text(line))):
+            survivors.append(waiting.popleft())
+        elif text:
+            strangers.append(_Stranger(at, _stamp(line), _is_json(text), len(survivors)))
+    missing = sorted(place for waiting in places.values() for place in waiting)
+    missing_stamps = {stamps[place] for place in missing} - {None}
+
+    def is_edit(stranger: _Stranger) -> bool:
+        if not missing:
+            return False
+        if not stranger.is_json or stranger.stamp in missing_stamps:
+            return True
+        if stranger.number == number and _differ_by_a_byte(expected, actual):
+            return True
+        if (count := stranger.survivors_before) == len(survivors):
+            return False
+        # It stands where a sealed line is missing, ahead of one that is still there.
+        gap = bisect_right(missing, survivors[count - 1] if count else -1)
+        return gap < len(missing) and missing[gap] < survivors[count]
+
+    edits = {stranger.number for stranger in strangers if is_edit(stranger)}
+    cut = expected.startswith(actual.removesuffix(b"\n"))
+    kind: Breach = "log-edited"
+    if (cut and survivors in ([], [0]) and edits <= {number}) or not (survivors or edits):
+        kind = "log-truncated"
+    elif not missing and any(first > second for first, second in pairwise(survivors)):
+        kind = "log-reordered"
+    return Diagnosis(kind, number, offset, frozenset(s.number for s in strangers) - edits)
+
+
+def _text(line: bytes) -> bytes:
+    return line.removeprefix(codecs.BOM_UTF8).strip()
+
+
+def _key(text: bytes) -> bytes:
+    return blake3(text).digest(16)
+
+
+def _stamp(line: bytes) -> bytes | None:
+    match = _STAMP.search(line)
+    return match[1] if match else None
+
+
+def _is_json(text: bytes) -> bool:
+    try:
+        msgspec.json.decode(text)
+    except (ValueError, RecursionError, msgspec.DecodeError):
+        return False
+    return True
+
+
+def _differ_by_a_byte(one: bytes, other: bytes) -> bool:
+    return len(one) == len(other) and sum(a != b for a, b in zip(one, other, strict=True)) == 1

@@ -1,0 +1,193 @@
+"""Holding every name and every stored copy against the state."""
+
+import shlex
+from collections.abc import Iterator
+from functools import partial
+
+from ..model.records import Sealed, Version
+from ..model.refs import all_series, label
+from ..model.state import Slot, State, Tracked
+from ..store import files
+from ..store.handle import Progress
+from ..store.layout import object_path, vault_path
+from ..store.survey import Seen, Survey
+from .compare_logs import copy_from_log
+from .findings import REPAIR, SNAPSHOT, Checked, Fault, Finding
+from .found import record_slot, unknown_archives, was_regenerated
+from .rules import Rules
+from .settle import may_link, settle
+from .tracked import put_back
+from .transaction import Transaction
+from .walk import walk
+
+
+class Comparison:
+    def __init__(
+        self, state: State, survey: Survey, *, quick: bool, progress: Progress | None = None
+    ) -> None:
+        assert state.summary.config
+        self._state = state
+        self._survey = survey
+        self._quick = quick
+        self._rules = Rules(state.summary.config.settings)
+        self._names = [(slot, slot.names()) for slot in state.slots.values()]
+        # Where each digest should be, besides the vault.
+        self._homes: dict[str, list[str]] = {
+            digest: [object_path(digest)] if blob.slot else []
+            for digest, blob in state.objects.items()
+        }
+        for _, names in self._names:
+            for path, take in names:
+                self._homes[take.blake3].append(path)
+        for tracked in state.files.values():
+            if not tracked.deleted and not self._is_ignored(tracked.name):
+                self._homes[tracked.current.blake3].append(tracked.name)
+        paths = [path for d, homes in self._homes.items() for path in (vault_path(d), *homes)]
+        self._seen = survey.look_at_all(paths, progress, read=not quick)
+        self._explained: set[tuple[int, int]] = set()
+        self._accounted = {path for homes in self._homes.values() for path in homes}
+
+    @property
+    def checked(self) -> Checked:
+        sizes = {_inode(seen): seen.status.st_size for seen in self._seen.values()}
+        return Checked(len(sizes), sum(sizes.values()))
+
+    def faults(self, in_logs: dict[str, Sealed]) -> Iterator[Fault]:
+        """`in_logs` has the seals that the vault lacks and the log itself holds, by digest."""
+        damaged = [d for d in self._homes if not self._holds(vault_path(d), d)]
+        lost = {d for d in damaged if d not in in_logs and not self._has_copy(d)}
+        if lost:
+            yield from self._lost(lost)
+        for slot, names in self._names:
+            yield from self._slot(slot, names, lost)
+        for tracked in self._state.files.values():
+            yield from self._tracked(tracked, lost)
+        for digest in damaged:
+            if digest in in_logs:
+                mend = partial(copy_from_log, seal=in_logs[digest])
+                yield Fault(self._corrupt(vault_path(digest)), mend=mend)
+            elif digest not in lost:
+                mend = partial(_secure, digest=digest, homes=self._homes[digest])
+                yield Fault(self._corrupt(vault_path(digest)), mend=mend)
+        for digest, blob in self._state.objects.items():
+            if blob.slot and digest not in lost and not self._holds(object_path(digest), digest):
+                seen = self._seen.get(object_path(digest))
+                if seen is None or _inode(seen) not in self._explained:
+                    yield Fault(self._corrupt(object_path(digest)), blob.slot, digest)
+        yield from self._untracked()
+
+    def _holds(self, path: str, digest: str) -> bool:
+        seen = self._seen.get(path)
+        if seen is None or seen.digest or not self._quick:
+            return seen is not None and seen.digest == digest
+        return (
+            files.is_file(seen.status) and seen.status.st_size == self._state.objects[digest].size
+        )
+
+    def _has_copy(self, digest: str) -> bool:
+        return any(self._holds(path, digest) for path in self._homes[digest])
+
+    def _is_ignored(self, path: str) -> bool:
+        rule = self._rules.classify(path)
+        return rule is not None and rule.treat == "ignored"
+
+    def _corrupt(self, path: str) -> Finding:
+        what = "does not match its hash" if path in self._seen else "is missing"
+        return Finding("corrupt", path, f"this stored copy {what}; another is good", REPAIR)
+
+    def _lost(self, lost: set[str]) -> Iterator[Fault]:
+        labels: dict[str, list[str]] = {digest: [] for digest in lost}
+        for series in all_series(self._state):
+            for take in series.versions:
+                if take.blake3 in lost and not take.purged:
+                    labels[take.blake3].append(label(series, take))
+        for digest, named in sorted(labels.items()):
+            homes, blob = self._homes[digest], self._state.objects[digest]
+            path = homes[-1] if len(homes) > bool(blob.slot) else vault_path(digest)
+            ref = shlex.quote(named[0] if named else digest[:16])
+            detail = f"no good copy of {', '.join(named) or digest[:16]} is left here"
+            fix = f"{REPAIR} if a remote has it; else put the file again, or ralph-cas purge {ref}"
+            mend = partial(_secure, digest=digest, homes=[])
+            yield Fault(Finding("lost", path, detail, fix), mend=mend)
+
+    def _slot(
+        self, slot: Slot, names: list[tuple[str, Version]], lost: set[str]
+    ) -> Iterator[Fault]:
+        for path, take in reversed(names):
+            digest, seen = take.blake3, self._seen.get(path)
+            if self._holds(path, digest):
+                if seen and self._is_unlinked(slot, seen, take):
+                    note = Finding("unlinked", path, "is a sound copy, not a link", REPAIR)
+                    yield Fault(note, slot.name, digest)
+            elif seen and path != take.file and (fault := self._regenerated(slot, path)):
+                yield fault
+            elif digest in lost:
+                continue
+            elif seen is None:
+                detail = f"should hold {label(slot, take)}"
+                yield Fault(Finding("missing", path, detail, REPAIR), slot.name, digest)
+            elif _inode(seen) not in self._explained:
+                self._explained.add(_inode(seen))
+                detail = f"no longer holds {label(slot, take)}"
+                if path != take.file:
+                    detail += f"; `{SNAPSHOT}` would keep the new bytes as the next version"
+                yield Fault(Finding("edited", path, detail, REPAIR), slot.name, digest)
+
+    def _is_unlinked(self, slot: Slot, seen: Seen, take: Version) -> bool:
+        stored = self._seen.get(object_path(take.blake3))
+        return (
+            stored is not None
+            and stored.status.st_ino != seen.status.st_ino
+            and stored.status.st_dev == seen.status.st_dev
+            and self._state.objects[take.blake3].slot == slot.name
+            and self._holds(stored.path, take.blake3)
+            and may_link(stored.status, take)
+        )
+
+    def _regenerated(self, slot: Slot, path: str) -> Fault | None:
+        archives = unknown_archives(self._survey, slot.stem, slot.current.ext, slot)
+        current = self._survey.look(path)
+        if not (current and current.digest and was_regenerated(self._survey, slot, archives)):
+            return None
+        self._accounted.update(seen.path for seen in archives)
+
+        def record(txn: Transaction) -> None:
+            settle(txn, slot, record_slot(txn, slot.name, slot.stem, current, archives))
+
+        return Fault(
+            Finding("changed", path, "another tool made a new take", SNAPSHOT), mend=record
+        )
+
+    def _tracked(self, tracked: Tracked, lost: set[str]) -> Iterator[Fault]:
+        path, take = tracked.name, tracked.current
+        rule = self._rules.classify(path)
+        if rule and rule.treat == "ignored":
+            return
+        if files.status_of(f"{self._survey.root}/{path}") is not None:
+            if not tracked.deleted and not self._holds(path, take.blake3):
+                yield Fault(Finding("changed", path, f"differs from v{take.version}", SNAPSHOT))
+        elif rule and rule.required and not take.purged:
+            if take.blake3 not in lost:
+                mend = partial(put_back, path=path, take=take)
+                yield Fault(Finding("missing", path, "is a required file", REPAIR), mend=mend)
+        elif not tracked.deleted:
+            detail = "was deleted; `ralph-cas restore` would bring it back"
+            yield Fault(Finding("changed", path, detail, SNAPSHOT))
+
+    def _untracked(self) -> Iterator[Fault]:
+        logs = self._state.summary.logs
+        for path, (rule, status) in walk(self._survey.root, self._rules).files.items():
+            if path in self._accounted or path in logs:
+                continue
+            if rule.treat != "log":
+                yield Fault(Finding("untracked", path, "is not stored yet", SNAPSHOT))
+            elif status.st_size:
+                yield Fault(Finding("unsealed", path, "none of its lines is sealed yet", SNAPSHOT))
+
+
+def _secure(txn: Transaction, digest: str, homes: list[str]) -> bool:
+    return txn.secure(digest, homes) is not None
+
+
+def _inode(seen: Seen) -> tuple[int, int]:
+    return seen.status.st_dev, seen.status.st_ino

@@ -1,0 +1,75 @@
+"""Holding each log against its seals."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from ..model.errors import Damaged
+from ..model.log_damage import diagnose
+from ..model.records import Sealed
+from ..model.state import Log, State
+from ..store import files
+from ..store.layout import vault_path
+from ..store.survey import Survey
+from . import log_repair
+from .findings import REPAIR, SNAPSHOT, Fault, Finding
+from .seals import is_intact, sealed_lines
+from .transaction import Transaction
+
+_WHAT = {
+    "log-truncated": "sealed lines were cut off",
+    "log-edited": "sealed lines were changed",
+    "log-reordered": "sealed lines were reordered",
+}
+
+
+def log_faults(
+    state: State, survey: Survey, seals: dict[str, list[Sealed]], *, quick: bool
+) -> Iterator[Fault]:
+    for path, log in state.summary.logs.items():
+        status = files.status_of(location := f"{survey.root}/{path}")
+        size = status.st_size if status else 0
+        trusted = quick and size >= log.length and not log.breach
+        mend = partial(log_repair.mend, path=path)
+        if status is None and log.length:
+            yield Fault(Finding("missing", path, "this log is gone", REPAIR), mend=mend)
+        elif not (trusted or is_intact(location, status, log)):
+            yield Fault(_damage(survey, path, log, seals[path]), mend=mend)
+        elif size > log.length:
+            detail = f"its last {size - log.length:,} bytes are not sealed yet"
+            yield Fault(Finding("unsealed", path, detail, SNAPSHOT))
+
+
+def held_in_logs(survey: Survey, seals: dict[str, list[Sealed]]) -> dict[str, Sealed]:
+    """The long seals that the vault has lost and the log itself still has, by digest."""
+    return {
+        each.blake3: each
+        for kept in seals.values()
+        for each in kept
+        if each.text is None and not _in_vault(survey, each.blake3)
+        if files.hash_range(f"{survey.root}/{each.path}", each.offset, each.length) == each.blake3
+    }
+
+
+def copy_from_log(txn: Transaction, seal: Sealed) -> bool:
+    lines = files.lines(txn.store.path(seal.path), seal.offset, seal.offset + seal.length)
+    staged = txn.staging.copy_stream(lines, [0o400])
+    txn.survey.staged.setdefault(staged.digest, staged)
+    return txn.secure(seal.blake3) is not None
+
+
+def _in_vault(survey: Survey, digest: str) -> str | None:
+    seen = survey.look(vault_path(digest))
+    return f"{survey.root}/{seen.path}" if seen and seen.digest == digest else None
+
+
+def _damage(survey: Survey, path: str, log: Log, seals: list[Sealed]) -> Finding:
+    try:
+        sealed = sealed_lines(seals, partial(_in_vault, survey))
+        found = diagnose(sealed, log_repair.found_lines(f"{survey.root}/{path}"))
+    except Damaged as error:
+        return Finding("log-edited", path, str(error), REPAIR, 1)
+    kind, line = (found.kind, found.line) if found else ("log-edited", 1)
+    # Lines appended since would make a cut look like a hole.
+    if log.breach and log.breach.line == line:
+        kind = log.breach.kind
+    return Finding(kind, path, f"{_WHAT[kind]}, from line {line}", REPAIR, line)

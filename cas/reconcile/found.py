@@ -1,0 +1,114 @@
+"""Recording what other programs wrote at a slot's names, without touching any of it."""
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ..model.clock import timestamp
+from ..model.names import archived_name, kind_of, split_name
+from ..model.records import Added, Archived, Promoted, Version
+from ..model.state import Slot
+from ..store import files
+from ..store.layout import object_path
+from ..store.survey import Seen, Survey
+from .settle import archive_current
+from .transaction import Transaction
+
+
+def found_version(txn: Transaction, seen: Seen, number: int, **details: Any) -> Version:
+    """Keep a file's bytes, and describe them as a version."""
+    txn.keep(seen)
+    details.setdefault("origin", "found")
+    details.setdefault("created", min(txn.now, timestamp(max(seen.status.st_mtime, 0))))
+    mode = txn.survey.privacy.mode_for(txn.store.path(seen.path), seen.status)
+    return Version(number, seen.digest, seen.status.st_size, mode, **details)
+
+
+def unknown_archives(survey: Survey, stem: str, ext: str, slot: Slot | None) -> list[Seen]:
+    """The .vN files beside a current name that no version accounts for."""
+    folder, _, base = stem.rpartition("/")
+    known = {take.file for take in slot.versions if not take.purged} if slot else set()
+    paths = (f"{folder}/{name}".lstrip("/") for name in survey.archives_in(folder).get(base, ()))
+    seen = (survey.look(p) for p in paths if p not in known and split_name(p)[2] == ext)
+    return [each for each in seen if each and each.digest]
+
+
+def was_regenerated(survey: Survey, slot: Slot, archives: Sequence[Seen]) -> bool:
+    """Whether the current file was moved to a .vN name, which is how other tools make room."""
+    digest = slot.current.blake3
+    stored = files.status_of(f"{survey.root}/{object_path(digest)}")
+    return any(
+        seen.digest == digest or (stored and os.path.samestat(seen.status, stored))
+        for seen in archives
+    )
+
+
+def catch_up(
+    txn: Transaction, name: str, stem: str, ext: str, kind: str | None = None, **details: Any
+) -> set[str]:
+    """Before a slot changes, record what was written at its name. Returns the digests involved."""
+    slot = txn.state.slots.get(name)
+    ext = slot.current.ext if slot else ext
+    txn.plan.check_name(stem + ext)
+    current = txn.survey.look(stem + ext)
+    if slot and current and current.digest == slot.current.blake3 and not slot.vacant:
+        return set()
+    first_archive = txn.store.path(archived_name(stem, 1, ext))
+    if not (slot or current or os.access(first_archive, os.F_OK)):
+        return set()
+    archives = unknown_archives(txn.survey, stem, ext, slot)
+    current = current if current and current.digest else None
+    return record_slot(txn, name, stem, current, archives, kind=kind, **details)
+
+
+def record_slot(
+    txn: Transaction,
+    name: str,
+    stem: str,
+    current: Seen | None,
+    archives: Sequence[Seen],
+    *,
+    kind: str | None = None,
+    created: Mapping[str, str] | None = None,
+    **details: Any,
+) -> set[str]:
+    """Make versions of the files at a slot's names. `details` describe the current one.
+
+    Returns the digests whose copies and names must be settled.
+    """
+    slot = txn.state.slots.get(name)
+    before = slot.current if slot and not slot.vacant else None
+    kind = kind or (slot.kind if slot else None)
+    touched: set[str] = set()
+    moved = False
+
+    def add(seen: Seen, at_least: int, **fields: Any) -> None:
+        known = txn.state.slots.get(name)
+        number = max(at_least, known.next_number if known else 1)
+        if created and seen.path in created:
+            fields["created"] = created[seen.path]
+        take = found_version(txn, seen, number, ext=split_name(seen.path)[2], **fields)
+        vacant = not (before or current)
+        txn.emit(Added(name, kind or kind_of(take.ext), stem, take, vacant))
+        touched.add(seen.digest)
+
+    numbered = sorted(((split_name(s.path)[1] or 0, s) for s in archives), key=lambda n: n[0])
+    replaced = bool(current and before and current.digest != before.blake3)
+    if slot and before and replaced and not was_regenerated(txn.survey, slot, archives):
+        taken = archived_name(stem, before.version, before.ext)
+        if all(seen.path != taken for seen in archives):
+            archive_current(txn, slot)
+    for number, seen in numbered:
+        if before and seen.digest == before.blake3 and not moved:
+            moved = True
+            if before.file is None and number <= before.version:
+                txn.emit(Archived(name, before.version, seen.path))
+            else:
+                add(seen, number, file=seen.path, demoted_from=before.version, origin="demoted")
+        else:
+            add(seen, number, file=seen.path)
+    if current and (replaced or moved or not before or current.path != stem + before.ext):
+        add(current, 1, **details)
+    elif slot and before and slot.current.version != before.version:
+        txn.emit(Promoted(name, before.version))
+    return touched | {before.blake3} if before and (touched or moved) else touched

@@ -1,0 +1,139 @@
+"""Sorting files that other programs wrote into slots and tracked files, and recording them."""
+
+import os
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
+
+from ..model.names import folded, slot_fault, slot_for_stem, split_name
+from ..model.refs import slot_of_path
+from ..model.state import Slot, State
+from ..store import files
+from ..store.survey import Seen
+from .found import catch_up, record_slot, unknown_archives
+from .rules import Rules
+from .secrets import never_captured
+from .settle import settle
+from .tracked import record_file
+from .transaction import Transaction
+
+if TYPE_CHECKING:
+    from .listings import Listing
+
+
+class _Family(Struct):
+    """The files that are one slot's, or will be."""
+
+    stem: str
+    ext: str
+    slot: Slot | None = None
+    current: Seen | None = None
+    archives: list[Seen] = []
+    shares_stem: bool = False
+
+
+def listed_files(root: str, state: State) -> "dict[str, Listing]":
+    """The files that another tool's manifest calls slots, and that are not slots here yet."""
+    unknown = any(name not in state.slots for name in state.foreign)
+    if not (unknown or "assets" in state.summary.foreign_top):
+        return {}
+    from .listings import listings
+
+    found = (each for each in listings(root, state) if not never_captured(each.path))
+    return {each.path: each for each in found if not slot_of_path(state, each.path)}
+
+
+def record_slots(txn: Transaction, found: Iterable[Seen], listed: "dict[str, Listing]") -> None:
+    """Record files at slots' names. One that cannot be a slot is kept as a tracked file."""
+    for family in _families(txn.state, found):
+        listing = listed.get(family.stem + family.ext)
+        name = family.slot.name if family.slot else _free_name(txn.state, family, listing)
+        if name is None:
+            for seen in filter(None, (family.current, *family.archives)):
+                record_file(txn, seen)
+            continue
+        kind, created = (listing.kind, listing.created) if listing else (None, None)
+        touched = record_slot(
+            txn, name, family.stem, family.current, family.archives, kind=kind, created=created
+        )
+        if touched:
+            settle(txn, txn.state.slots[name], touched)
+
+
+def record_path(txn: Transaction, path: str) -> str | None:
+    """Store the one file that a log entry names, unless it may not be kept. Returns its digest."""
+    state, root = txn.state, txn.store.root
+    if never_captured(path) or path in state.summary.logs:
+        return None
+    if not files.is_file(files.status_of(location := f"{root}/{path}")):
+        return None
+    rule = Rules(txn.settings).classify(path)
+    if os.path.realpath(location) != location or (rule and rule.treat in ("ignored", "log")):
+        return None
+    seen = txn.survey.look(path)
+    if seen is None or not seen.digest:
+        return None
+    stem, number, ext = split_name(path)
+    if slot := slot_of_path(state, path):
+        settle(txn, slot, catch_up(txn, slot.name, stem, ext) | {seen.digest})
+    elif rule and rule.treat == "slot" and not number:
+        archives = unknown_archives(txn.survey, stem, ext, None)
+        record_slots(txn, [seen, *archives], listed_files(root, state))
+    else:
+        record_file(txn, seen)
+    if seen.digest not in state.objects:  # Other bytes under a .vN name.
+        txn.rescue(seen)
+    return seen.digest
+
+
+def _families(state: State, found: Iterable[Seen]) -> Iterator[_Family]:
+    by_stem: dict[str, dict[str, _Family]] = {}
+    known: dict[str, set[str | None]] = {}
+    for seen in found:
+        stem, number, ext = split_name(seen.path)
+        by_ext = by_stem.setdefault(stem, {})
+        if (family := by_ext.get(ext)) is None:
+            family = by_ext[ext] = _Family(stem, ext, slot_of_path(state, seen.path))
+        if number is None:
+            family.current = seen
+            continue
+        if (slot := family.slot) and slot.name not in known:
+            known[slot.name] = {take.file for take in slot.versions if not take.purged}
+        if not (slot and seen.path in known[slot.name]):
+            family.archives.append(seen)
+    for by_ext in by_stem.values():
+        families = list(by_ext.values())
+        yield from families if len(families) == 1 else _sharing_a_stem(families)
+
+
+def _sharing_a_stem(families: list[_Family]) -> list[_Family]:
+    currents = [family for family in families if family.current]
+    slots = {family.slot.name: family.slot for family in families if family.slot}
+    if len(currents) <= 1 and len(slots) <= 1:  # One slot, whose takes differ in extension.
+        main = (currents or families)[0]
+        archives = [seen for family in families for seen in family.archives]
+        return [
+            _Family(main.stem, main.ext, next(iter(slots.values()), None), main.current, archives)
+        ]
+    for family in families:
+        family.shares_stem = True
+        if family.slot and family.slot.current.ext != family.ext:
+            family.slot = None  # A name that the slot has left.
+    return [family for family in families if family.current or family.archives]
+
+
+def _free_name(state: State, family: _Family, listing: "Listing | None") -> str | None:
+    path = family.stem + family.ext
+    tracked = state.files.get(path)
+    if folded(path) in state.slot_at or (tracked and not tracked.deleted and not listing):
+        return None
+    short = slot_for_stem(family.stem)
+    given = listing.name if listing else None
+    for name in (given, None if family.shares_stem else short, short + family.ext, path):
+        if name is None or slot_fault(name, family.stem, family.ext):
+            continue
+        plain = folded(name)
+        if plain not in state.slots and plain not in state.spelling:
+            return name
+    return None

@@ -1,0 +1,122 @@
+"""A log whose sealed lines were changed: recording that, putting them back, or accepting it."""
+
+import os
+from collections.abc import Iterator
+
+from ..model.errors import Damaged, NotFound
+from ..model.log_damage import Diagnosis, diagnose
+from ..model.records import Accepted, Breached, Mended, Rescued, Sealed
+from ..store import disk, files, journal
+from ..store.handle import Store
+from ..store.layout import JOURNALS, vault_path
+from .seals import seal, sealed_lines, seals_of, whole_lines
+from .transaction import Transaction
+
+
+def found_lines(location: str) -> Iterator[bytes]:
+    status = files.status_of(location)
+    return files.lines(location, 0, status.st_size if status and files.is_file(status) else 0)
+
+
+def record_breach(txn: Transaction, path: str, *, seal_new: bool) -> Diagnosis | None:
+    """Store the file as found. With `seal_new`, lines added to it join the sealed ones."""
+    location = txn.store.path(path)
+    found = diagnose(sealed_lines(seals_of(txn, path), txn.secure), found_lines(location))
+    if found is None:
+        return None
+    earlier = txn.state.summary.logs[path].breach
+    if not (earlier and earlier.line == found.line and _only_grew(txn, path, earlier)):
+        if held := txn.survey.look(path):
+            txn.rescue(held)
+        txn.emit(Breached(path, found.kind, found.line, held.digest or None if held else None))
+    if seal_new:
+        new = (line for at, line in enumerate(found_lines(location), 1) if at in found.new)
+        seal(txn, path, (line.rstrip(b"\n") + b"\n" for line in new))
+    return found
+
+
+def _only_grew(txn: Transaction, path: str, earlier: Breached) -> bool:
+    """Then the copy that was stored before will do, and appends do not each cost a whole log."""
+    blob = txn.state.objects.get(earlier.found or "")
+    if earlier.found is None or blob is None:
+        return earlier.found is None
+    return files.hash_range(txn.store.path(path), 0, blob.size) == earlier.found
+
+
+def mend(txn: Transaction, path: str) -> None:
+    """Plan the sealed lines, then the new ones, in place: open handles keep working."""
+    txn.plan.check_name(path)
+    location = txn.store.path(path)
+    held = txn.survey.look(path)
+    found = record_breach(txn, path, seal_new=True)
+    if found is None:
+        return
+    if held:
+        txn.rescue(held)
+    seals = seals_of(txn, path)
+    for each in seals:
+        if each.text is None and txn.secure(each.blake3) is None:
+            raise Damaged(f"no good copy is left of some sealed lines of {path}")
+    txn.emit(Mended(path))
+
+    def rewrite() -> bool:
+        status = files.status_of(location)
+        if not files.same_content(held.status if held else None, status):
+            return False
+        if files.is_file(status):
+            journal.unshare(location, txn.staging)
+            # Cut first: a crash then leaves a prefix of the sealed lines, never a mixture.
+            disk.truncate(location, found.offset)
+        else:
+            _start_again(txn, location, status)
+        disk.append(location, _sealed_from(txn, seals, found.offset))
+        sync_log(txn.store, path)
+        return True
+
+    txn.afterwards.append(rewrite)
+
+
+def _start_again(txn: Transaction, location: str, link: os.stat_result | None) -> None:
+    if link:
+        disk.remove(location)
+    disk.make_folders(os.path.dirname(location))
+    # The journal is as private as the most private log.
+    journal_mode = os.stat(txn.store.path(JOURNALS[0])).st_mode
+    disk.write_new(location, [], journal_mode & 0o666)
+
+
+def _sealed_from(txn: Transaction, seals: list[Sealed], offset: int) -> Iterator[bytes]:
+    for each in seals:
+        if (skip := max(offset - each.offset, 0)) >= each.length:
+            continue
+        if each.text is not None:
+            yield each.text.encode()[skip:]
+            continue
+        with open(txn.store.path(vault_path(each.blake3)), "rb") as file:
+            file.seek(skip)
+            while chunk := file.read(files.CHUNK_BYTES):
+                yield chunk
+
+
+def sync_log(store: Store, path: str) -> None:
+    """The log, and the folders above it, which may be new."""
+    parts = path.split("/")
+    above = (store.path("/".join(parts[:count])) for count in range(len(parts), 0, -1))
+    disk.sync_many([*above, store.root])
+
+
+def accept(txn: Transaction, path: str, reason: str) -> None:
+    """Take the file as the log's new start. What was sealed stays readable by its hash."""
+    if path not in txn.state.summary.logs:
+        raise NotFound(f"{path} is not a sealed log")
+    old = None
+    seals = seals_of(txn, path)
+    if all(each.text is not None or txn.secure(each.blake3) for each in seals):
+        record_breach(txn, path, seal_new=False)
+        staged = txn.stage_bytes(sealed_lines(seals, txn.secure), 0o400)
+        old = staged.digest
+        txn.emit(Rescued(path, old, staged.size))
+    txn.emit(Accepted(path, reason, old))
+    status = files.status_of(location := txn.store.path(path))
+    if status and files.is_file(status):
+        seal(txn, path, whole_lines(location, 0, status.st_size))

@@ -1,0 +1,202 @@
+"""The manifest on disk: reading it, holding it against the state, keeping its keys, writing it."""
+
+import codecs
+import os
+from functools import cached_property
+from typing import Any
+
+import msgspec
+
+from ..model import manifest
+from ..model.names import is_digest
+from ..model.records import Added, Archived, ForeignKeys, Promoted, Purged, Tagged
+from ..model.state import Slot, State
+from ..store import disk, files
+from ..store.layout import MANIFEST
+from .transaction import Transaction
+
+# Past this many changed slots, searching the old text for each costs more than writing all.
+_MOST_SPLICED = 32
+_MAX_DEPTH = 100
+
+
+class ManifestFile:
+    def __init__(self, root: str, state: State) -> None:
+        self._root = root
+        self._state = state
+        self.status = files.status_of(f"{root}/{MANIFEST}")
+
+    @cached_property
+    def data(self) -> bytes:
+        is_file = files.is_file(self.status)
+        return (files.read_bytes(f"{self._root}/{MANIFEST}") or b"") if is_file else b""
+
+    @cached_property
+    def own_head(self) -> str | None:
+        """The head, if the file is exactly as the store wrote it."""
+        return manifest.own_head(self.data, self._state, self._root)
+
+    @cached_property
+    def document(self) -> dict[str, Any] | None:
+        try:
+            document = msgspec.json.decode(self.data.removeprefix(codecs.BOM_UTF8))
+        except (ValueError, RecursionError, msgspec.DecodeError):
+            return None
+        return document if isinstance(document, dict) else None
+
+    @cached_property
+    def head(self) -> str | None:
+        """The head that the file claims."""
+        if self.own_head:
+            return self.own_head
+        head = table(table(self.document).get("cas")).get("head")
+        if not (isinstance(head, str) and is_digest(head)):
+            return None
+        # If our own head would make the file whole again, it is the file that is damaged.
+        mark = self._state.summary.mark
+        restored = self.data.replace(head.encode(), mark.head.encode()) if mark else b""
+        return None if manifest.own_head(restored, self._state, self._root) else head
+
+    def contradiction(self) -> str | None:
+        """How the file disagrees with the journal. Another tool's own entries do not."""
+        mark = self._state.summary.mark
+        if mark is None:
+            return None
+        if self.document is None:
+            return "is missing" if self.status is None else "is not a JSON object"
+        entries = table(self.document.get("slots"))
+        if "cas" not in self.document and _has_foreign_shape(self.document):
+            return None
+        for name, slot in self._state.slots.items():
+            if not _agrees(entries.get(name), slot):
+                return f"does not list {name} as the journal does"
+        for name, entry in entries.items():
+            if name not in self._state.slots and _claims_hashes(entry):
+                return f"lists {name}, which the journal does not have"
+        ours = table(self.document.get("cas"))
+        logs = {path: {"length": n, "chain": chain} for path, (n, chain) in mark.logs.items()}
+        if ours.get("head") != mark.head or ours.get("logs") != logs:
+            return "does not give the journal's head and sealed lengths"
+        return None
+
+    def foreign_keys(self) -> ForeignKeys | None:
+        """What other tools wrote here that the journal does not have yet."""
+        if self.document is None or _depth_exceeds(self.document, _MAX_DEPTH):
+            return None
+        state = self._state
+        top = {key: value for key, value in self.document.items() if key not in manifest.TOP_KEYS}
+        if state.summary.started and top.get("project_id") == state.summary.started.name:
+            del top["project_id"]
+        entries = table(self.document.get("slots"))
+        changes: dict[str, Any] = {
+            name: None for name in state.foreign if name not in entries and name not in state.slots
+        }
+        for name, entry in entries.items():
+            known, slot = state.foreign.get(name), state.slots.get(name)
+            if slot is None and not _claims_hashes(entry):
+                differs = entry != known
+            elif slot is None or _agrees(entry, slot):
+                differs = manifest.foreign_part(entry) != manifest.foreign_part(known)
+                differs |= "path" in entry and not state.summary.absolute_paths
+                if _claims_hashes(entry):
+                    entry = manifest.foreign_part(entry) | ({"path": ""} if "path" in entry else {})
+            else:
+                continue
+            if differs:
+                changes[name] = entry
+        return ForeignKeys(top, changes) if changes or top != state.summary.foreign_top else None
+
+
+def absorb(txn: Transaction, file: ManifestFile) -> None:
+    """Store a manifest that the store did not write, and keep its keys."""
+    if file.status is None or file.own_head:
+        return
+    if keys := file.foreign_keys():
+        txn.emit(keys)
+    if (keys or txn.state.summary.mark) and (held := txn.survey.look(MANIFEST)):
+        txn.rescue(held)
+
+
+def write(txn: Transaction, file: ManifestFile, head_before: str | None) -> bool:
+    """False if another program wrote the manifest since it was read."""
+    root, state = txn.store.root, txn.state
+    changed = _changed_slots(txn)
+    if changed is not None and head_before and file.own_head == head_before:
+        parts = manifest.splice(file.data, state, root, changed)
+    else:
+        parts = manifest.render(state, root)
+    staged, location = txn.staging.new_path(), txn.store.path(MANIFEST)
+    mode = file.status.st_mode & 0o666 if file.status and files.is_file(file.status) else 0o666
+    disk.write_new(staged, parts, mode | 0o600)
+    disk.sync(staged)
+    if not files.same_content(file.status, files.status_of(location)):
+        return False
+    disk.rename(staged, location)
+    disk.sync(root)
+    txn.history.seen.manifest = files.fingerprint(os.lstat(location))
+    return True
+
+
+def table(value: object) -> dict[str, Any]:
+    return value if isinstance(value, dict) else {}
+
+
+def _changed_slots(txn: Transaction) -> set[str] | None:
+    """None where the whole manifest must be written."""
+    changed = set()
+    for event in txn.events:
+        if isinstance(event, ForeignKeys | Purged):
+            return None
+        if isinstance(event, Added | Archived | Promoted):
+            changed.add(event.slot)
+        elif isinstance(event, Tagged) and not event.tracked:
+            changed.add(event.name)
+    # Another tool's entry moves to the end when its slot becomes ours.
+    moves = any(name in txn.state.foreign for name in changed)
+    return None if moves or len(changed) > _MOST_SPLICED else changed
+
+
+def _rows(entry: object) -> list[dict[str, Any]]:
+    listed = table(entry).get("versions")
+    return [table(row) for row in listed] if isinstance(listed, list) else []
+
+
+def _claims_hashes(entry: object) -> bool:
+    return any("blake3" in row for row in _rows(entry))
+
+
+def _has_foreign_shape(document: dict[str, Any]) -> bool:
+    entries = table(document.get("slots"))
+    return bool(entries or "assets" in document) and not any(map(_claims_hashes, entries.values()))
+
+
+def _agrees(entry: object, slot: Slot) -> bool:
+    if not isinstance(entry, dict):
+        return False
+    if "versions" not in entry:
+        return "path" in entry and "current" not in entry  # Ralphy's own entry.
+    expected, rows = manifest.slot_entry(slot), _rows(entry)
+    if any("blake3" not in row and "size" not in row for row in rows):
+        # Another tool added a version in the documented shape; ours must still stand.
+        hashes = {take.version: take.blake3 for take in slot.versions}
+        claims = (row for row in rows if "blake3" in row)
+        return all(
+            isinstance(number := row.get("version"), int) and hashes.get(number) == row["blake3"]
+            for row in claims
+        )
+    wanted = expected.pop("versions")
+    return (
+        expected.items() <= entry.items()
+        and len(rows) == len(wanted)
+        and all(ours.items() <= row.items() for ours, row in zip(wanted, rows, strict=True))
+    )
+
+
+def _depth_exceeds(value: object, limit: int) -> bool:
+    level: list[Any] = [value]
+    for _ in range(limit):
+        nested = (each.values() if isinstance(each, dict) else each for each in level)
+        level = [c for each in nested for c in each if isinstance(c, dict | list)]
+        if not level:
+            return False
+    return True

@@ -1,0 +1,162 @@
+"""The steps that give files their names, and carrying them out in a durable order."""
+
+import errno
+import os
+import stat
+from contextlib import suppress
+
+from msgspec import Struct
+
+from ..model.errors import Rejected
+from ..model.names import path_fault
+from ..store import disk, files
+from ..store.handle import Store
+from ..store.layout import STORE
+from ..store.staging import Staging
+
+_NO_LINK = (errno.EXDEV, errno.EPERM, errno.EMLINK, errno.ENOTSUP, errno.ENOSYS)
+
+
+class Step(Struct, frozen=True, gc=False):
+    target: str  # From the project's root.
+    source: str | None  # Absolute. None removes the target.
+    expected: os.stat_result | None  # What was at the target, and has been stored.
+    movable: bool = False  # The source is a staged copy with no other use.
+
+
+class NameGuard:
+    def __init__(self, root: str) -> None:
+        self._root = root
+        self._checked: set[str] = set()
+
+    def check(self, path: str) -> None:
+        """Refuse a working name outside the project, by a symlink too."""
+        if fault := path_fault(path):
+            raise Rejected(f"{path} {fault}")
+        folder = path.rpartition("/")[0]
+        if folder not in self._checked:
+            real = os.path.relpath(os.path.realpath(f"{self._root}/{folder}"), self._root)
+            if real != "." and (fault := path_fault(real)):
+                raise Rejected(f"{path} {fault}, by a symlink")
+            self._checked.add(folder)
+
+
+class Plan:
+    def __init__(self, store: Store, staging: Staging) -> None:
+        self._store = store
+        self._staging = staging
+        self._installs: list[Step] = []
+        self._mends: list[Step] = []
+        self._swaps: list[Step] = []
+        self._folders: set[str] = set()
+        self.check_name = NameGuard(store.root).check
+        self._copied = False
+        self.targets: set[str] = set()
+        self.unsynced: list[str] = []
+
+    def store_copy(self, step: Step) -> None:
+        """New copies go in before the commit. Old ones go after it records their bytes."""
+        (self._installs if step.expected is None else self._mends).append(step)
+        self._note(step)
+
+    def name(self, step: Step) -> None:
+        self._swaps.append(step)
+        self._note(step)
+
+    def _note(self, step: Step) -> None:
+        self.targets.add(step.target)
+        self.sync_folder_of(step.target)
+
+    def sync_folder_of(self, path: str) -> None:
+        self._folders.add(path.rpartition("/")[0])
+
+    def install(self) -> None:
+        """Everything that comes before the commit. No working name changes."""
+        placed = [step for step in (*self._installs, *self._mends, *self._swaps) if step.source]
+        for folder in sorted(_folders_of(placed)):
+            disk.make_folders(self._store.path(folder))
+        for folder in _folders_of(self._swaps):
+            # Failing here changes nothing; failing after the commit would leave work to finish.
+            path = self._store.path(folder)
+            if os.path.isdir(path) and not os.access(path, os.W_OK):
+                raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), path)
+        for step in self._swaps:
+            if step.source and step.expected is None and step.target in self._folders:
+                raise Rejected(f"{step.target} would be both a file and a folder")
+        # Bytes before names, or a power loss could leave a trusted name on an empty file.
+        disk.sync_many(self.unsynced)
+        for step in self._installs:
+            self._run(step)
+
+    def sync_store(self, *also: str) -> None:
+        self._sync({folder for folder in self._folders if _is_store(folder)} | set(also))
+
+    def swap(self) -> bool:
+        """Everything that comes after the commit. False if another program got in the way."""
+        mended = [self._run(step) for step in self._mends]
+        # A name may hold the last good bytes of a copy that was just mended.
+        self._sync(_folders_of(self._mends))
+        swapped = [self._run(step) for step in self._swaps]
+        names = {folder for folder in self._folders if not _is_store(folder)}
+        self._sync(names | _folders_of(self._swaps))
+        if self._copied:
+            self._store.warn("hard links cannot be made here, so some names are copies")
+        return all(mended) and all(swapped)
+
+    def _sync(self, folders: set[str]) -> None:
+        # Their parents too: whoever made a folder may have died before syncing it.
+        for folder in list(folders):
+            while folder and (folder := folder.rpartition("/")[0]) not in folders:
+                folders.add(folder)
+        paths = (self._store.path(folder).rstrip("/") for folder in sorted(folders, reverse=True))
+        disk.sync_many(list(filter(os.path.isdir, paths)))
+
+    def _run(self, step: Step) -> bool:
+        target = f"{self._store.root}/{step.target}"
+        if step.source is None:
+            return _if_unchanged(step, target, None)
+        if step.movable and step.expected is None:
+            disk.rename(step.source, target)
+            return True
+        try:
+            if step.expected is None:
+                disk.link(step.source, target)  # Unlike a rename, this cannot replace a newcomer.
+                return True
+            disk.link(step.source, spare := self._staging.new_path())
+            return _if_unchanged(step, target, spare)
+        except FileExistsError:
+            return False
+        except OSError as error:
+            if error.errno not in _NO_LINK:
+                raise
+        return self._copy(step, step.source, target)
+
+    def _copy(self, step: Step, source: str, target: str) -> bool:
+        self._copied = True
+        # Beside the target, which may be on another device.
+        spare = f"{os.path.dirname(target)}/.ralph-cas-{os.urandom(6).hex()}.tmp"
+        try:
+            disk.write_new(spare, files.file_chunks(source), stat.S_IMODE(os.stat(source).st_mode))
+            disk.sync(spare)
+            return _if_unchanged(step, target, spare)
+        finally:
+            with suppress(OSError):
+                disk.remove(spare)
+
+
+def _if_unchanged(step: Step, target: str, replacement: str | None) -> bool:
+    if not files.same_content(step.expected, files.status_of(target)):
+        return False
+    if replacement is None:
+        disk.remove(target)
+    else:
+        disk.rename(replacement, target)
+    return True
+
+
+def _folders_of(steps: list[Step]) -> set[str]:
+    return {step.target.rpartition("/")[0] for step in steps}
+
+
+def _is_store(folder: str) -> bool:
+    return folder.partition("/")[0] == STORE

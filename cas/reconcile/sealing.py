@@ -1,0 +1,128 @@
+"""Bringing a log's seals up to date, and appending to it."""
+
+import errno
+import io
+import os
+
+from ..model.errors import Rejected
+from ..model.records import Mended, Sealed
+from ..model.state import Log
+from ..store import disk, files, journal
+from ..store.layout import vault_path
+from .log_repair import record_breach, sync_log
+from .seals import is_intact, seal, seal_from, sealed_lines, whole_lines
+from .transaction import Transaction
+
+
+def seal_log(txn: Transaction, path: str, *, appending: bool = False) -> bool:
+    """Seal the lines that others appended. If the log is damaged, record that and return False."""
+    location = txn.store.path(path)
+    status = files.status_of(location)
+    log = txn.state.summary.logs.get(path) or Log()
+    seen = txn.history.seen.logs
+    unchanged = status and seen.get(path) == (files.fingerprint(status), log.chain)
+    if log.breach if unchanged else not is_intact(location, status, log):
+        if appending or not unchanged:
+            record_breach(txn, path, seal_new=appending)
+        _remember(txn, path, status)
+        return False
+    if log.breach:
+        txn.emit(Mended(path))  # Someone put it back.
+    if status and seal(txn, path, whole_lines(location, log.length, status.st_size)):
+        # Else a power loss could take the other program's lines, and look like truncation.
+        txn.plan.unsynced.append(location)
+        txn.plan.sync_folder_of(path)
+    _remember(txn, path, status)
+    return True
+
+
+def append(txn: Transaction, path: str, data: bytes) -> None:
+    """Seal whole lines now, and append them once that is committed. Once a log in a commit."""
+    location = check_appendable(txn.store.path(path), path)
+    txn.plan.check_name(path)
+    if seal_log(txn, path, appending=True):
+        length = (txn.state.summary.logs.get(path) or Log()).length
+        # A torn last line is ended. Whole lines here arrived just now, and are sealed with ours.
+        before = files.read_bytes(location, length) or b""
+        ending = b"\n" if before and not before.endswith(b"\n") else b""
+        event = seal(txn, path, io.BytesIO(before + ending + data), ours=len(data))
+    else:
+        breach = txn.state.summary.logs[path].breach
+        where = f" at line {breach.line}" if breach else ""
+        txn.store.warn(f"{path} was changed{where}; the entry is kept. Run `ralph-cas repair`")
+        status = files.status_of(location)
+        at = status.st_size if status else 0
+        event = seal(txn, path, io.BytesIO(data), ours=len(data), at=at)
+    assert event
+    txn.afterwards.append(lambda: _land(txn, event, checked=True))
+
+
+def check_appendable(location: str, path: str) -> str:
+    status = files.status_of(location)
+    if status and not files.is_file(status):
+        raise Rejected(f"{path} is not a regular file, so nothing can be appended to it")
+    nearest = location
+    while not os.path.exists(nearest):
+        nearest = os.path.dirname(nearest)
+    if not os.access(nearest, os.W_OK) or not (status or os.path.isdir(nearest)):
+        raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), nearest)
+    return location
+
+
+def finish_append(txn: Transaction, event: Sealed) -> None:
+    """Complete an append that was cut short, or that another program's line got ahead of."""
+    if _land(txn, event):
+        return
+    location = txn.store.path(event.path)
+    log = txn.state.summary.logs[event.path]
+    size = os.stat(location).st_size
+    if is_intact(location, os.stat(location), Log(event.offset, log.chain_before)):
+        lines = whole_lines(location, event.offset, size)
+        seal_from(txn, event.path, lines, event.offset, log.chain_before)
+
+
+def append_unsealed(location: str, data: bytes) -> None:
+    disk.make_folders(os.path.dirname(location))
+    disk.append(location, [_ending(location) + data])
+
+
+def _land(txn: Transaction, event: Sealed, *, checked: bool = False) -> bool:
+    """Get the sealed lines into the file, once. False if they are not where the seal says."""
+    location = txn.store.path(event.path)
+    data = b"".join(sealed_lines([event], lambda digest: _stored(txn, digest)))
+    ours = data[-event.ours :]
+    start = event.offset if event.at is None else event.at
+    if files.is_file(files.status_of(location)):
+        journal.unshare(location, txn.staging)
+    tail = files.read_bytes(location, start) or b""
+    if event.at is not None:
+        tail = tail.removeprefix(b"\n")
+    if tail and data.startswith(tail):
+        disk.append(location, [data[len(tail) :]])
+    elif not (tail.startswith(data) or b"\n" + ours in b"\n" + tail):
+        append_unsealed(location, ours)
+    sync_log(txn.store, event.path)
+    status = os.stat(location)
+    landed = files.read_bytes(location, start) or b""
+    txn.history.seen.logs.pop(event.path, None)
+    # Only if the file holds nothing but what was just checked and what we added.
+    if checked and landed == data:
+        _remember(txn, event.path, status)
+    return event.at is not None or landed.startswith(data)
+
+
+def _stored(txn: Transaction, digest: str) -> str | None:
+    seen = txn.survey.look(vault_path(digest))
+    return txn.store.path(seen.path) if seen and seen.digest == digest else None
+
+
+def _ending(location: str) -> bytes:
+    status = files.status_of(location)
+    size = status.st_size if status else 0
+    last = next(files.lines(location, max(size - 1, 0), size), b"\n")
+    return b"" if last == b"\n" else b"\n"
+
+
+def _remember(txn: Transaction, path: str, status: os.stat_result | None) -> None:
+    if status and (log := txn.state.summary.logs.get(path)):
+        txn.history.seen.logs[path] = files.fingerprint(status), log.chain

@@ -1,0 +1,116 @@
+"""Sealed lines: making seals, reading them back, and checking a log against them."""
+
+import io
+import os
+from collections.abc import Callable, Iterable, Iterator
+
+from blake3 import blake3
+
+from ..model.chain import chain_lines
+from ..model.errors import Damaged
+from ..model.records import Accepted, Commit, Event, Sealed
+from ..model.state import Log
+from ..store import files
+from ..store.history import read_commits
+from .transaction import Transaction
+
+# Shorter seals are written into the journal itself, so that a line does not cost a file.
+_INLINE_BYTES = 64 << 10
+
+
+def seal(
+    txn: Transaction, path: str, lines: Iterable[bytes], *, ours: int = 0, at: int | None = None
+) -> Sealed | None:
+    """Seal these lines as the log's next."""
+    log = txn.state.summary.logs.get(path) or Log()
+    return seal_from(txn, path, lines, log.length, log.chain, ours=ours, at=at)
+
+
+def seal_from(
+    txn: Transaction,
+    path: str,
+    lines: Iterable[bytes],
+    offset: int,
+    chain: str,
+    *,
+    ours: int = 0,
+    at: int | None = None,
+) -> Sealed | None:
+    def batches() -> Iterator[bytes]:
+        nonlocal chain
+        batch: list[bytes] = []
+        size = 0
+        for line in lines:
+            batch.append(line)
+            if (size := size + len(line)) > files.CHUNK_BYTES:
+                chain = chain_lines(chain, batch)
+                yield b"".join(batch)
+                batch, size = [], 0
+        chain = chain_lines(chain, batch)
+        yield b"".join(batch)
+
+    rest = batches()
+    if not (first := next(rest)):
+        return None
+    status = files.status_of(location := txn.store.path(path))
+    readers = txn.survey.privacy.mode_for(location, status) if status else 0o666
+    text = first.decode(errors="replace") if len(first) <= _INLINE_BYTES else None
+    if text is not None and text.encode() == first:
+        txn.journal_readers &= readers
+        digest, length = blake3(first).hexdigest(), len(first)
+    else:
+        staged = txn.stage_bytes((part for parts in ([first], rest) for part in parts), readers)
+        digest, length, text = staged.digest, staged.size, None
+    event = Sealed(path, offset, length, digest, chain, text, ours, at)
+    txn.emit(event)
+    return event
+
+
+def seals_in_force(events: Iterable[Event]) -> dict[str, list[Sealed]]:
+    """Each log's seals in order, without those that were replaced."""
+    seals: dict[str, list[Sealed]] = {}
+    for event in events:
+        if isinstance(event, Sealed):
+            kept = seals.setdefault(event.path, [])
+            while kept and kept[-1].offset >= event.offset:
+                kept.pop()
+            kept.append(event)
+        elif isinstance(event, Accepted):
+            seals[event.path] = []
+    return seals
+
+
+def events_of(commits: Iterable[tuple[str, Commit]]) -> Iterator[Event]:
+    return (event for _, commit in commits for event in commit.events)
+
+
+def seals_of(txn: Transaction, path: str) -> list[Sealed]:
+    """This reads the whole journal, so it is for a log that is damaged."""
+    events = (e for part in (events_of(read_commits(txn.store.root)), txn.events) for e in part)
+    return seals_in_force(events).get(path, [])
+
+
+def sealed_lines(seals: Iterable[Sealed], locate: Callable[[str], str | None]) -> Iterator[bytes]:
+    """`locate` gives the path of a good copy of a digest's bytes."""
+    for each in seals:
+        if each.text is not None:
+            yield from io.BytesIO(each.text.encode())
+        elif source := locate(each.blake3):
+            yield from files.lines(source, 0, each.length)
+        else:
+            raise Damaged(
+                f"no good copy is left of some sealed lines of {each.path}; "
+                f"`ralph-cas repair --accept {each.path} --reason TEXT` takes it as it is"
+            )
+
+
+def is_intact(location: str, status: os.stat_result | None, log: Log) -> bool:
+    if not log.length:
+        return True
+    return (
+        files.is_file(status) and chain_lines("", files.lines(location, 0, log.length)) == log.chain
+    )
+
+
+def whole_lines(location: str, start: int, end: int) -> Iterator[bytes]:
+    return (line for line in files.lines(location, start, end) if line.endswith(b"\n"))

@@ -1,0 +1,80 @@
+"""Versions that the manifest knows and the journal does not: a git clone, or a store set back."""
+
+from contextlib import suppress
+
+from ..model.errors import Rejected
+from ..model.names import check_tag, folded, kind_of, slot_fault, split_name
+from ..model.records import Added, Archived, Promoted, Tagged, Version
+from ..store import files
+from .listings import Entry, Row, inside, read_entry, time_of
+from .manifest_file import ManifestFile, table
+from .settle import settle
+from .transaction import Transaction
+
+
+def take_in(txn: Transaction, file: ManifestFile) -> None:
+    """Record them with their numbers, even where their bytes are gone: no number is used twice."""
+    for name, raw in table(table(file.document).get("slots")).items():
+        entry = read_entry(raw)
+        if entry and any(row.blake3 for row in entry.versions):
+            try:
+                _take_slot(txn, name, entry)
+            except Rejected as error:
+                txn.store.warn(f"the manifest's slot {name} was left out: {error}")
+
+
+def _take_slot(txn: Transaction, name: str, entry: Entry) -> None:
+    root = txn.store.root
+    named = entry.current or next((row.file for row in entry.versions if row.file), None)
+    stem, _, ext = split_name(inside(root, named) or "/")
+    slot = txn.state.slots.get(name)
+    if fault := slot_fault(name, stem, ext):
+        raise Rejected(f"it {fault}")
+    if txn.state.slot_at.get(folded(stem + ext), name) != name or (slot and slot.stem != stem):
+        raise Rejected("its file belongs to another slot")
+    txn.plan.check_name(stem + ext)
+    for row in sorted(entry.versions, key=lambda row: row.version):
+        slot = txn.state.slots.get(name)
+        own_stem, number, own_ext = split_name(path := inside(root, row.file) or "")
+        archive = path if number and own_stem == stem else None
+        if row.blake3 and (slot is None or row.version >= slot.next_number):
+            take = _version(txn, row, row.blake3, own_ext if archive else ext, archive, stem)
+            txn.emit(Added(name, entry.kind or kind_of(ext), stem, take, entry.current is None))
+        elif slot and archive and (known := slot.find(row.version)) and known.file is None:
+            txn.emit(Archived(name, row.version, archive))
+        for tag in row.tags:
+            with suppress(Rejected):
+                check_tag(tag)
+                if txn.state.slots[name].find(row.version):
+                    txn.emit(Tagged(name, tag, row.version))
+    slot = txn.state.slots[name]
+    if (
+        isinstance(entry.promoted, int)
+        and (take_ := slot.find(entry.promoted))
+        and not take_.purged
+    ):
+        txn.emit(Promoted(name, entry.promoted))
+    # Other bytes at a name are for the command that follows to judge.
+    held = ((path, take, txn.survey.look(path)) for path, take in slot.names())
+    doubtful = {take.blake3 for _, take, seen in held if seen and seen.digest != take.blake3}
+    settle(txn, slot, {take.blake3 for take in slot.versions} - doubtful)
+
+
+def _version(
+    txn: Transaction, row: Row, digest: str, ext: str, archive: str | None, stem: str
+) -> Version:
+    status = files.status_of(location := txn.store.path(archive or stem + ext))
+    return Version(
+        row.version,
+        digest,
+        row.size,
+        txn.survey.privacy.mode_for(location, status) if status else 0o400,
+        time_of(row.created) or txn.now,
+        "demoted" if row.demoted_from else "found",
+        ext,
+        archive,
+        row.note,
+        row.meta,
+        row.demoted_from,
+        purged=row.purged,
+    )

@@ -1,0 +1,36 @@
+"""Whether the journal can be trusted to be the whole history."""
+
+import os
+
+from ..model.errors import Damaged
+from ..store import files, journal
+from ..store.history import History
+from ..store.layout import MANIFEST, VAULT_OBJECTS
+from .manifest_file import ManifestFile
+
+WAY_OUT = "`ralph-cas repair` rebuilds from what is left; `ralph-cas pull` uses a remote"
+
+
+class Untrusted(Damaged):
+    """The store was damaged or set back, so a write could use a version number twice."""
+
+
+def doubt(root: str, history: History, manifest: ManifestFile) -> str | None:
+    summary = history.state.summary
+    if history.scan and not history.scan.whole:
+        return "neither journal is whole"
+    if manifest.status and files.fingerprint(manifest.status) == history.seen.manifest:
+        return None
+    if (head := manifest.head) and not (summary.mark and summary.mark.head == head):
+        if summary.started is None:
+            return f"{MANIFEST} names a store that is not here"
+        # Anywhere in the text: a join names the heads of the history that it replaced.
+        if head.encode() not in (history.scan or journal.scan(root)).data:
+            return f"the journal lacks the head in {MANIFEST}, so the store was set back"
+    if summary.started is None and os.path.isdir(f"{root}/{VAULT_OBJECTS}"):
+        return "both journals are gone"
+    return None
+
+
+def refusal(cause: str) -> Untrusted:
+    return Untrusted(f"{cause}. {WAY_OUT}; in a git clone, `ralph-cas adopt` starts a store")

@@ -1,0 +1,163 @@
+"""Checking a project. Nothing here changes the disk."""
+
+import re
+from collections.abc import Iterator
+
+from msgspec import Struct
+
+from ..model import manifest as manifest_text
+from ..model.chain import decode_records
+from ..model.errors import Rejected
+from ..model.fold import fold
+from ..model.records import Event, Purged
+from ..model.state import State
+from ..store import files, journal, lock, pending, scaffold
+from ..store.handle import Progress, Store
+from ..store.history import History, LastSeen
+from ..store.layout import CONFIG, JOURNALS, MANIFEST, STORE
+from ..store.survey import Survey
+from . import config_file, trust
+from .compare import Comparison
+from .compare_logs import held_in_logs, log_faults
+from .findings import NOTE_KINDS, REPAIR, SNAPSHOT, Checked, Fault, Finding, Verdict
+from .manifest_file import ManifestFile
+from .seals import events_of, seals_in_force
+
+
+class Inspection(Struct):
+    head: str | None
+    checked: Checked
+    faults: list[Fault]
+    state: State | None = None
+
+    def verdict(self, *, strict: bool = False, quick: bool = False) -> Verdict:
+        findings = [fault.finding for fault in self.faults]
+        problems = [each for each in findings if each.kind not in NOTE_KINDS]
+        notes = [each for each in findings if each.kind in NOTE_KINDS]
+        ok = not (problems or (strict and notes))
+        return Verdict(ok, self.head, self.checked, problems, notes, quick)
+
+
+def verify(
+    store: Store,
+    *,
+    quick: bool = False,
+    against: str | None = None,
+    progress: Progress | None = None,
+    survey: Survey | None = None,
+) -> Inspection:
+    if against is not None and not re.fullmatch("[0-9a-fA-F]{12,64}", against):
+        raise Rejected(f"'{against}' is not a head: give 12 to 64 hex digits")
+    survey = survey or Survey(store.root)
+    before = _activity(store.root)
+    found = inspect(survey, quick=quick, against=against, progress=progress)
+    # What looks wrong may be a writer's work in hand. Look again with writers kept out; files
+    # that have not changed are not read twice.
+    if found.faults and (not found.verdict().ok or before != _activity(store.root) or before[0]):
+        with lock.shared(store):
+            found = inspect(survey, quick=quick, against=against)
+    return found
+
+
+def inspect(
+    survey: Survey,
+    *,
+    quick: bool = False,
+    against: str | None = None,
+    progress: Progress | None = None,
+) -> Inspection:
+    root = survey.root
+    scan = journal.scan(root)
+    commits = list(decode_records(scan.data))
+    past = History(fold(commits), len(scan.data), LastSeen(), scan=scan)
+    manifest = ManifestFile(root, past.state)
+    unfinished = next((at for at in pending.offsets(root) if at <= past.length), None)
+    doubt = trust.doubt(root, past, manifest)
+    faults = [Fault(each) for each in _journal(scan, doubt, unfinished is not None)]
+    if past.state.summary.started is None:
+        detail = "there is no store here, so nothing is protected"
+        nothing = Fault(Finding("journal", STORE, detail, "ralph-cas adopt"))
+        return Inspection(None, Checked(0, 0), faults if doubt else [nothing])
+    if against and not any(head.startswith(against.lower()) for head, _ in commits):
+        detail = f"history does not contain {against}: it was set back or rewritten"
+        faults.append(Fault(Finding("journal", JOURNALS[1], detail, "ralph-cas pull")))
+    rest = [*_store_files(root, past), *([] if doubt else _manifest(root, past, manifest))]
+    checked, content = content_faults(past, survey, list(events_of(commits)), quick, progress)
+    rest += content
+    if doubt:  # Names that are ahead of the journal follow from that.
+        rest = [fault for fault in rest if fault.finding.kind in ("corrupt", "lost")]
+    elif unfinished is not None and unfinished < past.length:
+        events = list(
+            events_of(decode_records(scan.data[scan.data.rfind(b"\n", 0, unfinished) + 1 :]))
+        )
+        rest = _without_unfinished(rest, events, lagging=bool(scan.found))
+    return Inspection(past.state.summary.head, checked, faults + rest, past.state)
+
+
+def content_faults(
+    past: History,
+    survey: Survey,
+    events: list[Event],
+    quick: bool = False,
+    progress: Progress | None = None,
+) -> tuple[Checked, list[Fault]]:
+    """The faults of names, stored copies and logs."""
+    comparison = Comparison(past.state, survey, quick=quick, progress=progress)
+    seals = seals_in_force(events)
+    faults = list(comparison.faults({} if quick else held_in_logs(survey, seals)))
+    faults += log_faults(past.state, survey, seals, quick=quick)
+    logs = past.state.summary.logs.values()
+    files_, bytes_ = comparison.checked.files, comparison.checked.bytes
+    return Checked(files_ + len(logs), bytes_ + sum(log.length for log in logs)), faults
+
+
+def _activity(root: str) -> tuple[list[int], object]:
+    return pending.offsets(root), files.fingerprint_of(f"{root}/{JOURNALS[1]}")
+
+
+def _journal(scan: journal.Scan, doubt: str | None, interrupted: bool) -> Iterator[Finding]:
+    if doubt:
+        fix = f"{REPAIR}, or ralph-cas pull if there is a remote"
+        yield Finding("journal", JOURNALS[1], doubt, fix)
+        return
+    for path, data in scan.found.items():
+        if not (interrupted and scan.is_behind(path)):
+            what = "is missing" if data is None else "is cut short or damaged"
+            yield Finding("journal", path, f"{what}; the history is still whole", REPAIR)
+
+
+def _store_files(root: str, past: History) -> Iterator[Fault]:
+    for path in scaffold.faults(root):
+        yield Fault(Finding("corrupt", path, "this file, which keeps git away, is wrong", REPAIR))
+    try:
+        if files.status_of(f"{root}/{CONFIG}") is None:
+            yield Fault(Finding("missing", CONFIG, "the config is gone", REPAIR))
+        elif change := config_file.edited(root, past.state):
+            past.state.summary.config = change
+            yield Fault(Finding("changed", CONFIG, "was edited", SNAPSHOT))
+    except Rejected as error:
+        yield Fault(Finding("corrupt", CONFIG, str(error), f"correct it, or {REPAIR}"))
+
+
+def _manifest(root: str, past: History, file: ManifestFile) -> Iterator[Fault]:
+    state = past.state
+    if state.summary.mark is None or file.data == b"".join(manifest_text.render(state, root)):
+        return
+    if cause := file.contradiction():
+        yield Fault(Finding("manifest", MANIFEST, cause, REPAIR))
+    elif file.foreign_keys():
+        yield Fault(Finding("changed", MANIFEST, "another tool wrote to it", SNAPSHOT))
+    elif not (file.own_head or state.summary.absolute_paths):
+        yield Fault(Finding("changed", MANIFEST, "was saved by another program", SNAPSHOT))
+
+
+def _without_unfinished(faults: list[Fault], events: list[Event], *, lagging: bool) -> list[Fault]:
+    """One finding in place of all that the interrupted commit explains."""
+    slots = {getattr(event, "slot", None) for event in events} - {None}
+    paths = {MANIFEST, CONFIG, *(getattr(event, "path", None) for event in events)}
+    others = [f for f in faults if f.slot not in slots and f.finding.path not in paths]
+    purging = any(isinstance(event, Purged) for event in events)
+    if len(others) == len(faults) and not (lagging or purging):
+        return faults
+    detail = "a command was interrupted after its commit; nothing is lost"
+    return [Fault(Finding("unfinished", STORE, detail, REPAIR)), *others]

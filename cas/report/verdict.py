@@ -1,0 +1,31 @@
+"""verify's whole answer: the store's findings, and notes on what the logs say."""
+
+from ..model.errors import Rejected
+from ..reconcile.findings import Fault, Verdict
+from ..reconcile.verify import verify
+from ..store.handle import Progress, Store
+
+
+def verdict(
+    store: Store,
+    *,
+    quick: bool = False,
+    strict: bool = False,
+    against: str | None = None,
+    manifest_only: bool = False,
+    progress: Progress | None = None,
+) -> Verdict:
+    if manifest_only:
+        from ..reconcile.manifest_only import verify_manifest
+
+        if against or quick:
+            raise Rejected("--manifest-only has no journal, so it takes no --against or --quick")
+        return verify_manifest(store.root, progress).verdict(strict=strict)
+    found = verify(store, quick=quick, against=against, progress=progress)
+    if found.state and found.state.summary.logs and not quick:
+        from ..logs.entry_notes import entry_notes
+
+        troubled = {f.finding.path for f in found.faults if f.finding.kind != "unsealed"}
+        logs = [path for path in found.state.summary.logs if path not in troubled]
+        found.faults += map(Fault, entry_notes(store.root, found.state, logs))
+    return found.verdict(strict=strict, quick=quick)

@@ -1,0 +1,183 @@
+"""Reading stored bytes back, checked against their hash. The store itself is never written."""
+
+import os
+import stat
+from collections.abc import Iterable, Iterator
+from typing import IO
+
+from blake3 import blake3
+from msgspec import Struct
+
+from ..model.errors import Damaged, NotFound, Rejected
+from ..model.names import is_digest, path_fault
+from ..model.refs import Target, holders, label, slot_of_path
+from ..model.state import Slot, State
+from ..store import disk, files, history
+from ..store.handle import Store
+from ..store.layout import MANIFEST, VAULT_OBJECTS, object_path, vault_path
+from .lookup import find, project_relative
+
+Chunks = Iterable[bytes | memoryview]
+
+
+class Written(Struct, frozen=True):
+    ref: str
+    blake3: str
+    size: int
+    path: str | None
+
+
+class _Mismatch(Exception):
+    pass
+
+
+def locate(store: Store, ref: str) -> tuple[State, Target]:
+    state = history.read_state(store, required=False)
+    try:
+        target = find(store, state, ref)
+    except NotFound:
+        # A hash needs no journal, which may be damaged.
+        if digest := _on_disk(store, ref.lower()):
+            return state, Target(digest)
+        if state.summary.started is None:
+            raise history.no_store(store.root) from None
+        if is_digest(ref) and (purged := holders(state, ref)):
+            raise NotFound(f"{label(*purged[0])} had these bytes, and was purged") from None
+        raise
+    if target.take and target.take.purged:
+        raise NotFound(f"{target.label} was purged")
+    return state, target
+
+
+def good_copy(store: Store, state: State, target: Target) -> str | None:
+    """The path of a local file that has the right bytes now."""
+    return next((p for p in _local(store, state, target) if _hash(p) == target.blake3), None)
+
+
+def read(store: Store, state: State, target: Target) -> bytes:
+    for chunks in _copies(store, state, target):
+        data = bytearray()
+        try:
+            for chunk in _checked(chunks, target.blake3):
+                data += chunk
+        except _Mismatch:
+            continue
+        return bytes(data)
+    raise _lost(target)
+
+
+def stream(store: Store, state: State, target: Target, out: IO[bytes]) -> Written:
+    """Nothing can be taken back from a stream, so a copy is checked before its first byte goes."""
+    if source := good_copy(store, state, target):
+        return _pour(source, target, out)
+    import tempfile
+
+    with tempfile.TemporaryDirectory() as folder:
+        _save(store, state, target, f"{folder}/fetched", durable=False)
+        return _pour(f"{folder}/fetched", target, out)
+
+
+def save(store: Store, state: State, target: Target, path: str) -> Written:
+    """A private, writable copy. It replaces only a file whose bytes the store also has."""
+    if os.path.isdir(path) or path.endswith("/"):
+        path = os.path.join(path, _file_name(target))
+    real = os.path.realpath(path)
+    held = files.status_of(real)
+    if os.path.exists(path) and not os.path.isfile(path):
+        with open(path, "wb") as out:  # A device or a pipe.
+            return stream(store, state, target, out)
+    inside = project_relative(store, real)
+    if inside and _is_the_stores(state, inside):
+        raise Rejected(f"{path} is kept by the store; use promote or restore, or another path")
+    digest = _hash(real) if held else None
+    if digest and digest != target.blake3 and _hash(store.path(vault_path(digest))) != digest:
+        raise Rejected(f"{path} exists and its bytes are not stored; remove it, or use another")
+    disk.make_folders(os.path.dirname(real))
+    _save(store, state, target, real, durable=True)
+    return Written(target.label, target.blake3, os.stat(real).st_size, path)
+
+
+def _save(store: Store, state: State, target: Target, path: str, *, durable: bool) -> None:
+    stored = files.status_of(store.path(vault_path(target.blake3)))
+    mode = target.take.mode if target.take else stat.S_IMODE(stored.st_mode) if stored else 0
+    for chunks in _copies(store, state, target):
+        try:
+            disk.replace(path, _checked(chunks, target.blake3), mode | 0o600, durable=durable)
+        except _Mismatch:
+            continue
+        return
+    raise _lost(target)
+
+
+def _pour(source: str, target: Target, out: IO[bytes]) -> Written:
+    size = 0
+    try:
+        for chunk in _checked(files.file_chunks(source), target.blake3):
+            out.write(bytes(chunk))
+            size += len(chunk)
+    except _Mismatch:
+        raise Damaged(f"{target.label} changed while it was read; discard the output") from None
+    return Written(target.label, target.blake3, size, None)
+
+
+def _local(store: Store, state: State, target: Target) -> Iterator[str]:
+    def paths() -> Iterator[str]:
+        # The vault first: nothing links to it, so nothing writes to it while we read.
+        yield from (vault_path(target.blake3), object_path(target.blake3))
+        for series, take in holders(state, target.blake3):
+            yield (series.file_of(take) or "") if isinstance(series, Slot) else series.name
+
+    return (store.path(p) for p in paths() if files.is_file(files.status_of(store.path(p))))
+
+
+def _copies(store: Store, state: State, target: Target) -> Iterator[Chunks]:
+    yield from map(files.file_chunks, _local(store, state, target))
+    yield from store.elsewhere(target.blake3)
+
+
+def _checked(chunks: Chunks, digest: str) -> Iterator[bytes | memoryview]:
+    hasher = blake3()
+    try:
+        for chunk in chunks:
+            hasher.update(chunk)
+            yield chunk
+    except OSError as error:
+        if not files.is_damage(error):
+            raise
+    if hasher.hexdigest() != digest:
+        raise _Mismatch
+
+
+def _hash(path: str) -> str | None:
+    try:
+        return files.hash_file(path, os.stat(path).st_size)
+    except OSError as error:
+        if not files.is_damage(error):
+            raise
+        return None
+
+
+def _on_disk(store: Store, prefix: str) -> str | None:
+    if not (len(prefix) >= 6 and is_digest(prefix.ljust(64, "0"))):
+        return None
+    folder = store.path(f"{VAULT_OBJECTS}/{prefix[:2]}")
+    names = os.listdir(folder) if os.path.isdir(folder) else []
+    found = [prefix[:2] + name for name in names if name.startswith(prefix[2:])]
+    if not found and len(prefix) == 64 and os.path.isfile(store.path(object_path(prefix))):
+        return prefix
+    return found[0] if len(found) == 1 else None
+
+
+def _is_the_stores(state: State, path: str) -> bool:
+    kept = path == MANIFEST or path in state.summary.logs or slot_of_path(state, path)
+    return bool(kept or path_fault(path))
+
+
+def _file_name(target: Target) -> str:
+    if isinstance(target.series, Slot) and target.take:
+        return os.path.basename(target.series.stem) + target.take.ext
+    return os.path.basename(target.series.name) if target.series else target.blake3
+
+
+def _lost(target: Target) -> Damaged:
+    return Damaged(f"no good copy of {target.label} is left; see `ralph-cas verify`")

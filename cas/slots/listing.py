@@ -1,0 +1,70 @@
+"""What the store holds."""
+
+from fnmatch import fnmatchcase
+
+from msgspec import Struct
+
+from ..model.refs import all_series
+from ..model.state import Rescue, Series, Slot, State, Tracked
+
+
+class Item(Struct, frozen=True):
+    """A slot or a tracked file, by its current version."""
+
+    name: str
+    type: str
+    kind: str | None
+    version: int
+    versions: int
+    blake3: str
+    size: int
+    file: str | None
+    created: str
+    tags: dict[str, int]
+
+
+def items(state: State, pattern: str | None = None) -> list[Item]:
+    found = (_item(series) for series in all_series(state))
+    return sorted((i for i in found if _matches(pattern, i.name, i.file)), key=lambda i: i.name)
+
+
+def rescued(state: State, pattern: str | None = None) -> list[Rescue]:
+    found = (each for each in state.rescued.values() if _matches(pattern, each.path))
+    return sorted(found, key=lambda each: (each.time, each.path))
+
+
+def _item(series: Series) -> Item:
+    take = series.current
+    file: str | None
+    if isinstance(series, Slot):
+        type_, kind, file = "slot", series.kind, take.file if series.vacant else series.path
+    else:
+        deleted = isinstance(series, Tracked) and series.deleted
+        type_, kind, file = "tracked", None, None if deleted else series.name
+    count = sum(not each.purged for each in series.versions)
+    return Item(
+        series.name,
+        type_,
+        kind,
+        take.version,
+        count,
+        take.blake3,
+        take.size,
+        file,
+        take.created,
+        series.tags,
+    )
+
+
+def _matches(pattern: str | None, *names: str | None) -> bool:
+    """A pattern matches a whole name, its last part, or a folder that it is in."""
+    if pattern is None:
+        return True
+    return any(
+        name == pattern
+        or name.startswith(pattern.rstrip("/") + "/")
+        or fnmatchcase(name, pattern)
+        or fnmatchcase(name.rpartition("/")[2], pattern)
+        for name in names
+        if name
+    )

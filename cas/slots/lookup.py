@@ -1,0 +1,31 @@
+"""References as typed, where a path may be relative to the current folder."""
+
+import os
+
+from ..model.refs import Target, resolve
+from ..model.state import State
+from ..store.handle import Store
+
+
+def project_relative(store: Store, text: str) -> str | None:
+    """A path as the user gave it, from the project's root; None if it lies outside."""
+    if "\0" in text:
+        return None
+    folder, name = os.path.split(os.path.abspath(text))
+    path = os.path.join(os.path.realpath(folder), name)
+    if path == store.root:
+        return ""
+    return path.removeprefix(f"{store.root}/") if path.startswith(f"{store.root}/") else None
+
+
+def working_path(store: Store, text: str) -> str:
+    """The same, but taken from the root when the current folder is not in the project."""
+    inside = project_relative(store, text)
+    if inside is not None:
+        return inside
+    return "" if (path := os.path.normpath(text)) == "." else path
+
+
+def find(store: Store, state: State, ref: str) -> Target:
+    inside = project_relative(store, ref)
+    return resolve(state, ref, [inside] if inside else [])

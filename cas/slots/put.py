@@ -1,0 +1,208 @@
+"""Storing files and streams as new versions of their slots."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from msgspec import Struct
+
+from ..model.errors import Rejected
+from ..model.names import kind_of
+from ..model.records import Added, Input, Version
+from ..model.refs import slot_of_path
+from ..model.state import Slot, State
+from ..reconcile.found import catch_up
+from ..reconcile.plan import NameGuard
+from ..reconcile.settle import archive_current, drop_old_names, settle
+from ..reconcile.transaction import Transaction
+from ..reconcile.writer import Writer
+from ..store import disk, files, history
+from ..store.files import Changing, Tick
+from ..store.handle import Progress, Store
+from ..store.layout import MANIFEST, STORE
+from ..store.staging import Staged
+from ..store.survey import READ_ONLY
+from ..store.workers import for_each
+from .destination import Destination, destinations
+from .lookup import find
+from .sources import Source
+
+MAX_NOTE_BYTES = 1 << 20
+_READ_ATTEMPTS = 3
+
+
+class Stored(Struct, frozen=True, gc=False):
+    slot: str
+    version: int
+    blake3: str
+    size: int
+    file: str
+
+
+class Options(Struct, frozen=True):
+    kind: str | None = None
+    note: str | None = None
+    meta: Mapping[str, str] | None = None
+    inputs: Sequence[str] = ()
+    move: bool = False
+    force_overwrite: bool = False
+
+
+class _Copy(Struct, gc=False):
+    staged: Staged
+    mode: int
+    status: os.stat_result | None = None
+
+
+def put(
+    store: Store,
+    sources: list[Source],
+    options: Options,
+    progress: Progress | None = None,
+    also: Callable[[Transaction, list[Stored]], None] | None = None,
+) -> list[Stored]:
+    """All of the sources in one commit, with whatever `also` adds to it."""
+    _check(options, sources)
+    if not history.exists(store.root):  # Refuse before a store is made.
+        guard = NameGuard(store.root)
+        for where in destinations(store.root, State(), sources):
+            guard.check(where.stem + where.ext)
+        _inputs(store, State(), options.inputs)
+    with Writer(store, creates=True) as writer:
+        copies = _stage(writer, sources, progress)
+        with writer.transaction("put") as txn:
+            details = {
+                "note": options.note,
+                "meta": dict(options.meta) if options.meta else None,
+                "inputs": _inputs(store, txn.state, options.inputs),
+            }
+            places = destinations(store.root, txn.state, sources)
+            stored = [
+                _put_one(txn, source, where, copy, options, details)
+                for source, where, copy in zip(sources, places, copies, strict=True)
+            ]
+            if also:
+                also(txn, stored)
+    if options.move:
+        _remove_sources(txn, sources, copies)
+    return stored
+
+
+def stored_version(slot: Slot) -> Stored:
+    take = slot.current
+    return Stored(slot.name, take.version, take.blake3, take.size, slot.stem + take.ext)
+
+
+def _check(options: Options, sources: list[Source]) -> None:
+    meta = options.meta or {}
+    texts = [options.kind or "", options.note or "", *meta, *meta.values()]
+    if not all(isinstance(text, str) for text in texts):
+        raise Rejected("the kind, the note, and the keys and values of meta must be text")
+    if sum(len(text.encode()) for text in texts) > MAX_NOTE_BYTES:
+        raise Rejected(f"the note and meta together may hold {MAX_NOTE_BYTES:,} bytes")
+    if options.kind is not None and not options.kind.strip():
+        raise Rejected("the kind is empty")
+    for source in sources if options.move else ():
+        if source.inside and (source.inside == MANIFEST or source.inside.startswith(f"{STORE}/")):
+            raise Rejected(f"{source.inside} belongs to the store, and cannot be moved")
+
+
+def _inputs(store: Store, state: State, refs: Sequence[str]) -> tuple[Input, ...]:
+    targets = (find(store, state, ref) for ref in refs)
+    return tuple(
+        Input(t.blake3, t.series.name if t.series else None, t.take.version if t.take else None)
+        for t in targets
+    )
+
+
+def _stage(writer: Writer, sources: list[Source], progress: Progress | None) -> list[_Copy]:
+    copies: dict[int, _Copy] = {}
+
+    def work(index: int, tick: Tick) -> None:
+        source = sources[index]
+        if source.path:
+            copies[index] = _stage_file(writer, source.path, tick)
+            return
+        stream = source.stream
+        assert stream
+        chunks = iter(lambda: stream.read(files.CHUNK_BYTES), b"")
+        staged = writer.staging.copy_stream(chunks, (READ_ONLY, READ_ONLY), tick)
+        writer.survey.staged.setdefault(staged.digest, staged)
+        copies[index] = _Copy(staged, os.stat(staged.copies[0]).st_mode & READ_ONLY)
+
+    for_each(work, [(index, source.size) for index, source in enumerate(sources)], progress)
+    return [copies[index] for index in range(len(sources))]
+
+
+def _stage_file(writer: Writer, path: str, tick: Tick) -> _Copy:
+    for _ in range(_READ_ATTEMPTS):
+        try:
+            staged, status, _ = writer.survey.stage(writer.staging, path, tick, as_object=True)
+        except Changing:
+            continue
+        except PermissionError as error:
+            if error.filename != path:
+                raise
+            raise Rejected(f"{path} cannot be read: {error.strerror}") from None
+        return _Copy(staged, staged.modes[1], status)
+    raise Changing(path)
+
+
+def _put_one(
+    txn: Transaction,
+    source: Source,
+    where: Destination,
+    copy: _Copy,
+    options: Options,
+    details: dict[str, Any],
+) -> Stored:
+    name, digest = where.name, copy.staged.digest
+    own_name = source.inside == where.stem + where.ext
+    kind = options.kind or where.kind
+    found = {**details, "origin": "put"} if own_name else {}
+    touched = catch_up(txn, name, where.stem, where.found_ext, kind, created=where.created, **found)
+    slot = txn.state.slots.get(name)
+    if slot and own_name and slot.path == source.inside and slot.current.blake3 == digest:
+        if not touched and any(details.values()):
+            txn.store.warn(f"{source.inside} is unchanged, so no version was made to describe")
+        settle(txn, slot, touched | {digest})
+        return stored_version(slot)
+    if slot:
+        touched.add(slot.current.blake3)
+        if not options.force_overwrite:
+            archive_current(txn, slot)
+        if kind_of(slot.current.ext) == kind_of(where.ext):
+            kind = kind or slot.kind
+    number = slot.next_number if slot else 1
+    take = Version(number, digest, copy.staged.size, copy.mode, txn.now, ext=where.ext, **details)
+    txn.emit(Added(name, kind or kind_of(where.ext), where.stem, take))
+    slot = txn.state.slots[name]
+    touched.add(digest)
+    settle(txn, slot, touched)
+    if number > 1:
+        drop_old_names(txn, slot)
+    return stored_version(slot)
+
+
+def _remove_sources(txn: Transaction, sources: list[Source], copies: list[_Copy]) -> None:
+    for source, copy in zip(sources, copies, strict=True):
+        if not (source.path and copy.status):
+            continue
+        if source.inside and _is_kept_in_place(txn.state, source.inside):
+            txn.store.warn(f"{source.inside} stays: it is a slot's name or a log")
+        elif _is_as_stored(source.path, copy):
+            disk.remove(source.path)
+        else:
+            txn.store.warn(f"{source.path} stays: it has changed since it was stored")
+
+
+def _is_kept_in_place(state: State, path: str) -> bool:
+    slot = slot_of_path(state, path)
+    return path in state.summary.logs or bool(slot and any(path == n for n, _ in slot.names()))
+
+
+def _is_as_stored(path: str, copy: _Copy) -> bool:
+    now = os.stat(path)
+    if copy.status and files.fingerprint(now) == files.fingerprint(copy.status):
+        return True
+    return files.hash_file(path, now.st_size) == copy.staged.digest

@@ -1,0 +1,127 @@
+"""From what `put` is given to a list of files and streams, each with the slot it asks for."""
+
+import io
+import os
+import stat
+from collections.abc import Iterable, Iterator
+from typing import IO, cast
+
+from msgspec import Struct
+
+from ..model.errors import NotFound, Rejected
+from ..model.names import ASSETS, kind_of, slot_for_stem, split_extension, split_name
+from ..store.handle import Store
+from ..store.layout import STORE
+
+One = str | os.PathLike[str] | bytes | bytearray | memoryview | IO[bytes]
+Given = One | Iterable[str | os.PathLike[str]]
+
+
+class Source(Struct, gc=False):
+    slot: str
+    ext: str | None  # None for a stream that keeps its slot's extension.
+    path: str | None = None  # Absolute.
+    inside: str | None = None  # Its path from the project's root, if it lies there.
+    size: int = 0
+    stream: IO[bytes] | None = None
+    named: bool = False  # The slot was given, rather than taken from the file's name.
+
+
+def gather(store: Store, given: Given, slot: str | None, ext: str | None) -> list[Source]:
+    if ext is not None:
+        ext = f".{ext.removeprefix('.')}" if ext else ""
+        if split_extension(f"a{ext}") != ("a", ext):
+            raise Rejected(f"'{ext}' is not an extension")
+    if isinstance(given, bytes | bytearray | memoryview):
+        return [_stream(io.BytesIO(given), slot, ext)]
+    if isinstance(given, io.TextIOBase):
+        raise Rejected("put needs a binary stream, and this one gives text")
+    if hasattr(given, "read"):
+        return [_stream(cast(IO[bytes], given), slot, ext)]
+    paths = [given] if isinstance(given, str | os.PathLike) else cast(Iterable[str], given)
+    real_folders: dict[str, str] = {}
+    sources = [s for path in paths for s in _path(store, os.fspath(path), slot, ext, real_folders)]
+    if not sources:
+        raise Rejected("there is no file to put")
+    return sources
+
+
+def _stream(stream: IO[bytes], slot: str | None, ext: str | None) -> Source:
+    if slot is None:
+        raise Rejected("a stream has no name, so it needs a slot: add --slot")
+    if ext is None and kind_of((parts := split_extension(slot))[1]) != "other":
+        slot, ext = parts
+    return Source(slot, ext, stream=stream, named=True)
+
+
+def _path(
+    store: Store, text: str, slot: str | None, ext: str | None, real_folders: dict[str, str]
+) -> Iterator[Source]:
+    try:
+        status = os.stat(text)
+    except (FileNotFoundError, NotADirectoryError):
+        raise NotFound(f"{text} does not exist") from None
+    except (OSError, ValueError) as error:
+        raise Rejected(f"{text} cannot be read: {getattr(error, 'strerror', error)}") from None
+    if stat.S_ISDIR(status.st_mode):
+        yield from _folder(store, os.path.realpath(text), slot)
+        return
+    if not stat.S_ISREG(status.st_mode):
+        raise Rejected(f"{text} is a pipe, socket or device; to store a stream, use `put -`")
+    folder, name = os.path.split(text)
+    if folder not in real_folders:
+        real_folders[folder] = os.path.realpath(folder).rstrip("/")
+    path = f"{real_folders[folder]}/{name}"
+    stem, own_ext = split_extension(name)
+    inside = _inside(store, path)
+    if inside and inside.startswith(f"{ASSETS}/"):
+        stem = slot_for_stem(split_extension(inside)[0])
+    name = stem if slot is None else slot
+    yield Source(
+        name, own_ext if ext is None else ext, path, inside, status.st_size, named=bool(slot)
+    )
+
+
+def _folder(store: Store, top: str, slot: str | None) -> Iterator[Source]:
+    in_assets = _inside(store, f"{top}/x")
+    in_assets = in_assets if in_assets and in_assets.startswith(f"{ASSETS}/") else None
+    if slot is None and in_assets:
+        prefix = slot_for_stem(in_assets).removesuffix("x")
+    else:
+        prefix = f"{os.path.basename(top) if slot is None else slot}/"
+    if f"{store.root}/".startswith(top.rstrip("/") + "/"):
+        raise Rejected(f"{top} holds the project itself; `ralph-cas adopt` stores files in place")
+    pending = [(top, prefix)]
+    while pending:
+        folder, prefix = pending.pop()
+        try:
+            entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
+        except PermissionError as error:
+            raise Rejected(f"{folder} cannot be read: {error.strerror}") from None
+        if not entries:
+            store.warn(f"skipped {folder}: an empty folder")
+        for entry in entries:
+            if reason := _reason_to_skip(entry, in_assets is not None):
+                store.warn(f"skipped {entry.path}: {reason}")
+            elif entry.is_dir():
+                pending.append((entry.path, f"{prefix}{entry.name}/"))
+            else:
+                stem, ext = split_extension(entry.name)
+                size = entry.stat().st_size
+                yield Source(prefix + stem, ext, entry.path, _inside(store, entry.path), size)
+
+
+def _reason_to_skip(entry: os.DirEntry[str], in_assets: bool) -> str | None:
+    if entry.is_symlink():
+        return "a symlink"
+    if entry.name in (".git", STORE):
+        return "another store"
+    if not (entry.is_file() or entry.is_dir()):
+        return "not a regular file"
+    if in_assets and entry.is_file() and split_name(entry.name)[1]:
+        return "an earlier version's name"
+    return None
+
+
+def _inside(store: Store, path: str) -> str | None:
+    return path[len(store.root) + 1 :] if path.startswith(f"{store.root}/") else None
