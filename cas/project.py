@@ -7,7 +7,10 @@ from .verbs.remotes import RemoteVerbs
 from .verbs.reports import ReportVerbs
 from .verbs.running import RunVerbs
 from .verbs.slots import SlotVerbs
+from .verbs.space import SpaceVerbs
 
 
-class Project(SlotVerbs, CheckVerbs, LogVerbs, CaptureVerbs, RunVerbs, ReportVerbs, RemoteVerbs):
+class Project(
+    SlotVerbs, CheckVerbs, LogVerbs, CaptureVerbs, RunVerbs, ReportVerbs, SpaceVerbs, RemoteVerbs
+):
     """The project in the folder `root`. Safe to share between threads."""

@@ -6,11 +6,11 @@ import typer
 
 import cas
 
-from . import capture, checks, logs, remotes, reports, running, slots
+from . import capture, checks, logs, remotes, reports, running, slots, space
 from .options import Where, examples, leading, new_app
 
 app = new_app()
-for group in (slots, checks, logs, capture, running, reports, remotes):
+for group in (slots, checks, logs, capture, running, reports, space, remotes):
     app.add_typer(group.app)
 
 

@@ -10,6 +10,7 @@ from cas.model.text import counted, human_size
 
 from .options import Json, Where, examples, new_app, open_project, problems_found
 from .output import print_json, print_table, progress_bar, say, warn
+from .workspace import All, report_all
 
 if TYPE_CHECKING:
     from cas.capture.adopt import Adoption
@@ -43,8 +44,22 @@ def adopt(
 
 
 @app.command(epilog=examples("snapshot"))
-def snapshot(as_json: Json = False, where: Where = None) -> None:
+def snapshot(every: All = False, as_json: Json = False, where: Where = None) -> None:
     """Record what other programs changed."""
+    if every:
+        report_all(
+            where,
+            as_json,
+            lambda project: project.snapshot(),
+            {
+                "changes": lambda taken: len(taken.changes),
+                "busy": lambda taken: len(taken.busy),
+                "missing": lambda taken: len(taken.missing),
+                "damaged_logs": lambda taken: len(taken.damaged_logs),
+            },
+            lambda taken: not taken.config_error,
+        )
+        return
     with progress_bar("storing") as progress:
         taken = open_project(where).snapshot(progress=progress)
     _report(taken, as_json)

@@ -9,6 +9,7 @@ from cas.model.text import counted, human_size
 
 from .options import Json, Where, examples, new_app, open_project, problems_found
 from .output import print_json, progress_bar, say
+from .workspace import All, report_all
 
 if TYPE_CHECKING:
     from cas.reconcile.findings import Finding, Verdict
@@ -28,10 +29,27 @@ def verify(
     manifest_only: Annotated[
         bool, typer.Option("--manifest-only", help="Check a copy that has no store.")
     ] = False,
+    every: All = False,
     as_json: Json = False,
     where: Where = None,
 ) -> None:
     """Check every byte of every copy, name and log."""
+    if every:
+        if against:
+            raise typer.BadParameter("a head belongs to one project", param_hint="--against")
+        report_all(
+            where,
+            as_json,
+            lambda project: project.verify(quick=quick, strict=strict, manifest_only=manifest_only),
+            {
+                "problems": lambda verdict: len(verdict.problems),
+                "notes": lambda verdict: len(verdict.notes),
+                "files": lambda verdict: verdict.checked.files,
+                "sized_bytes" if quick else "read_bytes": lambda verdict: verdict.checked.bytes,
+            },
+            lambda verdict: verdict.ok,
+        )
+        return
     with progress_bar("checking") as progress:
         verdict = open_project(where).verify(
             quick=quick,

@@ -2,12 +2,14 @@
 
 import os
 import sys
+from operator import attrgetter
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from .options import Json, Where, chosen_folder, examples, new_app, open_project
 from .output import print_json, say
+from .workspace import All, report_all
 
 if TYPE_CHECKING:
     from cas.project import Project
@@ -114,10 +116,11 @@ def cost(
     by: Annotated[
         str | None,
         typer.Option(
-            metavar="KEY", help="Group by kind (default), slot, endpoint, provider or day."
+            metavar="KEY", help="kind (default), slot, endpoint, provider, day or outcome."
         ),
     ] = None,
     by_slot: Annotated[bool, typer.Option("--by-slot", help="The same as --by slot.")] = False,
+    every: All = False,
     as_json: Json = False,
     where: Where = None,
 ) -> None:
@@ -130,7 +133,13 @@ def cost(
         context.fail("give --by-slot or --by, not both")
     if by is not None and by not in GROUPINGS:
         context.fail(f"--by takes one of {', '.join(GROUPINGS)}")
-    report = open_project(where).cost("slot" if by_slot else by or "kind")
+    grouping = "slot" if by_slot else by or "kind"
+    if every:
+        names = ("total_usd", "calls", "unpriced", "errors", "left_out")
+        figures = {name: attrgetter(name) for name in names}
+        report_all(where, as_json, lambda project: project.cost(grouping), figures)
+        return
+    report = open_project(where).cost(grouping)
     if as_json:
         print_json(report)
     else:

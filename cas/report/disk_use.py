@@ -1,0 +1,102 @@
+"""Real bytes on disk: blocks in use, each inode counted once."""
+
+import os
+from collections import Counter
+from collections.abc import Iterable, Iterator
+
+from msgspec import Struct
+
+from ..model.state import Slot, State
+from ..slots.purge import plan
+from ..store import files, history
+from ..store.handle import Store
+from ..store.layout import OBJECTS, STORE, TMP, VAULT_OBJECTS, object_path, vault_path
+from .rejected import rejected
+
+_BLOCK_BYTES = 512
+
+
+class SlotUse(Struct, frozen=True):
+    slot: str
+    versions: int
+    bytes: int
+    purgeable_bytes: int
+
+
+class DiskUse(Struct, frozen=True):
+    total_bytes: int
+    classes: dict[str, int]
+    slots: list[SlotUse]
+    purgeable_bytes: int  # What `purge --rejected` would free.
+
+
+class _Meter:
+    def __init__(self, root: str) -> None:
+        self._root = root
+        self._counted: set[tuple[int, int]] = set()
+
+    def of(self, paths: Iterable[str]) -> int:
+        total = 0
+        for path in paths:
+            status = files.status_of(f"{self._root}/{path}")
+            if status and (inode := (status.st_dev, status.st_ino)) not in self._counted:
+                self._counted.add(inode)
+                total += status.st_blocks * _BLOCK_BYTES
+        return total
+
+    def of_tree(self, *folders: str) -> int:
+        start = len(self._root) + 1
+        walks = (entry for top in folders for entry in os.walk(f"{self._root}/{top}"))
+        return self.of(f"{folder[start:]}/{name}" for folder, _, names in walks for name in names)
+
+
+def disk_use(store: Store) -> DiskUse:
+    """Bytes that several records share count for the first of them."""
+    state = history.read_state(store)
+    meter = _Meter(store.root)
+    freeable = _purgeable(store, state)
+    slots = [
+        SlotUse(name, _live(slot), meter.of(_slot_files(slot)), freeable[name])
+        for name, slot in sorted(state.slots.items())
+    ]
+    kept = (t.blake3 for each in state.files.values() for t in each.versions if not t.purged)
+    present = (path for path, each in state.files.items() if not each.deleted)
+    sealed = (digest for digest, blob in state.objects.items() if blob.sealed)
+    classes = {
+        "slots": sum(each.bytes for each in slots),
+        "tracked": meter.of([*present, *map(vault_path, kept)]),
+        "logs": meter.of([*state.summary.logs, *map(vault_path, sealed)]),
+        "rescued": meter.of(map(vault_path, state.rescued)),
+        "unrecorded": meter.of_tree(OBJECTS, VAULT_OBJECTS),
+        "tmp": meter.of_tree(TMP),
+        "records": meter.of_tree(STORE),
+    }
+    slots.sort(key=lambda each: -each.bytes)
+    return DiskUse(sum(classes.values()), classes, slots, sum(freeable.values()))
+
+
+def _live(slot: Slot) -> int:
+    return sum(not take.purged for take in slot.versions)
+
+
+def _slot_files(slot: Slot) -> Iterator[str]:
+    yield from (path for path, _ in slot.names())
+    for take in slot.versions:
+        if not take.purged:
+            yield from (object_path(take.blake3), vault_path(take.blake3))
+
+
+def _purgeable(store: Store, state: State) -> Counter[str]:
+    choice = rejected(store, None, state)
+    freed = set(plan(state, choice)[1].freed)
+    meter = _Meter(store.root)
+    chosen = {(series.name, take.version) for series, take in choice.versions}
+    # An inode that keeps another name frees nothing.
+    for name in {name for name, _ in chosen}:
+        meter.of(path for path, t in state.slots[name].names() if (name, t.version) not in chosen)
+    meter.of(object_path(take.blake3) for _, take in choice.versions if take.blake3 not in freed)
+    sizes: Counter[str] = Counter()
+    for series, take in choice.versions:
+        copies = (object_path(take.blake3), vault_path(take.blake3)) if take.blake3 in freed else ()
+        sizes[series.name] += meter.of(filter(None, (take.file, *copies)))
+    return sizes
