@@ -1,0 +1,20 @@
+"""The content that stays at home unless the config says otherwise."""
+
+from ..model.state import State
+
+
+def secret_digests(state: State) -> set[str]:
+    """Whatever was ever at .ralphrc, unless a slot or a log was given the same bytes."""
+    digests = {each.blake3 for each in state.rescued.values() if is_secret(each.path)}
+    for path, tracked in state.files.items():
+        if is_secret(path):
+            digests.update(take.blake3 for take in tracked.versions)
+    blobs = ((digest, state.objects.get(digest)) for digest in digests)
+    return {
+        digest for digest, blob in blobs if blob and blob.size and not (blob.slot or blob.sealed)
+    }
+
+
+def is_secret(path: str) -> bool:
+    # An editor's backup, such as .ralphrc.bak, holds the same keys.
+    return path.rpartition("/")[2].lower().startswith(".ralphrc")

@@ -1,0 +1,41 @@
+"""What is true of this copy of a project alone, and so cannot be in the journal that is shared."""
+
+import msgspec
+from msgspec import Struct
+
+from ..model.settings import RemoteSettings
+from . import disk, files
+from .layout import STORE, VAULT
+
+_COPIES = (f"{VAULT}/local.json", f"{STORE}/local.json")
+
+
+class RemoteOverride(Struct, frozen=True):
+    """While the config says one of `received` for a remote's name, `here` is in force."""
+
+    received: list[RemoteSettings | None]
+    here: RemoteSettings | None
+
+
+class LocalFacts(Struct):
+    remotes: dict[str, RemoteOverride] = {}
+    # push_secrets as it was before a pull changed it, and what that pull made it.
+    push_secrets: tuple[bool, bool] | None = None
+    # Secrets that the journal names and no remote sent: their absence is not a loss.
+    withheld: set[str] = set()
+
+
+def load(root: str) -> LocalFacts:
+    for path in _COPIES:
+        try:
+            return msgspec.json.decode(files.read_bytes(f"{root}/{path}") or b"", type=LocalFacts)
+        except (msgspec.DecodeError, UnicodeDecodeError):
+            continue
+    return LocalFacts()
+
+
+def save(root: str, facts: LocalFacts) -> None:
+    """Call with the lock held."""
+    if facts != load(root):
+        for path in _COPIES:
+            disk.replace(f"{root}/{path}", [msgspec.json.encode(facts, order="sorted")])
