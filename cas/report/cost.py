@@ -24,7 +24,8 @@ class CostGroup(msgspec.Struct):
     calls: int = 0
     unpriced: int = 0
     errors: int = 0
-    # Of the calls that state no slot, those whose `output.local` is a file of one.
+    # Of the calls that state no slot, those whose `output.local` is a file of one; of an
+    # outcome, the calls that were matched to their take without a hash.
     inferred: list["CostGroup"] = []
 
     def count(self, price: Decimal | None, failed: bool) -> None:
@@ -59,7 +60,7 @@ def _day(fields: Mapping[str, Any]) -> str | None:
 
 _NAMES_OR_OTHER = _Names | list[msgspec.Raw] | str | float | bool | None
 # Each grouping with the fields that it needs: skipping the rest is most of the speed.
-GROUPINGS: dict[str, tuple[Callable[[Mapping[str, Any]], str | None], dict[str, Any]]] = {
+_KEYS: dict[str, tuple[Callable[[Mapping[str, Any]], str | None], dict[str, Any]]] = {
     "kind": (lambda fields: rows.word(fields.get("kind")), {"kind": Any}),
     "slot": (rows.stated_slot, {"slot": Any, "input": _NAMES_OR_OTHER, "output": _NAMES_OR_OTHER}),
     "endpoint": (
@@ -69,12 +70,15 @@ GROUPINGS: dict[str, tuple[Callable[[Mapping[str, Any]], str | None], dict[str, 
     "provider": (lambda fields: rows.word(fields.get("provider")), {"provider": Any}),
     "day": (_day, {"timestamp": Any, "ts": Any}),
 }
+# An outcome needs the store as well as the log, so `spend` groups by that.
+GROUPINGS = (*_KEYS, "outcome")
+OUTCOMES = ("kept", "rejected", "failed", "unmatched")
 
 
 def cost(reader: Reader, by: str = "kind") -> Cost:
-    if by not in GROUPINGS:
+    if by not in _KEYS:
         raise Rejected(f"cannot group by {shortened(by)}; choose from {', '.join(GROUPINGS)}")
-    key_of, needed = GROUPINGS[by]
+    key_of, needed = _KEYS[by]
     needed = {"status": Any, "cost_usd": Any, "costUsd": Any, **needed}
     decode = msgspec.json.Decoder(TypedDict("Call", needed, total=False)).decode  # type: ignore[operator]
     groups: dict[str | None, CostGroup] = {}
@@ -82,7 +86,7 @@ def cost(reader: Reader, by: str = "kind") -> Cost:
     for line, _, _, fields in objects(reader.root, GENERATIONS, reader.leave_out, decode):
         price = rows.price(stated := rows.stated_cost(fields))
         if price is None and stated is not None:
-            reader.remark(f"{GENERATIONS}:{line}: its cost is not a number; counted as unpriced")
+            remark_on_cost(reader, line)
         status = fields.get("status")
         failed = status != "ok" and rows.word(status) == "error"
         key = key_of(fields)
@@ -93,13 +97,17 @@ def cost(reader: Reader, by: str = "kind") -> Cost:
             elif (local := rows.output_local(fields)) and (slot := reader.slot_of_path(local)):
                 inferred.setdefault(slot, CostGroup(slot)).count(price, failed)
     if inferred:
-        groups[None].inferred = _in_order(inferred.values(), by)
+        groups[None].inferred = list(inferred.values())
+    reader.finish()
     return summed(groups.values(), by, reader)
+
+
+def remark_on_cost(reader: Reader, line: int) -> None:
+    reader.remark(f"{GENERATIONS}:{line}: its cost is not a number; counted as unpriced")
 
 
 def summed(groups: Iterable[CostGroup], by: str, reader: Reader) -> Cost:
     """The report for groups that hold each call once."""
-    reader.finish()
     ordered = _in_order(groups, by)
     total = Decimal(0)
     for group in ordered:
@@ -117,9 +125,15 @@ def summed(groups: Iterable[CostGroup], by: str, reader: Reader) -> Cost:
 
 
 def _in_order(groups: Iterable[CostGroup], by: str) -> list[CostGroup]:
-    """Days in order and others dearest first, with the calls that have no key last."""
+    """Outcomes as given, days in order, others dearest first; the calls with no key come last."""
+    tidied = [
+        msgspec.structs.replace(g, total_usd=_tidy(g.total_usd), inferred=_in_order(g.inferred, by))
+        for g in groups
+    ]
+    if by == "outcome":
+        return tidied
     return sorted(
-        (msgspec.structs.replace(group, total_usd=_tidy(group.total_usd)) for group in groups),
+        tidied,
         key=lambda group: (
             group.key is None,
             0 if by == "day" else _EXACT.minus(group.total_usd),

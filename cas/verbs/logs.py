@@ -106,10 +106,18 @@ class LogVerbs(Verbs):
 
     @verb
     def cost(self, by: str = "kind") -> Cost:
-        """What the logged calls cost, by kind, slot, endpoint, provider or day."""
+        """What the logged calls cost, by kind, slot, endpoint, provider, day or outcome."""
         from ..report.cost import cost
 
-        return cost(self._reader(), by)
+        if by != "outcome":
+            return cost(self._reader(), by)
+        from ..report.catalog import Catalog
+        from ..report.spend import spend
+        from ..store.history import read_state
+
+        catalog = Catalog(self._store, read_state(self._store, required=False))
+        catalog.reader.finish()
+        return spend(catalog, catalog.calls, by)
 
     def _ml_ralph_store(self) -> Store:
         from ..logs.names import find_ml_ralph

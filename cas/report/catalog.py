@@ -1,0 +1,164 @@
+"""The store's takes joined with the logs' entries. Every report reads this one join."""
+
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator
+
+from ..logs import names
+from ..logs.reading import Reader
+from ..logs.rows import Row, stated_cost
+from ..model.clock import timestamp
+from ..model.names import kind_of
+from ..model.records import Commit
+from ..model.refs import slot_of_path
+from ..model.state import Series, Slot, State
+from ..store import files, history
+from ..store.handle import Store
+from .claims import Certainty, Claim, claim_of
+from .cost import remark_on_cost
+from .matching import Matching, fits
+from .takes import Line, Past, Take, lines_of
+
+_BEFORE_ALL = "0001-01-01T00:00:00.000Z"
+
+
+class Catalog:
+    def __init__(
+        self, store: Store, state: State, commits: Iterable[tuple[str, Commit]] | None = None
+    ) -> None:
+        self.store, self.state = store, state
+        self.reader = Reader(store.root, store.warn)
+        self._past = Past(history.read_commits(store.root) if commits is None else commits)
+        self.slots, self.files = lines_of(state, self._past)
+        self.holders: dict[str, list[Take]] = {}
+        for take in self.takes():
+            self.holders.setdefault(take.version.blake3, []).append(take)
+        self._by_last_part: dict[str, list[Line]] = {}
+        for name, line in self.slots.items():
+            self._by_last_part.setdefault(name.rpartition("/")[2], []).append(line)
+
+        self.calls = list(self._claims(self._priced(self.reader.rows(names.GENERATIONS))))
+        # Other logs have a reader of their own, so that their bad lines are not counted as calls.
+        self.other_reader = Reader(store.root, store.warn)
+        self.research = list(self.other_reader.rows(names.ML_RALPH))
+        self.assets = list(self._claims(self.other_reader.rows(names.ASSETS)))
+        self.evals = list(self._claims(row for row in self.research if row.type == "eval"))
+        self.take_of: dict[Claim, Take] = {}
+        for claims in (self.calls, self.assets, self.evals):
+            self._match([claim for claim in claims if not claim.entry.failed])
+        for line in self.lines():
+            _date(line)
+
+    def lines(self) -> Iterator[Line]:
+        yield from self.slots.values()
+        yield from self.files.values()
+
+    def takes(self) -> Iterator[Take]:
+        return (take for line in self.lines() for take in line.takes)
+
+    def line_of(self, series: Series) -> Line:
+        return (self.slots if isinstance(series, Slot) else self.files)[series.name]
+
+    def line_at(self, path: str) -> Line | None:
+        slot = slot_of_path(self.state, path)
+        return self.slots[slot.name] if slot else self.files.get(path)
+
+    def line_named(self, slot: str) -> Line | None:
+        alike = self._by_last_part.get(slot, [])
+        return self.slots.get(slot) or (alike[0] if len(alike) == 1 else None)
+
+    def _priced(self, rows: Iterable[Row]) -> Iterator[Row]:
+        for row in rows:
+            if row.cost is None and stated_cost(row.fields) is not None:
+                remark_on_cost(self.reader, row.line)
+            yield row
+
+    def _claims(self, rows: Iterable[Row]) -> Iterator[Claim]:
+        time = _BEFORE_ALL
+        for row in rows:
+            claim = claim_of(self.store.root, row, time)
+            time = claim.time
+            yield claim
+
+    def _line_for(self, claim: Claim) -> Line | None:
+        entry = claim.entry
+        if entry.file and (line := self.line_at(entry.file)):
+            return line
+        line = self.line_named(entry.slot) if entry.slot and not entry.file else None
+        if line and isinstance(slot := line.series, Slot) and claim.digest is None:
+            # A call about a slot, such as an analysis of it, makes no take.
+            return line if entry.kind in (None, slot.kind, kind_of(slot.current.ext)) else None
+        return line
+
+    def _match(self, claims: list[Claim]) -> None:
+        by_line: dict[Line | None, list[Claim]] = {}
+        for claim in sorted(claims, key=lambda claim: claim.time):
+            by_line.setdefault(self._line_for(claim), []).append(claim)
+        for line, own in by_line.items():
+            known = self._by_hash(own, line)
+            for claim, take in known.items():
+                self._credit(claim, take, "recorded", "hash")
+            if line:
+                self._infer(line, [c for c in own if c in known or not c.digest], known)
+                line.unmatched += (claim for claim in own if claim not in self.take_of)
+
+    def _by_hash(self, claims: list[Claim], line: Line | None) -> dict[Claim, Take]:
+        known = {c: take for c in claims if (take := self._with_hash(c, line))}
+        newest = {take: claim for claim, take in known.items()}
+        # Entries that are filled in afterwards all get the hash of the file as it is by then.
+        return {
+            claim: take
+            for claim, take in known.items()
+            if claim is newest[take]
+            or claim.version == take.version.version
+            or claim.time >= take.version.created
+        }
+
+    def _with_hash(self, claim: Claim, line: Line | None) -> Take | None:
+        digest = claim.digest or ""
+        twins = (line and line.by_digest.get(digest)) or self.holders.get(digest)
+        if not twins or claim.size not in (None, twins[0].version.size):
+            return None
+        numbered = twins[0].line.by_number
+        stated = numbered.get(claim.version) if isinstance(claim.version, int) else None
+        if stated and stated.version.blake3 == digest:
+            return stated
+        if twins[0].line is not line:
+            return twins[0]
+        sealed = self._past.sealed_in(claim)
+        return twins[max(bisect_right(twins, sealed, key=lambda take: take.commit) - 1, 0)]
+
+    def _infer(self, line: Line, claims: list[Claim], known: dict[Claim, Take]) -> None:
+        for claim in claims:
+            named = line.by_file.get(claim.entry.file or "")
+            if named and claim not in known and fits(claim, named):
+                known[claim] = named
+                self._credit(claim, named, "inferred", "name")
+        if len(known) < len(claims):
+            matching = Matching(claims, line.takes, known, self._past, self._is_changed(line))
+            for claim, reason in matching.reasons.items():
+                self._credit(claim, known[claim], "inferred", reason)
+
+    def _is_changed(self, line: Line) -> bool:
+        status = files.status_of(self.store.path(line.path))
+        if status is None or line.current is None:
+            return True
+        last = max([line.takes[-1].recorded, *(time for time, _ in line.returns)])
+        rewritten = timestamp(max(status.st_mtime, 0)) > last
+        if status.st_size == line.current.size and rewritten and files.is_file(status):
+            return (
+                files.hash_file(self.store.path(line.path), status.st_size) != line.current.blake3
+            )
+        return status.st_size != line.current.size
+
+    def _credit(self, claim: Claim, take: Take, certainty: Certainty, reason: str) -> None:
+        self.take_of[claim] = take
+        take.claims.append(claim)
+        claim.entry.ref, claim.entry.match, claim.entry.matched_by = take.ref, certainty, reason
+
+
+def _date(line: Line) -> None:
+    """A copied file's mtime is too late, so no take is dated after the one that followed it."""
+    later = "9"
+    for take in reversed(line.takes):
+        logged = next((claim.entry.time for claim in take.calls if claim.entry.time), None)
+        take.time = later = logged or min(take.version.created, later)

@@ -1,0 +1,186 @@
+"""What each take was made from, and whether that has been replaced since."""
+
+import re
+from bisect import bisect_left
+from collections.abc import Iterator
+
+from msgspec import Struct
+
+from ..model.logged_paths import project_path
+from ..model.records import Input
+from ..model.state import State
+from ..store.handle import Store
+from .catalog import Catalog
+from .claims import Certainty, Claim
+from .takes import Line, Take
+
+_NAMES_THE_OUTPUT = re.compile(r"out|(out(put)?|dest)([_-]?(path|file))?", re.IGNORECASE)
+# A time, and the line of the log that breaks a tie.
+_Moment = tuple[str, int]
+
+
+class Source(Struct, frozen=True, eq=False):
+    """One input. With a line and no take, the file is known and its version is not."""
+
+    line: Line | None
+    take: Take | None
+    digest: str | None
+    certainty: Certainty
+    via: str  # from, path, url or hash
+    overwritten: bool = False  # The take that was used is one that was never stored.
+
+    @property
+    def ref(self) -> str:
+        if self.take:
+            return self.take.ref
+        return self.line.series.name if self.line else self.digest or ""
+
+
+class Lineage:
+    def __init__(self, catalog: Catalog) -> None:
+        self._catalog = catalog
+        self._by_url: dict[str, list[Claim]] = {}
+        for claim in sorted((*catalog.assets, *catalog.calls), key=lambda claim: claim.time):
+            if claim.url and claim in catalog.take_of:
+                self._by_url.setdefault(claim.url, []).append(claim)
+        self._reigns: dict[Line, list[tuple[_Moment, Take | None]]] = {}
+        self._current = {line.current.blake3 for line in catalog.lines() if line.current}
+        self.sources: dict[Take, list[Source]] = {}
+        self.users: dict[Take, list[Take]] = {}
+        for take in catalog.takes():
+            if sources := self._sources_of(take):
+                self.sources[take] = sources
+            for source in sources:
+                if source.take:
+                    self.users.setdefault(source.take, []).append(take)
+        self.stale = self._stale()
+
+    def is_replaced(self, source: Source, user: Take) -> bool:
+        """An edit of a slot's own earlier take replaces it on purpose, so that does not count."""
+        line = source.line
+        if line is None or line is user.line:
+            return False
+        if source.digest is None:
+            return source.overwritten
+        if source.via == "hash":  # Any name that still has the bytes will do.
+            return source.digest not in self._current
+        return line.current is None or line.current.blake3 != source.digest
+
+    def ancestors(self, takes: list[Take]) -> Iterator[tuple[Take, Source]]:
+        """Each (user, input) above these takes once, nearest first."""
+        queue, seen = list(takes), set(takes)
+        for take in queue:
+            for source in self.sources.get(take, ()):
+                yield take, source
+                if source.take and source.take not in seen:
+                    seen.add(source.take)
+                    queue.append(source.take)
+
+    def _stale(self) -> set[Take]:
+        queue = [
+            take
+            for take, sources in self.sources.items()
+            if any(self.is_replaced(source, take) for source in sources)
+        ]
+        stale = set(queue)
+        for take in queue:
+            fresh = [user for user in self.users.get(take, ()) if user not in stale]
+            stale.update(fresh)
+            queue += fresh
+        return stale
+
+    def _sources_of(self, take: Take) -> list[Source]:
+        found = [self._declared(given) for given in take.version.inputs]
+        for claim in take.calls:
+            for key, value in claim.settings.items():
+                named = isinstance(value, str) and not _NAMES_THE_OUTPUT.fullmatch(key)
+                if named and (source := self._mentioned(value, claim)):
+                    found.append(source)
+        distinct: dict[object, Source] = {}
+        for source in found:
+            if source.take is not take:
+                distinct.setdefault(source.take or source.line or source.digest, source)
+        return list(distinct.values())
+
+    def _declared(self, given: Input) -> Source:
+        for lines in (self._catalog.slots, self._catalog.files):
+            line = lines.get(given.name or "")
+            take = line.by_number.get(given.version or 0) if line else None
+            if take and take.version.blake3 == given.blake3:
+                return _source(take, "recorded", "from")
+        return self._by_hash(given.blake3, "recorded")
+
+    def _by_hash(self, digest: str, certainty: Certainty) -> Source:
+        if holders := self._catalog.holders.get(digest):
+            return _source(holders[0], certainty, "hash")
+        return Source(None, None, digest, certainty, "hash")
+
+    def _mentioned(self, text: str, claim: Claim) -> Source | None:
+        catalog, certainty = self._catalog, claim.entry.match
+        if text in catalog.holders or text in catalog.state.objects:
+            return self._by_hash(text, certainty)
+        path = project_path(catalog.store.root, text) if "." in text or "/" in text else None
+        if path and (line := catalog.line_at(path)):
+            if named := line.by_file.get(path):
+                return _source(named, certainty, "path")
+            return self._current_at(line, (claim.time, claim.entry.line))
+        if makers := self._by_url.get(text):
+            # A service may use one address again, so the last maker before the call counts.
+            maker = makers[max(bisect_left(makers, _moment(claim), key=_moment) - 1, 0)]
+            sure = certainty == maker.entry.match and len(makers) == 1
+            return _source(catalog.take_of[maker], certainty if sure else "inferred", "url")
+        return None
+
+    def _current_at(self, line: Line, moment: _Moment) -> Source:
+        if line not in self._reigns:
+            self._reigns[line] = _reigns(line)
+        reigns = self._reigns[line]
+        at = bisect_left(reigns, moment, key=lambda reign: reign[0])
+        only = line.takes[0] if len(line.by_digest) == 1 else None
+        if take := reigns[at - 1][1] if at else only:
+            return _source(take, "inferred", "path")
+        overwritten = bool(at) and moment <= reigns[-1][0]
+        return Source(line, None, None, "unknown", "path", overwritten)
+
+
+def inputs_of_current(store: Store, state: State) -> set[str]:
+    """The digests of all that a current version was made from, at any remove.
+
+    Where it is unknown which version of an input was used, all of its versions count.
+    """
+    catalog = Catalog(store, state)
+    lineage = Lineage(catalog)
+    queue = list({line.current.blake3 for line in catalog.lines() if line.current})
+    seen, doubted = set(queue), set()
+    inputs: set[str] = set()
+    for digest in queue:
+        for source in (
+            s for take in catalog.holders[digest] for s in lineage.sources.get(take, ())
+        ):
+            found = [source.digest] if source.digest else []
+            if source.line and not found and source.line not in doubted:
+                doubted.add(source.line)
+                found = list(source.line.by_digest)
+            inputs.update(found)
+            queue += (each for each in found if each not in seen and each in catalog.holders)
+            seen.update(found)
+    return inputs
+
+
+def _source(take: Take, certainty: Certainty, via: str) -> Source:
+    return Source(take.line, take, take.version.blake3, certainty, via)
+
+
+def _moment(claim: Claim) -> _Moment:
+    return claim.time, claim.entry.line
+
+
+def _reigns(line: Line) -> list[tuple[_Moment, Take | None]]:
+    """When each take became current. None stands for a logged take that matches no version."""
+    reigns: list[tuple[_Moment, Take | None]] = [
+        ((take.time, calls[0].entry.line if (calls := take.calls) else 0), take)
+        for take in line.takes
+    ]
+    reigns += (((time, 0), take) for time, take in line.returns)
+    reigns += ((_moment(c), None) for c in line.unmatched if c.entry.type == "generation")
+    return sorted(reigns, key=lambda reign: reign[0])

@@ -1,0 +1,124 @@
+"""Versions as the reports see them: when each was recorded, and which entries are its own."""
+
+from bisect import bisect_right
+from collections.abc import Iterable
+
+from msgspec import Struct
+
+from ..model import records
+from ..model.records import Commit, Version
+from ..model.refs import label
+from ..model.state import Series, Slot, State, Tracked
+from .claims import Claim
+
+NEVER = 1 << 62  # Stands for the commit of what no commit holds yet.
+
+
+class Take(Struct, eq=False):
+    """A version that was made, as opposed to a copy that the store made of one."""
+
+    line: "Line"
+    version: Version
+    commit: int
+    recorded: str
+    claims: list[Claim] = []
+    # When it was made, as far as its entry and its neighbours tell.
+    time: str = ""
+
+    @property
+    def ref(self) -> str:
+        return label(self.line.series, self.version)
+
+    @property
+    def calls(self) -> list[Claim]:
+        return [claim for claim in self.claims if claim.entry.type == "generation"]
+
+    @property
+    def kept(self) -> bool:
+        return self.version.blake3 in self.line.kept
+
+
+class Line(Struct, eq=False):
+    """A slot or a tracked file, with its takes in order."""
+
+    series: Series
+    current: Version | None
+    kept: set[str]  # The digests of its current and tagged versions.
+    takes: list[Take] = []
+    by_number: dict[int, Take] = {}  # A copy's number leads to its original.
+    by_digest: dict[str, list[Take]] = {}
+    by_file: dict[str, Take] = {}
+    returns: list[tuple[str, Take]] = []  # When an earlier take became current again.
+    unmatched: list[Claim] = []
+
+    @property
+    def path(self) -> str:
+        return self.series.path if isinstance(self.series, Slot) else self.series.name
+
+
+class Past:
+    """The order in which the journal learnt of versions and of log lines."""
+
+    def __init__(self, commits: Iterable[tuple[str, Commit]]) -> None:
+        self.started: str | None = None
+        self.added: dict[tuple[type, str, int], tuple[int, str]] = {}
+        self.promoted: dict[str, list[tuple[str, int]]] = {}
+        self._seals: dict[str, list[tuple[int, int]]] = {}
+        for index, (_, commit) in enumerate(commits):
+            self.started = self.started or commit.time
+            for event in commit.events:
+                self._note(event, index, commit.time)
+
+    def sealed_in(self, claim: Claim) -> int:
+        seals = self._seals.get(claim.entry.log, [])
+        at = bisect_right(seals, (claim.offset, NEVER))
+        return seals[at][1] if at < len(seals) else NEVER
+
+    def _note(self, event: records.Event, index: int, time: str) -> None:
+        match event:
+            case records.Added():
+                self.added[Slot, event.slot, event.take.version] = index, time
+            case records.FileChanged():
+                self.added[Tracked, event.path, event.take.version] = index, time
+            case records.Promoted():
+                self.promoted.setdefault(event.slot, []).append((time, event.version))
+            case records.Sealed():
+                seals = self._seals.setdefault(event.path, [])
+                while seals and seals[-1][0] > event.offset:
+                    seals.pop()
+                seals.append((event.offset + event.length, index))
+            case records.Accepted():
+                self._seals[event.path] = []
+
+
+def lines_of(state: State, past: Past) -> tuple[dict[str, Line], dict[str, Line]]:
+    """Those of the slots, and those of the tracked files."""
+    return (
+        {name: _line(slot, slot.vacant, past) for name, slot in state.slots.items()},
+        {path: _line(file, file.deleted, past) for path, file in state.files.items()},
+    )
+
+
+def _line(series: Series, absent: bool, past: Past) -> Line:
+    current = None if absent else series.current
+    kept = (current, *map(series.find, series.tags.values()))
+    line = Line(series, current, {version.blake3 for version in kept if version})
+    for version in series.versions:
+        key = (type(series), series.name, version.version)
+        commit, recorded = past.added.get(key, (NEVER, version.created))
+        twins = line.by_digest.setdefault(version.blake3, [])
+        if twins and version.origin in ("demoted", "restored"):
+            take = line.by_number.get(version.demoted_from or 0, twins[-1])
+            if version.origin == "restored":
+                line.returns.append((recorded, take))
+        else:
+            take = Take(line, version, commit, recorded)
+            line.takes.append(take)
+            twins.append(take)
+        line.by_number[version.version] = take
+        if version.file:
+            line.by_file[version.file] = take
+    for time, number in past.promoted.get(series.name, ()) if isinstance(series, Slot) else ():
+        if number in line.by_number:
+            line.returns.append((time, line.by_number[number]))
+    return line
