@@ -1,13 +1,13 @@
 """Rows of logs and sums of costs, for people to read."""
 
 from collections.abc import Iterator
-from decimal import Decimal
 
 import msgspec
 
 from cas.logs.rows import Row, stated_slot, text
 from cas.model.text import counted, shortened
 from cas.report.cost import Cost, CostGroup
+from cas.report.wording import dollars, sum_of
 
 from .output import print_table, say
 
@@ -33,7 +33,7 @@ def _call(row: Row) -> Iterator[str | None]:
     yield from (text(fields.get(name)) for name in ("status", "kind"))
     yield _slot(row)
     yield text(fields.get("endpoint"))
-    yield "unpriced" if row.cost is None else f"${_dollars(row.cost)}"
+    yield "unpriced" if row.cost is None else f"${dollars(row.cost)}"
     yield from (text(fields.get(name)) for name in ("error", "note"))
     if isinstance(given := fields.get("input"), dict) and (prompt := text(given.get("prompt"))):
         yield f"prompt={prompt}"
@@ -56,9 +56,7 @@ def _as_json(value: object) -> str:
 
 def print_cost(cost: Cost) -> None:
     def cells(label: str, figures: Cost | CostGroup) -> tuple[object, ...]:
-        known = figures.calls > figures.unpriced or not figures.calls
-        amount = _dollars(figures.total_usd) if known else "unknown"
-        return shortened(label), amount, figures.calls, figures.unpriced, figures.errors
+        return shortened(label), sum_of(figures), figures.calls, figures.unpriced, figures.errors
 
     table = []
     for group in cost.groups:
@@ -71,9 +69,3 @@ def print_cost(cost: Cost) -> None:
         say(f"The total leaves out the cost of {counted(cost.unpriced, 'unpriced call')}.")
     if cost.left_out:
         say(f"The total leaves out {counted(cost.left_out, 'line')} that could not be read.")
-
-
-def _dollars(amount: Decimal) -> str:
-    """Cents, and every further digit that is not zero."""
-    whole, _, fraction = f"{amount:f}".partition(".")
-    return f"{whole}.{fraction.rstrip('0'):0<2}"

@@ -1,3 +1,65 @@
-from .options import new_app
+"""show, diff and audit."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from .logs import Since
+from .options import Json, Where, examples, new_app, open_project, problems_found
+from .output import print_json, progress_bar, say
 
 app = new_app()
+
+Ref = Annotated[
+    str, typer.Argument(help="SLOT, SLOT@v2, SLOT@tag, PATH@v2, a hash, or any file on disk.")
+]
+
+
+@app.command(epilog=examples("show scene-01-bg", "show ~/Downloads/final.mp4 --json"))
+def show(ref: Ref, as_json: Json = False, where: Where = None) -> None:
+    """List a slot's takes, or tell which version a file is and where it came from."""
+    from .shown import print_shown
+
+    shown = open_project(where).show(ref)
+    if as_json:
+        print_json(shown)
+    else:
+        print_shown(shown)
+
+
+@app.command(epilog=examples("diff scene-01-bg@v1 scene-01-bg", "diff plan.md@v3 plan.md"))
+def diff(old: Ref, new: Ref, as_json: Json = False, where: Where = None) -> None:
+    """Compare two versions: the lines of text, or the size, prompt and settings of media."""
+    from .shown import print_diff
+
+    found = open_project(where).diff(old, new)
+    if as_json:
+        print_json(found)
+    else:
+        print_diff(found)
+
+
+@app.command(epilog=examples("audit --since 12h > audit.md", "audit --html audit.html"))
+def audit(
+    since: Since = None,
+    html: Annotated[
+        str | None, typer.Option(metavar="PATH", help="Write one page, with a contact sheet.")
+    ] = None,
+    as_json: Json = False,
+    where: Where = None,
+) -> None:
+    """Verify every byte, and report what happened and what it cost."""
+    from cas.report.markdown import markdown
+    from cas.report.outline import headline
+
+    with progress_bar("checking") as progress:
+        found = open_project(where).audit(since=since, html=html, progress=progress)
+    if as_json:
+        print_json(found)
+    elif html is None:
+        sys.stdout.buffer.write(markdown(found).encode())
+    else:
+        say(f"wrote {html}: {headline(found).lower()}")
+    if not found.ok:
+        raise problems_found()

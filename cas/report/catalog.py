@@ -27,8 +27,8 @@ class Catalog:
     ) -> None:
         self.store, self.state = store, state
         self.reader = Reader(store.root, store.warn)
-        self._past = Past(history.read_commits(store.root) if commits is None else commits)
-        self.slots, self.files = lines_of(state, self._past)
+        self.past = Past(history.read_commits(store.root) if commits is None else commits)
+        self.slots, self.files = lines_of(state, self.past)
         self.holders: dict[str, list[Take]] = {}
         for take in self.takes():
             self.holders.setdefault(take.version.blake3, []).append(take)
@@ -47,6 +47,10 @@ class Catalog:
             self._match([claim for claim in claims if not claim.entry.failed])
         for line in self.lines():
             _date(line)
+
+    def finish(self) -> None:
+        self.reader.finish()
+        self.other_reader.finish()
 
     def lines(self) -> Iterator[Line]:
         yield from self.slots.values()
@@ -79,7 +83,7 @@ class Catalog:
             time = claim.time
             yield claim
 
-    def _line_for(self, claim: Claim) -> Line | None:
+    def line_for(self, claim: Claim) -> Line | None:
         entry = claim.entry
         if entry.file and (line := self.line_at(entry.file)):
             return line
@@ -92,7 +96,7 @@ class Catalog:
     def _match(self, claims: list[Claim]) -> None:
         by_line: dict[Line | None, list[Claim]] = {}
         for claim in sorted(claims, key=lambda claim: claim.time):
-            by_line.setdefault(self._line_for(claim), []).append(claim)
+            by_line.setdefault(self.line_for(claim), []).append(claim)
         for line, own in by_line.items():
             known = self._by_hash(own, line)
             for claim, take in known.items():
@@ -124,7 +128,7 @@ class Catalog:
             return stated
         if twins[0].line is not line:
             return twins[0]
-        sealed = self._past.sealed_in(claim)
+        sealed = self.past.sealed_in(claim)
         return twins[max(bisect_right(twins, sealed, key=lambda take: take.commit) - 1, 0)]
 
     def _infer(self, line: Line, claims: list[Claim], known: dict[Claim, Take]) -> None:
@@ -134,7 +138,7 @@ class Catalog:
                 known[claim] = named
                 self._credit(claim, named, "inferred", "name")
         if len(known) < len(claims):
-            matching = Matching(claims, line.takes, known, self._past, self._is_changed(line))
+            matching = Matching(claims, line.takes, known, self.past, self._is_changed(line))
             for claim, reason in matching.reasons.items():
                 self._credit(claim, known[claim], "inferred", reason)
 

@@ -48,6 +48,7 @@ class Line(Struct, eq=False):
     by_number: dict[int, Take] = {}  # A copy's number leads to its original.
     by_digest: dict[str, list[Take]] = {}
     by_file: dict[str, Take] = {}
+    tags: dict[int, list[str]] = {}
     returns: list[tuple[str, Take]] = []  # When an earlier take became current again.
     unmatched: list[Claim] = []
 
@@ -63,6 +64,7 @@ class Past:
         self.started: str | None = None
         self.added: dict[tuple[type, str, int], tuple[int, str]] = {}
         self.promoted: dict[str, list[tuple[str, int]]] = {}
+        self.deleted: dict[str, list[str]] = {}
         self._seals: dict[str, list[tuple[int, int]]] = {}
         for index, (_, commit) in enumerate(commits):
             self.started = self.started or commit.time
@@ -80,6 +82,8 @@ class Past:
                 self.added[Slot, event.slot, event.take.version] = index, time
             case records.FileChanged():
                 self.added[Tracked, event.path, event.take.version] = index, time
+            case records.FileDeleted():
+                self.deleted.setdefault(event.path, []).append(time)
             case records.Promoted():
                 self.promoted.setdefault(event.slot, []).append((time, event.version))
             case records.Sealed():
@@ -103,6 +107,8 @@ def _line(series: Series, absent: bool, past: Past) -> Line:
     current = None if absent else series.current
     kept = (current, *map(series.find, series.tags.values()))
     line = Line(series, current, {version.blake3 for version in kept if version})
+    for tag, number in series.tags.items():
+        line.tags.setdefault(number, []).append(tag)
     for version in series.versions:
         key = (type(series), series.name, version.version)
         commit, recorded = past.added.get(key, (NEVER, version.created))

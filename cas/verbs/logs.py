@@ -116,7 +116,7 @@ class LogVerbs(Verbs):
         from ..store.history import read_state
 
         catalog = Catalog(self._store, read_state(self._store, required=False))
-        catalog.reader.finish()
+        catalog.finish()
         return spend(catalog, catalog.calls, by)
 
     def _ml_ralph_store(self) -> Store:

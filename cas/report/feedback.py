@@ -1,0 +1,66 @@
+"""What the user said: the feedback before each retake, and consent to go without a reference."""
+
+import re
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator
+from itertools import pairwise
+
+from msgspec import Struct
+
+from ..logs import names
+from ..logs.rows import stated_slot, text, word
+from .catalog import Catalog
+from .claims import time_of
+from .takes import Line
+
+CONSENT = "no-ref-consent"
+# The nearest ones say why; a long chat between two takes must not be repeated for every slot.
+MOST_FEEDBACK = 3
+_SLOT_IN_NOTE = re.compile(r"slot=(.+)", re.DOTALL)
+
+
+class Prompt(Struct, frozen=True):
+    time: str | None
+    line: int
+    stage: str | None
+    text: str | None
+    slot: str | None
+
+
+class Retake(Struct, frozen=True):
+    slot: str
+    version: int
+    time: str
+    feedback: list[Prompt]
+    earlier_feedback: int  # How many more prompts came since the take before.
+
+
+def prompts(catalog: Catalog) -> Iterator[Prompt]:
+    for row in catalog.other_reader.rows(names.PROMPTS):
+        get = row.fields.get
+        noted = _SLOT_IN_NOTE.fullmatch(text(get("note")) or "")
+        slot = stated_slot(row.fields) or (noted[1] if noted else None)
+        yield Prompt(time_of(row), row.line, word(get("stage")), text(get("text")), slot)
+
+
+def retakes(catalog: Catalog, said: Iterable[Prompt]) -> Iterator[Retake]:
+    """Feedback is what was said since the take before, unless it names another slot."""
+    about: dict[Line | None, list[Prompt]] = {}
+    for prompt in sorted(said, key=_time):
+        if prompt.time and prompt.stage != CONSENT:
+            line = catalog.line_named(prompt.slot) if prompt.slot else None
+            if line or not prompt.slot:
+                about.setdefault(line, []).append(prompt)
+    for name, line in catalog.slots.items():
+        for before, take in pairwise(line.takes):
+            count, nearest = 0, list[Prompt]()
+            for pool in (about.get(None, []), about.get(line, [])):
+                start, end = (bisect_right(pool, t.time, key=_time) for t in (before, take))
+                count += max(end - start, 0)
+                nearest += pool[max(start, end - MOST_FEEDBACK) : end]
+            nearest = sorted(nearest, key=_time)[-MOST_FEEDBACK:]
+            yield Retake(name, take.version.version, take.time, nearest, count - len(nearest))
+
+
+def _time(prompt: Prompt) -> str:
+    return prompt.time or ""

@@ -1,0 +1,126 @@
+"""What the journal says was done to a project: breaches, repairs, purges and runs."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from msgspec import Struct
+
+from ..logs.redaction import redacted
+from ..model import records
+from ..model.records import Commit
+from ..reconcile.findings import Finding
+from ..store.layout import MANIFEST
+
+
+class Breach(Struct):
+    """A log or a stored version that was changed, where only adding is allowed."""
+
+    time: str | None  # When it was noticed; None if this audit is the first to notice.
+    path: str
+    kind: str
+    line: int | None
+    found: str | None = None  # The hash by which `get` gives the file as it was found.
+    status: str = "open"  # open, repaired, accepted or undone
+    resolved: str | None = None
+    reason: str | None = None
+
+
+class Action(Struct, frozen=True):
+    time: str
+    action: str  # repaired, rescued or purged
+    path: str
+    detail: str
+
+
+class Run(Struct, frozen=True):
+    id: str
+    command: list[str]
+    started: str
+    ended: str | None = None  # None while it runs, and for ever if it was killed.
+    exit_code: int | None = None
+    guard: bool = False
+    user_files_changed: list[str] = []
+    put_back: list[str] = []
+    dropped_tasks: list[str] = []
+
+
+_BREAKS_APPEND_ONLY = ("missing", "edited", "log-truncated", "log-edited", "log-reordered")
+
+
+class Happenings:
+    def __init__(self, commits: Iterable[tuple[str, Commit]], problems: list[Finding]) -> None:
+        self.breaches: list[Breach] = []
+        self.actions: list[Action] = []
+        self.runs: dict[str, Run] = {}
+        self._open: dict[str, list[Breach]] = {}
+        for _, commit in commits:
+            self._read(commit)
+        present = {each.path: each for each in problems if each.kind in _BREAKS_APPEND_ONLY}
+        for path in self._open.keys() - present.keys():
+            self._close(path, "undone", None)
+        self.breaches += (
+            Breach(None, path, each.kind, each.line)
+            for path, each in present.items()
+            if path not in self._open
+        )
+
+    def _read(self, commit: Commit) -> None:
+        time = commit.time
+        rescued = {e.path: e.blake3 for e in commit.events if isinstance(e, records.Rescued)}
+        mended = set()
+        for event in commit.events:
+            match event:
+                case records.Breached():
+                    self._breached(event, time)
+                case records.Mended():
+                    self._close(event.path, "repaired", time)
+                    mended.add(event.path)
+                case records.Accepted():
+                    self._close(event.path, "accepted", time, event.reason)
+                case records.Repaired() if event.kind in _BREAKS_APPEND_ONLY:
+                    if event.path not in mended:
+                        found = rescued.get(event.path)
+                        breach = Breach(time, event.path, event.kind, None, found, "repaired", time)
+                        self.breaches.append(breach)
+                case records.Repaired():
+                    detail = f"{event.kind}: {event.detail}"
+                    self.actions.append(Action(time, "repaired", event.path, detail))
+                case records.Rescued() if event.path != MANIFEST:  # That one is routine.
+                    detail = f"ralph-cas get {event.blake3[:16]}"
+                    self.actions.append(Action(time, "rescued", event.path, detail))
+                case records.Purged():
+                    gone = [(name, f"v{number}") for name, number in event.versions + event.files]
+                    gone += ((digest[:16], "rescued bytes") for digest in event.rescued)
+                    self.actions += (Action(time, "purged", *each) for each in gone)
+                case records.Noted(subject="run" | "run-start"):
+                    self.runs[event.data["id"]] = _run(event.data)
+
+    def _breached(self, event: records.Breached, time: str) -> None:
+        earlier = self._open.setdefault(event.path, [])
+        # Each command that meets the same damage records it again.
+        if not earlier or (earlier[-1].kind, earlier[-1].line) != (event.kind, event.line):
+            earlier.append(Breach(time, event.path, event.kind, event.line, event.found))
+            self.breaches.append(earlier[-1])
+
+    def _close(self, path: str, status: str, time: str | None, reason: str | None = None) -> None:
+        for breach in self._open.pop(path, ()):
+            breach.status, breach.resolved, breach.reason = status, time, reason
+
+
+def _run(data: dict[str, Any]) -> Run:
+    known = {key: data[key] for key in Run.__struct_fields__ if key in data}
+    known["command"] = _without_credentials(data["command"])
+    return Run(**known)
+
+
+def _without_credentials(command: list[str]) -> list[str]:
+    """`NAME=value` and `--name value` are masked where a field of that name would be."""
+    words = []
+    for before, word in zip(["", *command], command, strict=False):
+        name, sign, value = word.partition("=")
+        if sign:
+            words.append(f"{name}={redacted({name: value}).popitem()[1]}")
+        else:
+            is_value = before.startswith("--") and "=" not in before
+            words.append(redacted({before if is_value else "": word}).popitem()[1])
+    return [redacted(word) for word in words]

@@ -1,0 +1,54 @@
+"use strict";
+const filter = document.getElementById("filter");
+const only = document.getElementById("only");
+const textOf = (nodes) => Array.from(nodes, (node) => node.textContent).join(" ").toLowerCase();
+
+function applyFilter() {
+  const words = filter.value.toLowerCase().split(/\s+/).filter(Boolean);
+  let shown = 0;
+  let all = 0;
+  for (const slot of document.querySelectorAll(".slot")) {
+    const title = textOf(slot.querySelectorAll("h3"));
+    const before = shown;
+    for (const list of slot.querySelectorAll("ol")) {
+      const start = shown;
+      for (const take of list.children) {
+        if (words.length) take.words ??= `${title} ${textOf(take.querySelectorAll("p:not(.command)"))}`;
+        const passes = take.classList.contains(only.value) && words.every((word) => take.words.includes(word));
+        take.hidden = !passes;
+        shown += passes;
+        all += 1;
+      }
+      list.hidden = shown === start;
+    }
+    slot.hidden = shown === before;
+    slot.style.setProperty("--takes", shown - before);
+  }
+  document.getElementById("count").textContent = `${shown} of ${all}`;
+}
+
+if (filter) {
+  filter.addEventListener("input", applyFilter);
+  only.addEventListener("change", applyFilter);
+  applyFilter();
+}
+
+document.addEventListener("click", async ({ target }) => {
+  if (!target.matches(".command button")) return;
+  const code = target.previousElementSibling;
+  try {
+    await navigator.clipboard.writeText(code.textContent);
+    target.textContent = "Copied";
+  } catch {
+    getSelection().selectAllChildren(code);
+    target.textContent = "Selected";
+  }
+  setTimeout(() => (target.textContent = "Copy"), 1500);
+});
+
+// Two takes that play at once cannot be compared. The event does not bubble, so it is captured.
+let playing;
+document.addEventListener("play", ({ target }) => {
+  if (playing !== target) playing?.pause();
+  playing = target;
+}, true);

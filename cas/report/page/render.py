@@ -1,0 +1,133 @@
+"""Writing the page. It holds all that it needs, and its policy lets no request out."""
+
+import base64
+import hashlib
+import os
+import shlex
+from importlib.resources import files as package_files
+
+from msgspec import Struct
+
+from ...model.errors import Rejected
+from ...model.names import path_fault, split_extension
+from ...model.refs import slot_of_path
+from ...model.state import State
+from ...model.text import counted, human_size
+from ...slots.lookup import project_relative
+from ...store import disk, files, history
+from ...store.handle import Store
+from ...store.layout import MANIFEST
+from .. import labels, wording
+from ..audit import Audit, Takes
+from ..cost import Cost
+from ..outline import headline, outline
+from ..private import private_digests
+from ..views import VersionView
+from .previews import Content, previews
+
+_SIGNATURE = b"<!doctype html><!-- ralph-cas audit -->"
+_MOST_BARS = 8
+
+
+class Bar(Struct, frozen=True):
+    name: str
+    amount: str
+    percent: float
+
+
+def check_destination(store: Store, path: str) -> str:
+    """The real path. Only an earlier page or an empty file is ever replaced."""
+    if "\0" in path or os.path.isdir(path or ".") or path.endswith("/"):
+        raise Rejected(f"'{path}' is not a file's name; give one such as audit.html")
+    real = os.path.realpath(path)
+    inside = project_relative(store, real)
+    if inside:
+        state = history.load(store.root).state
+        kept = inside == MANIFEST or inside in state.summary.logs or slot_of_path(state, inside)
+        if kept or path_fault(inside):
+            raise Rejected(f"{path} is kept by the store; write the page elsewhere")
+    if status := files.status_of(real):
+        start = None
+        if files.is_file(status):
+            with open(real, "rb") as file:
+                start = file.read(len(_SIGNATURE))
+        if start not in (b"", _SIGNATURE):
+            raise Rejected(
+                f"{path} exists and is not an audit page; remove it, or use another name"
+            )
+    return real
+
+
+def write_page(store: Store, audit: Audit, path: str) -> None:
+    import jinja2
+
+    real = check_destination(store, path)
+    state = history.load(store.root).state
+    contents, mode = _contents(store, state, audit)
+    shown = previews(store.root, os.path.dirname(real), list(dict.fromkeys(contents.values())))
+    style, script, template = (
+        package_files(__package__).joinpath(name).read_text("utf-8")
+        for name in ("page.css", "page.js", "page.html.j2")
+    )
+    environment = jinja2.Environment(
+        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    for helper in (counted, human_size, wording.moment, wording.one_line, wording.dollars):
+        environment.filters[helper.__name__] = helper
+    page = environment.from_string(template).render(
+        audit=audit,
+        headline=headline(audit),
+        sections=outline(audit),
+        charts={by: _bars(cost) for by, cost in audit.spend.items() if cost.total_usd > 0},
+        previews={key: shown.get(content) for key, content in contents.items()},
+        linked=sum(preview.is_linked for preview in shown.values()),
+        labels=labels,
+        sum_of=wording.sum_of,
+        command=command,
+        style=style,
+        script=script,
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+    )
+    disk.make_folders(os.path.dirname(real))
+    disk.replace(real, [_SIGNATURE, page.encode()], mode)
+
+
+def command(takes: Takes, version: VersionView) -> str:
+    """What makes this version current, as a shell reads it back whatever the name holds."""
+    name = takes.name
+    word = shlex.quote(name)
+    if not name.isprintable():
+        word = "$'" + "".join(f"\\x{byte:02x}" for byte in name.encode()) + "'"
+    if takes.type == "slot":
+        return f"ralph-cas promote {'-- ' * name.startswith('-')}{word} v{version.version}"
+    return f"ralph-cas restore --at v{version.version} {'./' * name.startswith('-')}{word}"
+
+
+def _contents(
+    store: Store, state: State, audit: Audit
+) -> tuple[dict[tuple[str, str], Content], int]:
+    """What may be shown, current takes first, and a mode as private as the most private of it."""
+    private = private_digests(store.root, state)
+    pairs = [(takes, view) for takes in audit.slots for view in takes.versions]
+    contents, mode = {}, 0o666
+    for takes, view in sorted(pairs, key=lambda pair: not pair[1].current):
+        series = (state.slots if takes.type == "slot" else state.files).get(takes.name)
+        version = series.find(view.version) if series else None
+        if version and not version.purged and version.blake3 not in private:
+            ext = (version.ext or split_extension(takes.path)[1]).lower()
+            contents[takes.type, view.ref] = Content(version.blake3, ext, version.size)
+            mode &= version.mode | 0o600
+    return contents, mode
+
+
+def _bars(cost: Cost) -> list[Bar]:
+    groups = sorted(cost.groups, key=lambda group: -group.total_usd)
+    if cost.by == "outcome":
+        groups = cost.groups
+    named = [(g.key or f"(no {cost.by})", wording.sum_of(g), g.total_usd) for g in groups]
+    if len(named) > _MOST_BARS:
+        rest = named[_MOST_BARS - 1 :]
+        total = cost.total_usd - sum(amount for _, _, amount in named[: _MOST_BARS - 1])
+        named[_MOST_BARS - 1 :] = [(counted(len(rest), "other"), wording.dollars(total), total)]
+    longest = max(amount for _, _, amount in named)
+    return [Bar(name, text, max(float(amount / longest) * 100, 0)) for name, text, amount in named]

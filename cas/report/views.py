@@ -1,0 +1,114 @@
+"""Versions as `show` and `audit` give them out."""
+
+from decimal import Decimal
+from typing import Any
+
+from msgspec import Struct
+
+from ..logs.redaction import redacted
+from ..model.records import Version
+from ..model.refs import label
+from ..model.state import Slot
+from .claims import Certainty
+from .cost import CostGroup
+from .lineage import Lineage, Source
+from .takes import Line, Take
+
+
+class Link(Struct, frozen=True):
+    """`output` was made from `ref`."""
+
+    output: str
+    ref: str
+    blake3: str | None
+    match: Certainty
+    via: str
+    replaced: bool  # Its slot or file has other content now.
+    now: str | None  # The current version there.
+    stale: bool  # It was itself made from something that has been replaced.
+
+
+class VersionView(Struct, frozen=True, kw_only=True):
+    ref: str
+    name: str
+    version: int
+    blake3: str
+    size: int
+    file: str | None
+    created: str
+    origin: str
+    current: bool
+    outcome: str  # kept, rejected or copy
+    copy_of: int | None
+    purged: bool
+    tags: list[str]
+    note: str | None
+    meta: dict[str, str]
+    # From its log entries, if it has any.
+    match: Certainty
+    cost_usd: Decimal | None
+    model: str | None
+    prompt: str | None
+    inputs: list[Link]
+    stale: bool
+
+
+def link(lineage: Lineage, user: Take, source: Source) -> Link:
+    line = source.line
+    now = label(line.series, line.current) if line and line.current else None
+    replaced, stale = lineage.is_replaced(source, user), source.take in lineage.stale
+    return Link(
+        user.ref, source.ref, source.digest, source.certainty, source.via, replaced, now, stale
+    )
+
+
+def version_view(lineage: Lineage, line: Line, version: Version) -> VersionView:
+    take = line.by_number[version.version]
+    is_copy = take.version.version != version.version
+    current = version is line.current
+    calls = [] if is_copy else [claim.entry for claim in take.calls]
+    call = calls[-1] if calls else None
+    paid = CostGroup(None)
+    for each in calls:
+        paid.count(each.cost_usd, failed=False)
+    series = line.series
+    meta = version.meta or {}
+    return VersionView(
+        ref=label(series, version),
+        name=series.name,
+        version=version.version,
+        blake3=version.blake3,
+        size=version.size,
+        file=series.file_of(version)
+        if isinstance(series, Slot)
+        else line.path
+        if current
+        else None,
+        created=version.created if is_copy else take.time,
+        origin=version.origin,
+        current=current,
+        outcome="copy" if is_copy else "kept" if take.kept else "rejected",
+        copy_of=take.version.version if is_copy else None,
+        purged=version.purged,
+        tags=line.tags.get(version.version, []),
+        note=version.note or (call.note if call else None),
+        meta=meta,
+        match=call.match if call else "unknown",
+        cost_usd=paid.total_usd if paid.calls > paid.unpriced else None,
+        model=(call and call.model) or meta.get("model"),
+        prompt=(call and call.prompt) or meta.get("prompt"),
+        inputs=[link(lineage, take, source) for source in lineage.sources.get(take, ())],
+        stale=take in lineage.stale,
+    )
+
+
+def settings_of(take: Take) -> dict[str, Any]:
+    """How a take was asked for: its model, prompt and settings, without credentials."""
+    found: dict[str, Any] = {}
+    if calls := take.calls:
+        entry = calls[-1].entry
+        found = {"model": entry.model, "prompt": entry.prompt} | calls[-1].settings
+        if entry.endpoint != entry.model:
+            found["endpoint"] = entry.endpoint
+    given = {key: value for key, value in found.items() if value is not None}
+    return dict(redacted((take.version.meta or {}) | given))
