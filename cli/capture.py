@@ -14,7 +14,7 @@ from .workspace import All, report_all
 
 if TYPE_CHECKING:
     from cas.capture.adopt import Adoption
-    from cas.capture.snapshot import Snapshot
+    from cas.capture.snapshot import Change, Snapshot
 
 app = new_app()
 _MOST_LINES = 20
@@ -40,7 +40,7 @@ def adopt(
     else:
         _print_adoption(done)
     if done.snapshot:
-        _warn_of(done.snapshot)
+        _finish(done.snapshot)
 
 
 @app.command(epilog=examples("snapshot"))
@@ -114,23 +114,31 @@ def _report(taken: "Snapshot", as_json: bool) -> None:
         print_json(taken)
     else:
         for change in taken.changes[:_MOST_LINES]:
-            say(f"{change.type:8}{change.name}" + (f"@v{change.version}" if change.version else ""))
+            say(describe_change(change))
         count = len(taken.changes)
         say(f"recorded {counted(count, 'change')}" if count else "nothing has changed")
     for path, reason in taken.skipped[:_MOST_LINES]:
         warn(f"skipped {path}: {reason}")
-    _warn_of(taken)
+    _finish(taken)
 
 
-def _warn_of(taken: "Snapshot") -> None:
+def _finish(taken: "Snapshot") -> None:
+    warn_of(taken)
+    if taken.config_error:
+        raise problems_found()
+
+
+def describe_change(change: "Change") -> str:
+    return f"{change.type:8}{change.name}" + (f"@v{change.version}" if change.version else "")
+
+
+def warn_of(taken: "Snapshot") -> None:
     for path in taken.busy[:_MOST_LINES]:
         warn(f"{path} is still being written, and is left for the next snapshot")
     for path in taken.missing[:_MOST_LINES]:
         warn(f"{path} is missing; `ralph-cas repair` brings it back")
     for path in taken.damaged_logs:
         warn(f"sealed lines of {path} were changed; see `ralph-cas verify`")
-    if taken.config_error:
-        raise problems_found()
 
 
 def _print_adoption(done: "Adoption") -> None:

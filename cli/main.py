@@ -7,6 +7,11 @@ from cas.model.errors import CasError, failure
 
 
 def main() -> None:
+    if sys.argv[1:2] == ["hook"] and "--help" not in sys.argv:
+        # Ahead of typer, which is slow to load and exits 2, and so blocks a call, on wrong usage.
+        from .hook import run_hook
+
+        sys.exit(run_hook())
     try:
         from .app import app
 

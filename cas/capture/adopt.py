@@ -7,6 +7,8 @@ from msgspec import Struct
 
 from ..model.errors import Rejected
 from ..model.settings import Owner, Rule, Settings
+from ..model.state import State
+from ..model.text import counted
 from ..reconcile import config_file
 from ..reconcile.manifest_file import ManifestFile
 from ..reconcile.rules import literal
@@ -14,6 +16,7 @@ from ..reconcile.writer import Writer
 from ..slots.lookup import project_relative
 from ..store import config, config_edit
 from ..store.handle import Progress, Store
+from ..store.layout import STORE
 from . import presets
 from .scan import recorded_digests, scan
 from .snapshot import Snapshot, check_room, look_ahead, snapshot
@@ -59,11 +62,18 @@ def adopt(store: Store, *, dry_run: bool = False, progress: Progress | None = No
     needed = sum(each.size for each in planned if each.path not in stored)
     if dry_run:
         return Adoption(tools, planned, found.skipped, needed, None)
-    check_room(root, needed, 0)
+    check_room(root, needed)
     with Writer(store, creates=True, mends=True) as writer, writer.transaction("adopt") as txn:
         config_file.change(txn, config_edit.with_rules(config_file.text(txn), rules, first=False))
     taken = snapshot(store, op="adopt", progress=progress)
     return Adoption(tools, planned, sorted({*found.skipped, *taken.skipped}), needed, taken)
+
+
+def adopt_if_new(store: Store) -> None:
+    """Start a store where there never was one. One that was lost is not replaced unasked."""
+    if not (os.path.isdir(store.path(STORE)) or ManifestFile(store.root, State()).head):
+        count = len(adopt(store).files)
+        store.warn(f"there was no store in {store.root}; adopted {counted(count, 'file')}")
 
 
 def track(
@@ -95,12 +105,23 @@ def track(
 def _anchored(store: Store, pattern: str) -> str:
     """A path that exists means itself, from wherever it was typed. All else is a pattern."""
     if not os.path.lexists(pattern):
-        if ".." in pattern.split("/"):
-            raise Rejected(f"{pattern} leaves the project")
-        return pattern.removeprefix(".") if pattern.startswith("./") else pattern
+        return _from_root(store, pattern)
     inside = project_relative(store, pattern)
     if inside is None:
         if os.path.isabs(pattern) and not os.path.lexists(store.root + pattern):
             raise Rejected(f"{pattern} is outside the project")
         return pattern
     return (literal(inside) + "/" * os.path.isdir(pattern)) if inside else "*"
+
+
+def _from_root(store: Store, pattern: str) -> str:
+    """As in a nested .gitignore, a pattern with a folder in it starts at the current folder."""
+    if ".." in pattern.split("/"):
+        raise Rejected(f"{pattern} holds ..; give the pattern from the project's root")
+    if pattern.startswith(f"{store.root}/"):
+        return pattern.removeprefix(store.root)
+    if pattern.startswith(("/", "!")) or "/" not in pattern.rstrip("/"):
+        return pattern
+    if here := project_relative(store, "."):
+        return f"{literal(here)}/{pattern.removeprefix('./')}"
+    return pattern.removeprefix(".") if pattern.startswith("./") else pattern

@@ -4,7 +4,7 @@ import os
 import time
 from collections.abc import Iterable
 
-from ..store import cache
+from ..store import cache, files
 from ..store.files import Fingerprint
 
 # Two writes within one tick of the file system's clock leave the same timestamps.
@@ -24,6 +24,20 @@ def is_settled(status: os.stat_result, at_ns: int) -> bool:
     """Whether any write after that time must change the file's timestamps."""
     is_coarse = status.st_ctime_ns % 10_000_000 == 0
     return at_ns - status.st_ctime_ns > (_COARSE_TICK_NS if is_coarse else _TICK_NS)
+
+
+def is_fresh(status: os.stat_result, settle_s: float) -> bool:
+    """Whether it was written so lately that more may follow."""
+    return abs(time.time() - status.st_mtime) < settle_s
+
+
+def is_being_written(location: str, settle_s: float) -> bool:
+    try:
+        with open(files.open_to_read(location), "rb", buffering=0) as file:
+            status = os.fstat(file.fileno())
+            return is_fresh(status, settle_s) or files.is_unfinished(file.fileno(), status)
+    except OSError:
+        return False
 
 
 def wait_out_tick(statuses: Iterable[os.stat_result]) -> int:

@@ -6,8 +6,8 @@ import zlib
 
 from ..store.layout import CACHE
 
-PATH = f"{CACHE}/quiet"
-Stamp = tuple[int, int, int, int] | None
+PATH = f"{CACHE}/stamps"
+Stamp = tuple[int, ...] | None
 
 
 def stamp(status: os.stat_result | None) -> Stamp:
@@ -16,9 +16,14 @@ def stamp(status: os.stat_result | None) -> Stamp:
     return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
-def encode(stamps: dict[str, Stamp]) -> bytes:
-    data = marshal.dumps(list(stamps.items()))
-    return zlib.crc32(data).to_bytes(4) + data
+def encode(root: str, stamps: dict[str, Stamp]) -> bytes:
+    data = marshal.dumps(stamps)
+    return _checksum(root, data) + data
+
+
+def _checksum(root: str, data: bytes) -> bytes:
+    # A project that has moved is not quiet: its manifest may hold absolute paths.
+    return zlib.crc32(data, zlib.crc32(os.fsencode(root))).to_bytes(4)
 
 
 def is_quiet(root: str) -> bool:
@@ -26,13 +31,17 @@ def is_quiet(root: str) -> bool:
     try:
         with open(f"{root}/{PATH}", "rb") as file:
             checksum, data = file.read(4), file.read()
-        if not data or checksum != zlib.crc32(data).to_bytes(4):
+        if not data or checksum != _checksum(root, data):
             return False
         stamps = marshal.loads(data)
     except (OSError, ValueError, EOFError):
         return False
+    return still_hold(root, stamps)
+
+
+def still_hold(root: str, stamps: dict[str, Stamp]) -> bool:
     prefix = root + "/"
-    for path, expected in stamps:
+    for path, expected in stamps.items():
         try:
             if stamp(os.lstat(prefix + path)) != expected:
                 return False

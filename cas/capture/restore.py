@@ -1,7 +1,7 @@
 """Bringing files and folders back. What is in the way is stored first; unknown files are left."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 from itertools import takewhile
 
@@ -14,15 +14,20 @@ from ..model.refs import all_series, pick
 from ..model.state import Series, Slot, State, Tracked
 from ..model.times import format_time, parse_moment
 from ..reconcile import log_repair
-from ..reconcile.found import unknown_archives, was_regenerated
+from ..reconcile.found import catch_up, unknown_archives, was_regenerated
+from ..reconcile.rules import Rules
 from ..reconcile.settle import settle
 from ..reconcile.tracked import bring
 from ..reconcile.transaction import Transaction
 from ..reconcile.writer import transaction
 from ..slots.lookup import find, working_path
 from ..slots.promote import make_current
-from ..store import history
+from ..store import history, local_facts
 from ..store.handle import Store
+from ..store.layout import vault_path
+
+# In place of a version: put back a slot's names, and leave the current version as it is.
+_NAMES_ONLY = "names only"
 
 
 class Restored(Struct, frozen=True):
@@ -58,20 +63,55 @@ def _matching(
     txn: Transaction, text: str, path: str, *, may_be_empty: bool
 ) -> list[tuple[Series, str | None]]:
     exact = txn.state.files.get(path)
-    under = [exact] if exact else [s for s in all_series(txn.state) if _is_under(_path(s), path)]
+    if exact and not exact.deleted:
+        return [(exact, None)]
+    under = [series for series in all_series(txn.state) if _is_under(_path(series), path)]
     if under or may_be_empty:
-        return [(series, None) for series in under if exact or not series.current.purged]
+        return [(series, None) for series in _restorable(txn, under, path)]
     target = find(txn.store, txn.state, text)
     if target.series is None or target.take is None:
         raise NotFound(f"{text} is only a hash; `ralph-cas get {text} -o PATH` writes it out")
+    if target.take.file == path:
+        return [(target.series, _NAMES_ONLY)]
     return [(target.series, str(target.take.version) if target.exact else None)]
+
+
+def _restorable(txn: Transaction, under: list[Series], asked: str) -> Iterator[Series]:
+    """A folder leaves out what cannot come back, or is no longer kept; a name gets an answer."""
+    state, rules = txn.state, Rules(txn.settings)
+    withheld = local_facts.load(txn.store.root).withheld
+    taken_over = {path for slot in under if isinstance(slot, Slot) for path, _ in slot.names()}
+    for series in under:
+        path, take = _path(series), series.current
+        if isinstance(series, Tracked) and (path in taken_over or path in state.summary.logs):
+            continue
+        rule = rules.classify(path) if isinstance(series, Tracked) else None
+        is_ignored = rule and rule.treat == "ignored"
+        never_sent = take.blake3 in withheld and not txn.survey.look(vault_path(take.blake3))
+        if path == asked or not (take.purged or is_ignored or never_sent):
+            yield series
+
+
+def _without_clashes(chosen: list[tuple[Series, str | None]]) -> list[tuple[Series, str | None]]:
+    """Where one name has been both a file and a folder, the later use wins."""
+    by_path = {_path(series): series for series, _ in chosen}
+
+    def recency(series: Series) -> tuple[bool, str]:
+        return not (isinstance(series, Tracked) and series.deleted), series.current.created
+
+    losers = set()
+    for path, series in by_path.items():
+        while path := path.rpartition("/")[0]:
+            if above := by_path.get(path):
+                losers.add(_path(min(above, series, key=recency)))
+    return [pair for pair in chosen if _path(pair[0]) not in losers]
 
 
 def _at(
     txn: Transaction, chosen: list[tuple[Series, str | None]], at: str | int | datetime | None
 ) -> list[tuple[Series, str | None]]:
     if at is None:
-        return chosen
+        return _without_clashes(chosen)
     if isinstance(at, int) or (isinstance(at, str) and _is_version(at, chosen)):
         if len(chosen) > 1:
             raise Rejected("each file has its own version numbers; for several, give a time")
@@ -87,7 +127,9 @@ def _at(
 
 
 def _is_version(at: str, chosen: list[tuple[Series, str | None]]) -> bool:
-    return bool(re.fullmatch("[vV][0-9]+", at)) or any(at in series.tags for series, _ in chosen)
+    return bool(re.fullmatch("[vV][0-9]+|[0-9]{1,6}", at)) or any(
+        at in series.tags for series, _ in chosen
+    )
 
 
 def _version_in(then: State, series: Series) -> str | None:
@@ -97,6 +139,8 @@ def _version_in(then: State, series: Series) -> str | None:
 
 
 def _restore(txn: Transaction, series: Series, which: str | None) -> Restored:
+    if isinstance(series, Slot) and (which == _NAMES_ONLY or (series.vacant and which is None)):
+        return _restore_names(txn, series)
     target = pick(series, which or str(series.current.version))
     take = target.take
     assert take
@@ -114,7 +158,22 @@ def _restore(txn: Transaction, series: Series, which: str | None) -> Restored:
         txn, series.name, replace(take, origin="restored", note=f"from v{take.version}")
     ):
         raise Damaged(f"no good copy of {target.label} is left; see `ralph-cas verify`")
-    return Restored(_path(series), take.version, _path(series) in txn.plan.targets)
+    return Restored(_path(series), take.version, _is_planned(txn, series))
+
+
+def _restore_names(txn: Transaction, slot: Slot) -> Restored:
+    """Asking for a .vN file is not asking to make that version current."""
+    catch_up(txn, slot.name, slot.stem, slot.current.ext)
+    if settle(txn, slot):
+        raise Damaged(f"a version of {slot.name} has no good copy left; see `ralph-cas verify`")
+    planned = (pair for pair in slot.names() if pair[0] in txn.plan.targets)
+    path, take = next(planned, (slot.path, slot.current))
+    return Restored(path, take.version, path in txn.plan.targets)
+
+
+def _is_planned(txn: Transaction, series: Series) -> bool:
+    names = [path for path, _ in series.names()] if isinstance(series, Slot) else [series.name]
+    return not txn.plan.targets.isdisjoint(names)
 
 
 def _path(series: Series) -> str:

@@ -10,7 +10,7 @@ from ..model.logged_paths import project_path
 from ..model.names import split_name
 from ..model.refs import slot_of_path
 from ..model.settings import Settings
-from ..model.state import Log, State
+from ..model.state import State
 from ..reconcile.intake import listed_files
 from ..reconcile.rules import Rules
 from ..reconcile.secrets import never_captured
@@ -24,7 +24,7 @@ class Scan(Struct):
     tracked: dict[str, os.stat_result]
     logs: dict[str, os.stat_result]
     folders: dict[str, os.stat_result]
-    absent: list[str]  # Recorded, and not there as a file.
+    absent: dict[str, os.stat_result | None]  # Expected, and not there as a file.
     skipped: list[tuple[str, str]]
 
 
@@ -39,7 +39,7 @@ def recorded_digests(state: State) -> dict[str, str]:
 def scan(root: str, state: State, settings: Settings, *, explain: bool = False) -> Scan:
     rules = Rules(settings)
     walked = walk(root, rules, explain=explain)
-    found = Scan(rules, {}, {}, {}, walked.folders, [], [])
+    found = Scan(rules, {}, {}, {}, walked.folders, {}, [])
     listed = listed_files(root, state)
     by_treatment = {"slot": found.slots, "tracked": found.tracked, "log": found.logs}
 
@@ -54,7 +54,7 @@ def scan(root: str, state: State, settings: Settings, *, explain: bool = False) 
     for path, (rule, status) in walked.files.items():
         add(path, rule.treat, status)
     recorded = {*recorded_digests(state), *state.summary.logs}
-    named = {*listed, *_candidates(root, state, found.logs.get(ML_RALPH))}
+    named = {*listed, *_candidates(root, found.logs.get(ML_RALPH))}
     for path in sorted((recorded | named | set(state.files)) - walked.files.keys()):
         matched = rules.classify(path)
         is_slot = path in recorded and slot_of_path(state, path)
@@ -64,18 +64,19 @@ def scan(root: str, state: State, settings: Settings, *, explain: bool = False) 
         if held and files.is_file(held) and os.path.realpath(location) == location:
             add(path, "tracked", held)
         else:
-            found.absent.append(path)
+            found.absent[path] = held
     kept = {*found.slots, *found.tracked, *found.logs}
     found.skipped = [(path, why) for path, why in walked.skipped if path not in kept]
     return found
 
 
-def _candidates(root: str, state: State, log: os.stat_result | None) -> Iterator[str]:
-    """The files that ml-ralph has scored since its log was last sealed."""
+def _candidates(root: str, log: os.stat_result | None) -> Iterator[str]:
+    """The files that ml-ralph has scored. Sealed lines count: a file may have been busy then."""
+    if log is None:
+        return
     from ..logs.lines import decode_object, mended
 
-    start = (state.summary.logs.get(ML_RALPH) or Log()).length
-    for line in files.lines(f"{root}/{ML_RALPH}", start, log.st_size if log else 0):
+    for line in files.lines(f"{root}/{ML_RALPH}", 0, log.st_size):
         try:
             text = decode_object(mended(line)).get("candidate") if b'"candidate"' in line else None
         except (ValueError, RecursionError):

@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import accumulate
 
 from msgspec import Struct
 
@@ -14,7 +15,7 @@ from ..model.records import Added, Event, FileChanged, FileDeleted, Sealed
 from ..model.refs import slot_of_path
 from ..model.settings import Settings
 from ..model.state import State
-from ..model.text import human_size
+from ..model.text import counted, human_size
 from ..reconcile import config_file
 from ..reconcile.intake import listed_files, record_slots
 from ..reconcile.manifest_file import ManifestFile
@@ -22,7 +23,7 @@ from ..reconcile.sealing import seal_log
 from ..reconcile.tracked import record_file
 from ..reconcile.transaction import Transaction
 from ..reconcile.writer import Writer
-from ..store import config, disk, files, history
+from ..store import config, disk, files, history, local_facts, staging
 from ..store.files import Changing, Tick, fingerprint
 from ..store.handle import Progress, Store
 from ..store.layout import CONFIG, JOURNALS, MANIFEST, vault_path
@@ -33,7 +34,7 @@ from .scan import Scan, recorded_digests, scan
 
 
 class NoRoom(Failed):
-    """Copying would leave less free disk than was asked for."""
+    """The disk cannot hold the copies."""
 
 
 class Change(Struct, frozen=True, gc=False):
@@ -51,12 +52,31 @@ class Snapshot(Struct, frozen=True):
     damaged_logs: list[str]
     skipped: list[tuple[str, str]]
     config_error: str | None = None
+    no_room: list[str] = []  # Not copied, so as to keep the floor of free disk.
 
 
-def snapshot(
-    store: Store, *, op: str = "snapshot", keep_free: int = 0, progress: Progress | None = None
-) -> Snapshot:
-    """Raises NoRoom, having copied nothing, if fewer than `keep_free` bytes would be left."""
+class Outcome(Struct, frozen=True):
+    """A snapshot, and how to tell by stat alone whether another would find more."""
+
+    snapshot: Snapshot
+    folders: list[str]
+    stamps: dict[str, quiet.Stamp] | None  # None where a file was too fresh to be known by stat.
+
+
+def snapshot(store: Store, *, op: str = "snapshot", progress: Progress | None = None) -> Snapshot:
+    """Raises NoRoom, having copied nothing, if the new files do not fit on the disk."""
+    return capture(store, op=op, progress=progress).snapshot
+
+
+def capture(
+    store: Store,
+    *,
+    op: str = "snapshot",
+    unattended: bool = False,
+    settle_s: float = 0,
+    progress: Progress | None = None,
+) -> Outcome:
+    """A file written in the last `settle_s` is busy. `unattended` keeps the floor of free disk."""
     root = store.root
     with Writer(store) as writer:
         began = time.time_ns()
@@ -65,22 +85,35 @@ def snapshot(
         found = scan(root, state, settings)
         known = known_files.load(root)
         writer.survey.digests.update(known)
-        read_at = _read(writer, found, recorded_digests(state), keep_free, progress)
+        unread, read_at = _unread(writer, found, recorded_digests(state), settle_s)
+        no_room = []
+        if not unattended:
+            check_room(root, sum(unread.values()))
+        elif unread:
+            staging.sweep(root)  # A hook that ran out of time was killed in mid-copy.
+            no_room = _past_floor(root, unread, settings.store.min_free_mb << 20)
+        _copy_in(writer, found, {p: unread[p] for p in unread.keys() - no_room}, progress)
         with writer.transaction(op) as txn:
             seen = writer.survey.look_at_all([*found.slots, *found.tracked], read=False)
-            skipped = {path for path, _ in found.skipped}
-            busy = [path for path, each in seen.items() if not each.digest and path not in skipped]
+            for path, _ in found.skipped:
+                seen.pop(path, None)
+            busy = sorted({path for path, each in seen.items() if not each.digest} - {*no_room})
             _record(txn, found, seen)
+            if txn.state.summary.absolute_paths and not ManifestFile(root, state).own_head:
+                txn.history.seen.manifest = None  # The project may have moved, and its paths too.
             missing = list(_record_absences(txn, found))
-            damaged = [path for path in found.logs if not seal_log(txn, path)]
+            busy += (path for path in found.logs if _is_being_rewritten(txn, path, settle_s))
+            damaged = [path for path in found.logs if path not in busy and not seal_log(txn, path)]
     _remember(txn, seen, known, read_at)
-    watched |= {**found.folders, **found.slots, **found.tracked, **found.logs}
-    if not (busy or txn.events) and all(
-        known_files.is_settled(s, began) for s in watched.values() if s
-    ):
-        _save_quiet(root, watched, found.absent)
+    watched |= {**found.absent, **found.folders, **found.slots, **found.tracked, **found.logs}
+    for path in (*busy, *no_room):
+        del watched[path]
+    stamps = _stamps(txn, watched, began)
+    if stamps and not (busy or no_room):
+        with suppress(OSError):
+            disk.replace(store.path(quiet.PATH), [quiet.encode(root, stamps)], durable=False)
     error = txn.config_error
-    return Snapshot(
+    taken = Snapshot(
         txn.state.summary.head,
         list(_changes(txn.events)),
         busy,
@@ -88,7 +121,9 @@ def snapshot(
         damaged,
         found.skipped,
         "; ".join([str(error), *getattr(error, "__notes__", ())]) if error else None,
+        no_room,
     )
+    return Outcome(taken, list(found.folders), stamps)
 
 
 def look_ahead(root: str) -> tuple[State, Settings]:
@@ -104,49 +139,71 @@ def look_ahead(root: str) -> tuple[State, Settings]:
     return state, current.settings if current else config.DEFAULT
 
 
-def check_room(root: str, needed: int, keep_free: int) -> None:
+def check_room(root: str, needed: int) -> None:
+    if needed > (free := free_bytes(root)):
+        raise NoRoom(f"storing needs {human_size(needed)}, and the disk has {human_size(free)}")
+
+
+def free_bytes(root: str) -> int:
     status = os.statvfs(root)
-    free = status.f_bavail * status.f_frsize
-    if needed and free - needed < keep_free:
-        floor = f", and {human_size(keep_free)} must stay free" if keep_free else ""
-        raise NoRoom(f"storing needs {human_size(needed)}; the disk has {human_size(free)}{floor}")
+    return status.f_bavail * status.f_frsize
 
 
-def _read(
-    writer: Writer, found: Scan, recorded: dict[str, str], keep_free: int, progress: Progress | None
-) -> int:
-    """Copy in, outside the lock, each file that is not known by its fingerprint."""
+def floor_message(root: str, paths: list[str]) -> str:
+    floor = look_ahead(root)[1].store.min_free_mb
+    others = f" and {counted(len(paths) - 1, 'other file')}" if len(paths) > 1 else ""
+    return (
+        f"not copying {paths[0]}{others}: less than {floor:,} MB of disk would stay free; "
+        "make room, or lower store.min_free_mb in the config"
+    )
+
+
+def _past_floor(root: str, sizes: dict[str, int], floor: int) -> list[str]:
+    """The files that do not fit. Smallest first, so one checkpoint does not hold up the rest."""
+    spare = free_bytes(root) - floor
+    by_size = sorted(sizes, key=sizes.__getitem__)
+    totals = accumulate(sizes[path] for path in by_size)
+    return sorted(path for path, total in zip(by_size, totals, strict=True) if total > spare)
+
+
+def _unread(
+    writer: Writer, found: Scan, recorded: dict[str, str], settle_s: float
+) -> tuple[dict[str, int], int]:
+    """The size of each file that must be copied in, and the time at which reading began."""
     survey = writer.survey
     unread = {
         path: status
         for path, status in (found.slots | found.tracked).items()
-        if fingerprint(status) not in survey.digests
+        if fingerprint(status) not in survey.digests and not known_files.is_fresh(status, settle_s)
     }
     read_at = known_files.wait_out_tick(unread.values())
     # A recorded file has most often only been touched or linked, and a hash will show that.
-    hashed = survey.look_at_all([p for p in unread if _could_be(writer, p, recorded, unread[p])])
+    likely = [path for path in unread if _could_be(writer, path, recorded, unread[path])]
+    hashed = survey.look_at_all(likely)
     for path, seen in hashed.items():
         if seen.digest == recorded[path]:
             del unread[path]
         else:
             survey.digests.pop(fingerprint(seen.status), None)
-    growth = sum(status.st_size for status in unread.values())
-    check_room(survey.root, growth, keep_free)
+    return {path: status.st_size for path, status in unread.items()}, read_at
+
+
+def _copy_in(writer: Writer, found: Scan, sizes: dict[str, int], progress: Progress | None) -> None:
+    """Outside the lock. A file that is still being written gets no digest."""
 
     def work(path: str, tick: Tick) -> None:
-        location = f"{survey.root}/{path}"
+        location = writer.store.path(path)
         try:
-            survey.stage(writer.staging, location, tick, finished_only=True)
+            writer.survey.stage(writer.staging, location, tick, finished_only=True)
         except Changing:
             pass
         except (PermissionError, FileNotFoundError) as error:
-            if error.filename != location:
-                raise
-            if isinstance(error, PermissionError):
+            if isinstance(error, PermissionError) and error.filename == location:
                 found.skipped.append((path, f"cannot be read: {error.strerror}"))
+            elif os.path.lexists(location) and error.filename != location:
+                raise
 
-    for_each(work, [(path, status.st_size) for path, status in unread.items()], progress)
-    return read_at
+    for_each(work, sorted(sizes.items()), progress)
 
 
 def _could_be(writer: Writer, path: str, recorded: dict[str, str], status: os.stat_result) -> bool:
@@ -178,13 +235,24 @@ def _record(txn: Transaction, found: Scan, seen: dict[str, Seen]) -> None:
             record_file(txn, seen[path])
 
 
+def _is_being_rewritten(txn: Transaction, path: str, settle_s: float) -> bool:
+    """Some tools add a line by writing the whole log again, so it is short for a moment."""
+    log, location = txn.state.summary.logs.get(path), txn.store.path(path)
+    status = files.status_of(location)
+    is_short = bool(log and status and status.st_size < log.length)
+    return is_short and known_files.is_being_written(location, settle_s)
+
+
 def _record_absences(txn: Transaction, found: Scan) -> Iterator[str]:
     """A tracked file's deletion is history. Yields the absences that are problems instead."""
     state = txn.state
+    withheld = local_facts.load(txn.store.root).withheld if found.absent else ()
     for path in found.absent:
         if files.is_file(files.status_of(txn.store.path(path))):
             continue
         tracked, rule = state.files.get(path), found.rules.classify(path)
+        if tracked and tracked.current.blake3 in withheld:
+            continue  # A clone never had it.
         slot = slot_of_path(state, path)
         is_name = slot and any(path == name for name, _ in slot.names())
         if is_name or path in state.summary.logs or (tracked and rule and rule.required):
@@ -219,11 +287,15 @@ def _remember(
         known_files.save(txn.store.root, digests)
 
 
-def _save_quiet(root: str, watched: dict[str, os.stat_result | None], absent: list[str]) -> None:
-    late = {path: files.status_of(f"{root}/{path}") for path in JOURNALS}
-    stamps = {path: quiet.stamp(s) for path, s in (dict.fromkeys(absent) | watched | late).items()}
-    with suppress(OSError):
-        disk.replace(f"{root}/{quiet.PATH}", [quiet.encode(stamps)], durable=False)
+def _stamps(
+    txn: Transaction, watched: dict[str, os.stat_result | None], began: int
+) -> dict[str, quiet.Stamp] | None:
+    if not all(known_files.is_settled(status, began) for status in watched.values() if status):
+        return None
+    # As they were under the lock: a later commit may have left work unfinished.
+    journals = zip(JOURNALS, txn.history.seen.journals, strict=True)
+    stamps = {path: quiet.stamp(status) for path, status in watched.items()}
+    return stamps | {path: known and known[1:] for path, known in journals}
 
 
 def _changes(events: list[Event]) -> Iterator[Change]:

@@ -58,7 +58,11 @@ def record_slots(txn: Transaction, found: Iterable[Seen], listed: "dict[str, Lis
             txn, name, family.stem, family.current, family.archives, kind=kind, created=created
         )
         if touched:
-            settle(txn, txn.state.slots[name], touched)
+            slot = txn.state.slots[name]
+            if family.current is None and not slot.vacant:
+                # The other tool is about to write that name, and would write through our link.
+                touched.discard(slot.current.blake3)
+            settle(txn, slot, touched)
 
 
 def record_path(txn: Transaction, path: str) -> str | None:

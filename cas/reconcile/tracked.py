@@ -15,7 +15,7 @@ from .transaction import Transaction
 def is_recorded(tracked: Tracked | None, seen: Seen) -> bool:
     if tracked is None or tracked.deleted:
         return False
-    return _is_same(tracked.current, seen.digest, seen.status.st_mode)
+    return is_same(tracked.current, seen.digest, seen.status.st_mode)
 
 
 def record_file(txn: Transaction, seen: Seen, **details: Any) -> bool:
@@ -34,7 +34,7 @@ def put_back(txn: Transaction, path: str, take: Version) -> bool:
     if source is None:
         return False
     held = txn.survey.look(path)
-    if not (held and _is_same(take, held.digest, held.status.st_mode)):
+    if not (held and is_same(take, held.digest, held.status.st_mode)):
         txn.place(path, held, txn.private_copy(take.blake3, source, take.mode))
     return True
 
@@ -50,11 +50,11 @@ def bring(txn: Transaction, path: str, take: Version) -> bool:
     if (held := txn.survey.look(path)) and held.digest:
         record_file(txn, held)
     tracked = txn.state.files.get(path)
-    if tracked is None or tracked.deleted or not _is_same(tracked.current, take.blake3, take.mode):
+    if tracked is None or tracked.deleted or not is_same(tracked.current, take.blake3, take.mode):
         number = tracked.next_number if tracked else 1
         txn.emit(FileChanged(path, replace(take, version=number, created=txn.now)))
     return put_back(txn, path, take)
 
 
-def _is_same(take: Version, digest: str, mode: int) -> bool:
+def is_same(take: Version, digest: str, mode: int) -> bool:
     return take.blake3 == digest and not (take.mode ^ mode) & 0o100

@@ -1,0 +1,143 @@
+"""Taking a snapshot after each settled change, beside a job that must not be disturbed."""
+
+import copy
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing, suppress
+
+from ..model.errors import Failed, failure
+from ..reconcile.writer import transaction
+from ..remote.auto import AutoPusher
+from ..store.handle import Store
+from . import known_files, quiet
+from .adopt import adopt_if_new
+from .snapshot import Outcome, Snapshot, capture, floor_message
+
+SETTLE_S = 0.2
+_POLL_MS = 250
+_RETRY_S = 2.0
+_LONGEST_REST_S = 1.0
+
+
+def unrepeating(store: Store) -> Store:
+    """The same store, but a warning is given once, and a closed terminal does not stop the work."""
+    said: set[str] = set()
+
+    def warn(message: str) -> None:
+        if message not in said:
+            said.add(message)
+            with suppress(OSError):
+                store.warn(message)
+
+    twin = copy.copy(store)
+    twin.warn = warn
+    return twin
+
+
+def describe(error: Exception) -> str:
+    return str(failure(error) if isinstance(error, OSError) else error) or type(error).__name__
+
+
+class Follower:
+    """Once started it raises nothing: a snapshot that fails is reported and tried again."""
+
+    def __init__(self, store: Store, report: Callable[[Snapshot], None]) -> None:
+        self._store = store
+        self._report = report
+        self._last: Outcome | None = None
+        self._retry_at: float | None = None
+        self._is_below_floor = False
+        self._has_failed = False
+
+    def take(self, settle_s: float = 0) -> Snapshot | None:
+        self._retry_at = None
+        try:
+            self._last = capture(self._store, unattended=True, settle_s=settle_s)
+            self._note_floor(self._last.snapshot.no_room)
+        except Exception as error:
+            self._store.warn(f"a snapshot failed: {describe(error)}")
+            self._has_failed, self._retry_at = True, time.monotonic() + _RETRY_S
+            return None
+        self._has_failed = False
+        self._report(self._last.snapshot)
+        return self._last.snapshot
+
+    def follow(self, stop: threading.Event) -> None:
+        while not stop.is_set():
+            folders = self._folders()
+            for _ in self._wake_ups(folders, stop):
+                began = time.thread_time()
+                if self._is_due():
+                    self.take(SETTLE_S)
+                # Leave most of a core to the job, however large the project.
+                stop.wait(min(5 * (time.thread_time() - began), _LONGEST_REST_S))
+                if self._folders() != folders:
+                    break
+
+    def _folders(self) -> list[str]:
+        return self._last.folders if self._last else [""]
+
+    def _wake_ups(self, folders: list[str], stop: threading.Event) -> Iterator[object]:
+        """Events only say when to look. What changed is told by stat, so none can be missed."""
+        from watchfiles import watch
+
+        # Folder by folder, so that ignored trees cost no watches.
+        with suppress(OSError, RuntimeError):
+            yield from watch(
+                *map(self._store.path, folders),
+                watch_filter=None,
+                recursive=False,
+                debounce=_POLL_MS,
+                rust_timeout=_POLL_MS,
+                yield_on_timeout=True,
+                stop_event=stop,
+            )
+        # A folder has gone, or the system has no watches left.
+        while not stop.wait(_POLL_MS / 1000):
+            yield None
+
+    def _is_due(self) -> bool:
+        if self._retry_at is not None and time.monotonic() >= self._retry_at:
+            return True
+        if self._has_failed:
+            return False
+        last, root = self._last, self._store.root
+        if last is None or last.stamps is None or not quiet.still_hold(root, last.stamps):
+            return True
+        busy = map(self._store.path, last.snapshot.busy)
+        return not all(known_files.is_being_written(location, SETTLE_S) for location in busy)
+
+    def _note_floor(self, no_room: list[str]) -> None:
+        if no_room:
+            self._retry_at = time.monotonic() + _RETRY_S
+            if not self._is_below_floor:
+                self._store.warn(floor_message(self._store.root, no_room))
+        self._is_below_floor = bool(no_room)
+
+
+def prepare(store: Store, op: str) -> None:
+    """Refuse to begin where nothing could be kept. A full disk or a busy lock may pass."""
+    adopt_if_new(store)
+    with suppress(Failed, OSError), transaction(store, op):
+        pass
+
+
+def watch(store: Store, stop: threading.Event, report: Callable[[Snapshot], None]) -> None:
+    """Until `stop` is set, with one last snapshot. `report` gets each that recorded something."""
+    store = unrepeating(store)
+    prepare(store, "watch")
+    with closing(AutoPusher(store)) as pusher:
+
+        def on_snapshot(taken: Snapshot) -> None:
+            for path in taken.damaged_logs:
+                store.warn(f"sealed lines of {path} were changed; see `ralph-cas verify`")
+            if taken.changes:
+                pusher.nudge()
+                report(taken)
+
+        follower = Follower(store, on_snapshot)
+        follower.take(SETTLE_S)
+        follower.follow(stop)
+        if follower.take() is None:
+            raise Failed("the last snapshot failed; remove the cause and run `ralph-cas snapshot`")

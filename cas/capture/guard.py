@@ -1,0 +1,181 @@
+"""Putting back the user's files when they change, and required files when they vanish."""
+
+import subprocess
+import threading
+import time
+from contextlib import suppress
+
+from msgspec.structs import replace
+
+from ..model.errors import Damaged, Rejected
+from ..model.records import Version
+from ..model.settings import Rule
+from ..model.state import State, Tracked
+from ..reconcile import log_repair
+from ..reconcile.rules import Rules
+from ..reconcile.tracked import bring, is_same
+from ..reconcile.transaction import Transaction
+from ..reconcile.writer import transaction
+from ..store import files, history, local_facts
+from ..store.handle import Store
+from ..store.layout import JOURNALS, vault_path
+from ..store.survey import Survey
+from . import known_files
+from .follower import describe
+from .snapshot import look_ahead
+
+_POLL_S = 0.1
+# Long enough for a save by delete and rewrite, or the rest of an `rm -rf`.
+_GRACE_S = 0.25
+_RETRY_S = 2.0
+STASH_GRACE_S = 30
+
+
+class Guard:
+    """Made after the first snapshot. It keeps the rules of that moment: the job may edit them."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._journal = files.fingerprint_of(store.path(JOURNALS[0]))
+        state, settings = look_ahead(store.root)
+        self._rules = Rules(settings)
+        self._survey = Survey(store.root)
+        self._survey.digests.update(known_files.load(store.root))
+        self._withheld = local_facts.load(store.root).withheld
+        self._required, self._logs = self._must_exist(state), set(state.summary.logs)
+        self._originals = {
+            path: tracked.current
+            for path, tracked in state.files.items()
+            if self._is_held(tracked) and self._is_users(path)
+        }
+        self._known_at_start = {path for path, each in state.files.items() if not each.deleted}
+        # Going back to an older record would undo what the user did before the run.
+        self.unguarded = [path for path in self._originals if self._differs(path)]
+        for path in self.unguarded:
+            del self._originals[path]
+        self._absent_at_start = {path for path in self._originals if self._is_gone(path)}
+        self._undone: set[str] = set()
+        self.put_back: set[str] = set()
+
+    def patrol(self, stop: threading.Event) -> None:
+        wrong_since: dict[str, float] = {}
+        rest_s = _POLL_S
+        while not stop.wait(rest_s):
+            began, now = time.thread_time(), time.monotonic()
+            try:
+                wrong_since = {path: wrong_since.get(path, now) for path in self._wrong()}
+                rest_s = max(_POLL_S, min(10 * (time.thread_time() - began), _RETRY_S))
+                due = [path for path, since in wrong_since.items() if now - since >= _GRACE_S]
+                # `git stash pop` fails if a stashed file is back already.
+                if due and not _has_fresh_stash(self._store.root):
+                    finished = [path for path in due if not self._is_open(path)]
+                    wrong_since |= dict.fromkeys(self._mend(finished), now + _RETRY_S)
+                    wrong_since = {p: t for p, t in wrong_since.items() if t > now or p not in due}
+            except Exception as error:
+                self._store.warn(f"the guard cannot check the files: {describe(error)}")
+                rest_s = _RETRY_S
+
+    def enforce(self) -> None:
+        """Put back whatever is wrong now, without waiting."""
+        try:
+            self._mend(self._wrong())
+        except Exception as error:
+            self._store.warn(f"the guard cannot check the files: {describe(error)}")
+
+    def user_files_changed(self, state: State) -> list[str]:
+        """Those that were put back, and those that are now edited, gone or new."""
+        now = (path for path in self._originals if self._differs(path) or self._is_gone(path))
+        new = (
+            path
+            for path, tracked in state.files.items()
+            if path not in self._known_at_start and not tracked.deleted and self._is_users(path)
+        )
+        missing_anyway = set(filter(self._is_gone, self._absent_at_start))
+        return sorted({*self._undone, *now, *new} - missing_anyway)
+
+    def _wrong(self) -> list[str]:
+        journal = files.fingerprint_of(self._store.path(JOURNALS[0]))
+        if journal and journal != self._journal:
+            state, self._journal = history.load(self._store.root).state, journal
+            self._required, self._logs = self._must_exist(state), set(state.summary.logs)
+        gone = filter(self._is_gone, {*self._originals, *self._required, *self._logs})
+        return sorted({*gone, *filter(self._differs, self._originals)})
+
+    def _mend(self, paths: list[str]) -> list[str]:
+        """Returns the paths that could not be put back."""
+        if not paths:
+            return []
+        try:
+            with transaction(self._store, "guard") as txn:
+                done = [path for path in paths if self._plan(txn, path)]
+        except Exception as error:
+            if len(paths) > 1 and isinstance(error, Rejected | Damaged | OSError):
+                return [failed for path in paths for failed in self._mend([path])]
+            self._store.warn(f"{paths[0]} could not be put back: {describe(error)}")
+            return paths
+        self.put_back.update(done)
+        self._undone.update((self._originals.keys() & done) - self._absent_at_start)
+        self._absent_at_start.difference_update(done)
+        return []
+
+    def _plan(self, txn: Transaction, path: str) -> bool:
+        take: Version | None = self._originals.get(path)
+        if not (self._is_gone(path) or (take and self._differs(path))):
+            return False
+        if path in txn.state.summary.logs:
+            log_repair.mend(txn, path)
+            return True
+        take = take or txn.state.files[path].current
+        note = f"from v{take.version}, by the guard"
+        if not bring(txn, path, replace(take, origin="restored", note=note)):
+            raise Damaged("no good copy is left; see `ralph-cas verify`")
+        return True
+
+    def _must_exist(self, state: State) -> set[str]:
+        held = (tracked.name for tracked in state.files.values() if self._is_held(tracked))
+        return {path for path in held if (rule := self._rule(path)) and rule.required}
+
+    def _is_held(self, tracked: Tracked) -> bool:
+        """False for a deleted file, and for a secret that no remote sent to this clone."""
+        digest = tracked.current.blake3
+        never_sent = digest in self._withheld and self._is_gone(vault_path(digest))
+        return not (tracked.deleted or never_sent)
+
+    def _rule(self, path: str) -> Rule | None:
+        rule = self._rules.classify(path)
+        return rule if rule and rule.treat == "tracked" else None
+
+    def _is_users(self, path: str) -> bool:
+        rule = self._rule(path)
+        return rule is not None and rule.owner == "user"
+
+    def _is_gone(self, path: str) -> bool:
+        return files.status_of(self._store.path(path)) is None
+
+    def _is_open(self, path: str) -> bool:
+        """What its writer adds after a swap would be lost."""
+        return known_files.is_being_written(self._store.path(path), 0)
+
+    def _differs(self, path: str) -> bool:
+        began = time.time_ns()
+        try:
+            seen = self._survey.look(path)
+        except OSError:
+            return True
+        if seen and not known_files.is_settled(seen.status, began):
+            self._survey.digests.pop(files.fingerprint(seen.status), None)
+        return bool(seen and not is_same(self._originals[path], seen.digest, seen.status.st_mode))
+
+
+def _has_fresh_stash(root: str) -> bool:
+    """git notes a stash before it removes any file, and drops it after they are all back."""
+    with suppress(OSError, ValueError, subprocess.SubprocessError):
+        newest = subprocess.run(
+            ["git", "stash", "list", "-1", "--format=%ct"],
+            cwd=root,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=5,
+        )
+        return abs(time.time() - int(newest.stdout)) < STASH_GRACE_S
+    return False

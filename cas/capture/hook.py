@@ -1,0 +1,55 @@
+"""What the hook does around a tool call. Until something has changed, it loads almost nothing."""
+
+import os
+
+from ..store.layout import STORE
+from .quiet import is_quiet
+
+# The call waits meanwhile, and the next hook catches up with whatever this one leaves.
+_LOCK_TIMEOUT_S = 3.0
+
+
+def stores_near(folders: list[str]) -> list[str]:
+    """The nearest store at or above each folder; if one has none, its Ralphy projects' stores."""
+    roots: list[str] = []
+    for start in dict.fromkeys(map(os.path.realpath, folders)):
+        folder = start
+        while not _has_store(folder) and folder != "/":
+            folder = os.path.dirname(folder)
+        if _has_store(folder):
+            roots.append(folder)
+        else:
+            roots += filter(_has_store, ralphy_projects(start))
+    return list(dict.fromkeys(roots))
+
+
+def ralphy_projects(folder: str) -> list[str]:
+    """Ralphy's agent starts at the top of the workspace, above every project."""
+    import glob
+
+    from ..store.workspace import _PLACES
+
+    patterns = (f"{glob.escape(folder)}/{place}/*/" for place in _PLACES)
+    return sorted(os.path.realpath(match) for each in patterns for match in glob.glob(each))
+
+
+def catch_up(root: str) -> list[str]:
+    """Take a snapshot if anything has changed. Returns what is wrong."""
+    if is_quiet(root):
+        return []
+    from ..store.handle import Store
+    from .snapshot import capture, floor_message
+
+    store = Store(root, lambda _message: None, _LOCK_TIMEOUT_S)
+    taken = capture(store, unattended=True).snapshot
+    problems = [f"{path} is missing; `ralph-cas repair` brings it back" for path in taken.missing]
+    problems += (f"{path} was rewritten; see `ralph-cas verify`" for path in taken.damaged_logs)
+    if taken.config_error:
+        problems.append(f"{taken.config_error}; the last good config is used")
+    if taken.no_room:
+        problems.append(floor_message(root, taken.no_room))
+    return problems
+
+
+def _has_store(folder: str) -> bool:
+    return os.path.isdir(f"{folder}/{STORE}")

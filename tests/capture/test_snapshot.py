@@ -1,0 +1,221 @@
+"""snapshot and track."""
+
+import os
+import sys
+
+import pytest
+
+import cas
+from cas.capture import snapshot
+from cas.store import disk, files
+
+from .tools import PLAN, journal, set_floor, state, takes, write
+
+AGENT = ".ralph/AGENT.md"
+on_linux = pytest.mark.skipif(sys.platform != "linux", reason="only Linux shows open writers")
+
+
+def test_edits_and_deletions_are_history_and_files_are_never_linked(loop):
+    spec = loop.root / ".ralph/specs/flags.md"
+    spec.write_text("edited")
+    assert [(c.name, c.version) for c in loop.snapshot().changes] == [(".ralph/specs/flags.md", 2)]
+    assert spec.stat().st_nlink == 1
+    spec.unlink()
+
+    assert [change.type for change in loop.snapshot().changes] == ["deleted"]
+    assert takes(loop, ".ralph/specs/flags.md") == [b"-l counts lines\n", b"edited"]
+    assert loop.verify().ok
+
+
+def test_a_required_file_that_is_gone_is_a_problem(loop):
+    (loop.root / AGENT).unlink()
+
+    assert loop.snapshot().missing == [AGENT]
+    assert [problem.kind for problem in loop.verify().problems] == ["missing"]
+
+
+def test_touching_or_saving_the_same_bytes_records_nothing(loop):
+    before = journal(loop)
+    os.utime(loop.root / AGENT)
+    (loop.root / ".ralph/PROMPT.md").chmod(0o640)
+    write(loop.root, {"new": PLAN})
+    (loop.root / "new").rename(loop.root / ".ralph/fix_plan.md")
+
+    assert loop.snapshot().changes == []
+    assert journal(loop) == before
+
+
+def test_an_edit_that_keeps_size_and_mtime_is_recorded_however_soon_it_comes(loop):
+    path = loop.root / AGENT
+    status = path.stat()
+    edits = [b"%011d\n" % number for number in range(10)]
+    for content in edits:
+        path.write_bytes(content)
+        os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
+        loop.snapshot()
+
+    assert takes(loop, AGENT)[1:] == edits
+
+
+def test_unchanged_files_are_not_read_again(loop, monkeypatch):
+    opened, real = [], files.open_to_read
+    monkeypatch.setattr(files, "open_to_read", lambda path: opened.append(path) or real(path))
+
+    loop.snapshot()
+
+    assert opened
+    assert [path for path in opened if path.endswith(".md")] == []
+
+
+@on_linux
+@pytest.mark.parametrize("name", [AGENT, "assets/clip.mp4"])
+def test_a_file_that_is_open_for_writing_is_left_for_the_next_snapshot(loop, name):
+    write(loop.root, {"assets/other.png": "O"})
+    loop.adopt()
+    with open(loop.root / name, "wb", buffering=0) as file:
+        file.write(b"first half, ")
+        taken = loop.snapshot()
+        assert (taken.busy, taken.changes) == ([name], [])
+        file.write(b"second half")
+
+    assert len(loop.snapshot().changes) == 1
+    assert loop.get(name) == b"first half, second half"
+
+
+def test_a_file_that_changes_while_it_is_copied_is_not_stored_torn(loop, monkeypatch):
+    path, size = loop.root / AGENT, 3 * files.CHUNK_BYTES
+    path.write_bytes(b"a" * size)
+    status, real = path.stat(), disk.write
+
+    def write_and_interfere(descriptor, data):
+        monkeypatch.setattr(disk, "write", real)
+        path.write_bytes(b"b" * size)
+        os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
+        real(descriptor, data)
+
+    monkeypatch.setattr(disk, "clone", lambda source, target: False)
+    monkeypatch.setattr(disk, "write", write_and_interfere)
+
+    assert loop.snapshot().busy == [AGENT]
+    loop.snapshot()
+    assert takes(loop, AGENT)[1:] == [b"b" * size]
+
+
+def test_links_and_pipes_are_named_as_skipped(loop):
+    specs = loop.root / ".ralph/specs"
+    (specs / "dangling").symlink_to("nowhere")
+    (specs / "looping").symlink_to(".")
+    os.mkfifo(specs / "pipe")
+
+    taken = loop.snapshot()
+
+    assert [os.path.basename(path) for path, _ in taken.skipped] == ["dangling", "looping", "pipe"]
+    assert taken.changes == []
+
+
+def test_a_rewritten_log_is_reported_and_its_lines_come_back(loop):
+    log = loop.root / ".ralph/logs/metrics.jsonl"
+    log.write_text("")
+
+    assert loop.snapshot().damaged_logs == [".ralph/logs/metrics.jsonl"]
+    loop.restore(log)
+    assert log.read_text() == '{"loop":1}\n'
+
+
+@on_linux
+def test_a_log_that_is_being_written_again_whole_is_no_breach(loop):
+    before = journal(loop)
+    with open(loop.root / ".ralph/logs/metrics.jsonl", "w") as file:
+        assert loop.snapshot().damaged_logs == []
+        assert journal(loop) == before
+        file.write('{"loop":1}\n{"loop":2}\n')
+
+    assert [change.size for change in loop.snapshot().changes] == [11]
+
+
+def test_a_candidate_is_kept_even_if_it_appears_after_its_line_was_sealed(project):
+    write(project.root, {".ml-ralph/log.jsonl": '{"type":"eval","candidate":"subs/a.csv"}\n'})
+    project.adopt()
+    write(project.root, {"subs/a.csv": "id,score", "subs/never-scored.csv": "x"})
+
+    assert [change.name for change in project.snapshot().changes] == ["subs/a.csv"]
+
+
+def test_below_the_floor_small_files_are_still_copied(loop, monkeypatch):
+    set_floor(loop, 1)
+    write(loop.root, {AGENT: "small", ".ralph/specs/large.md": "x" * 1000})
+    monkeypatch.setattr(snapshot, "free_bytes", lambda root: (1 << 20) + 100)
+
+    taken = snapshot.capture(loop._store, unattended=True).snapshot
+
+    assert (taken.no_room, taken.busy) == ([".ralph/specs/large.md"], [])
+    assert [change.name for change in taken.changes] == [AGENT]
+    assert len(loop.snapshot().changes) == 1  # Asked for by hand, it may use the reserve.
+
+
+def test_a_mistake_in_the_config_is_named_and_capture_goes_on(loop, cli):
+    config = loop.root / ".ralph-cas/config.toml"
+    config.write_text(config.read_text().replace('owner = "user"', 'owner = "me"', 1))
+    write(loop.root, {AGENT: "edited"})
+
+    assert "].owner: expected" in cli("snapshot", code=1).stderr
+    assert loop.get(AGENT) == b"edited"
+
+
+def test_track_takes_paths_from_the_current_folder_and_patterns_from_anywhere(project, monkeypatch):
+    write(project.root, {"runs/a[1].pt": "A", "runs/a1.pt": "B", "deep/er/x.csv": "C"})
+    monkeypatch.chdir(project.root / "runs")
+
+    project.track(["a[1].pt", "*.csv"])
+
+    assert sorted(state(project).files) == ["deep/er/x.csv", "runs/a[1].pt"]
+
+
+def test_track_takes_a_pattern_with_a_folder_from_the_current_folder(project, monkeypatch):
+    write(project.root, {"runs/ckpt/a.pt": "A", "runs/b.pt": "B", "ckpt/other.pt": "O"})
+    monkeypatch.chdir(project.root / "runs")
+
+    project.track(["ckpt/*.pt", "./*.pt"])
+
+    assert sorted(state(project).files) == ["runs/b.pt", "runs/ckpt/a.pt"]
+
+
+def test_track_options_decide_how_a_file_is_kept(project, cli):
+    write(project.root, {"brief.md": "B", "events.jsonl": "{}\n", ".env": "K=1", "out/a": "1"})
+    cli("track", "brief.md", "--required", "--owner", "user")
+    project.track("events.jsonl", log=True)
+    project.track([".env", "out/"])
+    project.track("out/", ignore=True)
+    write(project.root, {"out/a": "2", "out/b": "3", "events.jsonl": ""})
+    (project.root / "brief.md").unlink()
+
+    taken = project.snapshot()
+
+    assert (taken.changes, taken.missing, taken.damaged_logs) == (
+        [],
+        ["brief.md"],
+        ["events.jsonl"],
+    )
+    assert [project.get(".env"), project.get("out/a")] == [b"K=1", b"1"]
+
+
+@pytest.mark.parametrize("pattern", ["../x", "a//b", "", "#x"])
+def test_a_bad_pattern_is_refused_before_a_store_is_made(project, monkeypatch, pattern):
+    monkeypatch.chdir(project.root)
+
+    with pytest.raises(cas.Rejected):
+        project.track(pattern)
+
+    assert os.listdir(project.root) == []
+
+
+def test_ls_get_and_purge_work_on_tracked_files(loop, cli):
+    write(loop.root, {AGENT: "second"})
+    loop.snapshot()
+
+    assert AGENT in cli("ls").stdout
+    assert cli("get", f"{AGENT}@v1").stdout == "Run pytest.\n"
+    cli("purge", f"{AGENT}@v1", "--yes")
+    with pytest.raises(cas.Rejected, match="purged"):
+        loop.restore(AGENT, at="v1")
+    assert loop.verify().ok

@@ -1,0 +1,106 @@
+"""The neighbouring tools' ways of writing, and helpers to look at the result."""
+
+import json
+import os
+import re
+import subprocess
+import time
+
+from cas.model.records import Noted
+from cas.store import history
+
+PLAN = "# Plan\n\n## Now\n- [ ] Parse flags\n- [ ] Print totals\n- [x] Set up\n\n## Optional\n"
+LOOP = {
+    ".ralphrc": 'OPTIONAL_SECTIONS="Optional,Some Day"\n',
+    ".ralph/PROMPT.md": "Count words.\n",
+    ".ralph/AGENT.md": "Run pytest.\n",
+    ".ralph/fix_plan.md": PLAN,
+    ".ralph/specs/flags.md": "-l counts lines\n",
+    ".ralph/logs/metrics.jsonl": '{"loop":1}\n',
+}
+
+
+def write(root, contents):
+    for name, content in contents.items():
+        path = root / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+
+
+def working_files(root):
+    """Bytes, inode and mode of each file that is not the store's."""
+    return {
+        name: (path.read_bytes(), path.stat().st_ino, path.stat().st_mode)
+        for path in root.rglob("*")
+        if path.is_file()
+        and not (name := str(path.relative_to(root))).startswith((".ralph-cas/", ".git/"))
+        and name != "asset-manifest.json"
+    }
+
+
+def generate(root, slot, content, *, overwrite=False, ext=".png"):
+    """What `ralphy generate` does."""
+    path = root / "assets/images" / f"{slot}{ext}"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if path.exists() and not overwrite:
+        archive(path)
+    path.write_bytes(content)
+    listing = root / "asset-manifest.json"
+    document = json.loads(listing.read_text()) if listing.exists() else {"slots": {}}
+    document["slots"][slot] = {
+        "kind": "image",
+        "path": str(path),
+        "model": "example/image",
+        "generatedAt": "2026-07-01T10:00:00.000Z",
+    }
+    listing.write_text(json.dumps(document, indent=2))
+    return path
+
+
+def archive(path):
+    pattern = re.escape(path.stem) + r"\.v(\d+)" + re.escape(path.suffix)
+    numbers = [int(m[1]) for name in os.listdir(path.parent) if (m := re.fullmatch(pattern, name))]
+    path.rename(path.with_suffix(f".v{max(numbers, default=0) + 1}{path.suffix}"))
+
+
+def manifest(project):
+    return json.loads((project.root / "asset-manifest.json").read_text())
+
+
+def state(project):
+    return history.load(str(project.root)).state
+
+
+def takes(project, name):
+    """The bytes of each version of a slot or tracked file, oldest first."""
+    known = state(project)
+    series = known.slots.get(name) or known.files.get(name)
+    return [project.get(take.blake3) for take in series.versions] if series else []
+
+
+def journal(project):
+    return (project.root / ".ralph-cas/journal.jsonl").read_bytes()
+
+
+def notes(project, subject):
+    events = (e for _, commit in history.read_commits(str(project.root)) for e in commit.events)
+    return [each.data for each in events if isinstance(each, Noted) and each.subject == subject]
+
+
+def set_floor(project, megabytes):
+    config = project.root / ".ralph-cas/config.toml"
+    config.write_text(
+        re.sub(r"min_free_mb = \d+", f"min_free_mb = {megabytes}", config.read_text())
+    )
+
+
+def git(root, *arguments):
+    identity = ["-c", "user.name=Test", "-c", "user.email=test@example.com"]
+    subprocess.run(["git", *identity, *arguments], cwd=root, check=True, capture_output=True)
+
+
+def eventually(condition):
+    deadline = time.monotonic() + 30
+    while not condition():
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.02)
