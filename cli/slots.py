@@ -53,6 +53,8 @@ def put(
     pairs = [pair.partition("=") for pair in meta or ()]
     if not all(key and equals for key, equals, _ in pairs):
         raise typer.BadParameter("expected KEY=VALUE", param_hint="--meta")
+    if len({key for key, _, _ in pairs}) < len(pairs):
+        raise typer.BadParameter("a key is given twice", param_hint="--meta")
     with progress_bar("storing") as progress:
         stored = open_project(where).put(
             sys.stdin.buffer if files == ["-"] else files,

@@ -5,11 +5,13 @@ from collections.abc import Mapping
 from itertools import count
 from typing import Any
 
+from ..model.errors import Rejected
 from ..model.logged_paths import project_path
 from ..model.names import path_fault, split_extension
 from ..model.records import Version
 from ..model.refs import slot_of_path
 from ..reconcile.intake import record_path
+from ..reconcile.obstacles import check_folders
 from ..reconcile.secrets import never_captured
 from ..reconcile.tracked import bring
 from ..reconcile.transaction import Transaction
@@ -29,26 +31,40 @@ def named_file(fields: Mapping[str, Any]) -> str | None:
 
 def store_named_files(txn: Transaction, entry: Entry) -> Entry:
     fields = dict(entry.fields)
-    output = fields.get("output")
-    holder = fields
-    if isinstance(output, dict) and "local" in output:
-        holder = fields["output"] = dict(output)
     text = named_file(fields)
     path = project_path(txn.store.root, text) if text else None
     if text and path and _is_another_file(text, txn.store.path(path)):
         path = None
-    if path and path in txn.plan.targets:  # This commit puts it there, and has written the hash.
-        return entry
     try:
-        digest = record_path(txn, path) if path else None
+        digest = _store(txn, path) if path else None
         if entry.type == "user-asset" and digest is None:
             digest = _copy_in(txn, fields, path)
-    except (Changing, PermissionError) as error:
+    except (Changing, PermissionError, Rejected) as error:
         txn.store.warn(f"the entry's file was not stored: {error}")
-        return entry
+        digest = None
+    return with_hash(Entry(entry.type, entry.log, fields), digest)
+
+
+def with_hash(entry: Entry, digest: str | None) -> Entry:
+    """Only the store writes `blake3`. A caller's other value is kept as `claimed_blake3`."""
+    fields = dict(entry.fields)
+    holders = [fields]
+    if isinstance(fields.get("output"), dict):
+        fields["output"] = output = dict(fields["output"])
+        holders.insert(0 if isinstance(output.get("local"), str) else 1, output)
+    for holder in holders:
+        if (claim := holder.pop("blake3", None)) not in (None, digest):
+            holder["claimed_blake3"] = claim
     if digest:
-        holder["blake3"] = digest
+        holders[0]["blake3"] = digest
     return Entry(entry.type, entry.log, fields)
+
+
+def _store(txn: Transaction, path: str) -> str | None:
+    slot = slot_of_path(txn.state, path)
+    if txn.op == "put" and slot and slot.path == path:  # This commit puts it there.
+        return slot.current.blake3
+    return record_path(txn, path)
 
 
 def _is_another_file(logged: str, ours: str) -> bool:
@@ -80,8 +96,12 @@ def _copy_in(txn: Transaction, fields: dict[str, Any], dest: str | None) -> str 
         if path_fault(stem + ext) or never_captured(stem + ext):
             return None
         dest = next(name for name in names if _is_free(txn, name, staged.digest))
-        fields.setdefault("dest", dest)
+    check_folders(txn.store.root, [dest])
     bring(txn, dest, Version(0, staged.digest, staged.size, mode | 0o200, txn.now))
+    # A `dest` that holds something else must not stand beside this file's hash.
+    if project_path(txn.store.root, fields.get("dest") or ".") not in (None, dest):
+        txn.store.warn(f"{fields.pop('dest')} is taken, so the copy is at {dest}")
+    fields.setdefault("dest", dest)
     return staged.digest
 
 

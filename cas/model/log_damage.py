@@ -26,14 +26,17 @@ class _Stranger(msgspec.Struct):
     number: int
     stamp: bytes | None
     is_json: bool
+    is_copy: bool  # Of a sealed line.
     survivors_before: int
 
 
 def diagnose(sealed: Iterator[bytes], found: Iterator[bytes]) -> Diagnosis | None:
     number, offset = 1, 0
+    before: set[bytes] = set()
     for expected in sealed:
         if (actual := next(found, b"")) != expected:
             break
+        before.add(_key(_text(expected)))
         number, offset = number + 1, offset + len(expected)
     else:
         return None
@@ -47,14 +50,18 @@ def diagnose(sealed: Iterator[bytes], found: Iterator[bytes]) -> Diagnosis | Non
     survivors: list[int] = []
     strangers = []
     for at, line in enumerate(chain([actual], found), number):
-        if waiting := places.get(_key(text := _text(line))):
+        if waiting := places.get(key := _key(text := _text(line))):
             survivors.append(waiting.popleft())
         elif text:
-            strangers.append(_Stranger(at, _stamp(line), _is_json(text), len(survivors)))
+            is_copy = key in before or key in places
+            strangers.append(_Stranger(at, _stamp(line), _is_json(text), is_copy, len(survivors)))
     missing = sorted(place for waiting in places.values() for place in waiting)
     missing_stamps = {stamps[place] for place in missing} - {None}
 
     def is_edit(stranger: _Stranger) -> bool:
+        # Ahead of a sealed line it was not appended, and keeping it would count a call twice.
+        if stranger.is_copy and stranger.survivors_before < len(survivors):
+            return True
         if not missing:
             return False
         if not stranger.is_json or stranger.stamp in missing_stamps:

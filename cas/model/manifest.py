@@ -11,7 +11,7 @@ from .state import Slot, State
 
 TOP_KEYS = ("version", "slots", "cas")
 SLOT_KEYS = ("kind", "current", "promoted", "versions", "path")
-_VERSION_KEYS = frozenset(
+VERSION_KEYS = frozenset(
     (
         "version",
         "file",
@@ -89,10 +89,10 @@ def foreign_part(entry: object) -> dict[str, Any]:
     part = {key: value for key, value in entry.items() if key not in SLOT_KEYS}
     listed = entry.get("versions")
     versions = [
-        {key: value for key, value in row.items() if key == "version" or key not in _VERSION_KEYS}
+        {key: value for key, value in row.items() if key == "version" or key not in VERSION_KEYS}
         for row in (listed if isinstance(listed, list) else ())
         if isinstance(row, dict) and isinstance(row.get("version"), int)
-        if not _VERSION_KEYS.issuperset(row)
+        if not VERSION_KEYS.issuperset(row)
     ]
     return {**part, "versions": versions} if versions else part
 

@@ -12,6 +12,7 @@ _LONGEST_NUMBER = len(".v999999")
 _RESERVED = (".git", ".ralph-cas")
 _ARCHIVED = re.compile(r"(.+)\.v([1-9][0-9]{0,8})(\.[^./]+)?", re.DOTALL)
 _NUMBERED = re.compile(r"\.v[0-9]+$", re.IGNORECASE)
+_REFERENCE = re.compile(r"@v[0-9]+$")
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f]")
 _DIGEST = re.compile("[0-9a-f]{64}")
 
@@ -83,8 +84,12 @@ def slot_fault(name: str, stem: str, ext: str) -> str | None:
         return fault
     if _CONTROL.search(name + ext):
         return "holds a control character"
-    if _NUMBERED.search(stem) or _NUMBERED.search(ext):
+    if name.isspace():
+        return "is blank"
+    if _NUMBERED.search(stem) or _NUMBERED.search(ext) or split_name(stem + ext)[1]:
         return "ends in .vN, which is kept for versions"
+    if _REFERENCE.search(name):
+        return "ends in @vN, which reads as a version of another slot"
     longest = (stem + ext).encode() + b"v" * _LONGEST_NUMBER
     if len(longest) > MAX_NAME_BYTES and max(map(len, longest.split(b"/"))) > MAX_NAME_BYTES:
         return f"is too long: its .vN names must fit in {MAX_NAME_BYTES} bytes"

@@ -33,7 +33,8 @@ def label(series: Series, take: Version) -> str:
 
 def resolve(state: State, ref: str, places: Sequence[str] = ()) -> Target:
     """`places` are other spellings of `ref`, as a path from the project's root."""
-    for spelling in (*places, ref) if ref not in state.slots else (ref,):
+    names_a_slot = ref in state.slots or ref.rpartition("@")[0] in state.slots
+    for spelling in (ref,) if names_a_slot else (*places, ref):
         if target := _named(state, spelling):
             return target
         name, _, which = spelling.rpartition("@")
@@ -63,7 +64,8 @@ def slot_of_path(state: State, path: str) -> Slot | None:
     """The slot whose current or .vN names look like `path`."""
     stem, _, ext = split_name(path)
     name = state.slot_at.get(folded(stem + ext))
-    return state.slots[name] if name and state.slots[name].stem == stem else None
+    # A slot with a dot in its name may have takes with no extension.
+    return state.slots[name] if name and state.slots[name].stem in (stem, stem + ext) else None
 
 
 def all_series(state: State) -> Iterator[Series]:

@@ -7,7 +7,7 @@ from functools import partial
 from ..model.records import Sealed, Version
 from ..model.refs import all_series, label
 from ..model.state import Slot, State, Tracked
-from ..store import files
+from ..store import files, local_facts
 from ..store.handle import Progress
 from ..store.layout import object_path, vault_path
 from ..store.survey import Seen, Survey
@@ -44,6 +44,9 @@ class Comparison:
                 self._homes[tracked.current.blake3].append(tracked.name)
         paths = [path for d, homes in self._homes.items() for path in (vault_path(d), *homes)]
         self._seen = survey.look_at_all(paths, progress, read=not quick)
+        # Secrets that no remote sent to this copy. Their absence is no fault.
+        withheld = local_facts.load(survey.root).withheld
+        self._withheld = {digest for digest in withheld if vault_path(digest) not in self._seen}
         self._explained: set[tuple[int, int]] = set()
         self._accounted = {path for homes in self._homes.values() for path in homes}
 
@@ -54,7 +57,8 @@ class Comparison:
 
     def faults(self, in_logs: dict[str, Sealed]) -> Iterator[Fault]:
         """`in_logs` has the seals that the vault lacks and the log itself holds, by digest."""
-        damaged = [d for d in self._homes if not self._holds(vault_path(d), d)]
+        expected = (digest for digest in self._homes if digest not in self._withheld)
+        damaged = [digest for digest in expected if not self._holds(vault_path(digest), digest)]
         lost = {d for d in damaged if d not in in_logs and not self._has_copy(d)}
         if lost:
             yield from self._lost(lost)
@@ -152,7 +156,8 @@ class Comparison:
         self._accounted.update(seen.path for seen in archives)
 
         def record(txn: Transaction) -> None:
-            settle(txn, slot, record_slot(txn, slot.name, slot.stem, current, archives))
+            touched = record_slot(txn, slot.name, slot.stem, current, archives)
+            settle(txn, slot, touched, relink=True)
 
         return Fault(
             Finding("changed", path, "another tool made a new take", SNAPSHOT), mend=record
@@ -166,6 +171,8 @@ class Comparison:
         if files.status_of(f"{self._survey.root}/{path}") is not None:
             if not tracked.deleted and not self._holds(path, take.blake3):
                 yield Fault(Finding("changed", path, f"differs from v{take.version}", SNAPSHOT))
+        elif take.blake3 in self._withheld:
+            return
         elif rule and rule.required and not take.purged:
             if take.blake3 not in lost:
                 mend = partial(put_back, path=path, take=take)

@@ -188,8 +188,13 @@ def _agrees(entry: object, slot: Slot) -> bool:
     return (
         expected.items() <= entry.items()
         and len(rows) == len(wanted)
-        and all(ours.items() <= row.items() for ours, row in zip(wanted, rows, strict=True))
+        and all(map(_says_the_same, wanted, rows))
     )
+
+
+def _says_the_same(ours: dict[str, Any], row: dict[str, Any]) -> bool:
+    added = manifest.VERSION_KEYS.intersection(row).difference(ours)
+    return ours.items() <= row.items() and not any(row[key] for key in added)
 
 
 def _depth_exceeds(value: object, limit: int) -> bool:

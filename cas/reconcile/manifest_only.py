@@ -32,7 +32,7 @@ def verify_manifest(root: str, progress: Progress | None = None) -> Inspection:
                 wanted[path] = row.blake3 or ""
             elif text:
                 findings.append(Finding("manifest", MANIFEST, f"{text} leaves the project", None))
-    if manifest.head is None and not wanted:
+    if not (wanted or manifest.own_head):
         detail = "holds no hashes to check against" if manifest.status else "is missing"
         findings = [Finding("manifest", MANIFEST, detail, "ralph-cas adopt")]
     found = Survey(root).look_at_all(wanted, progress)

@@ -2,17 +2,19 @@
 
 import os
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 
 from msgspec import Struct
 
 from ..model.errors import Damaged, Rejected
 from ..model.records import Repaired, Rescued
-from ..store import files, history, scaffold, staging
+from ..store import disk, files, history, scaffold, staging
 from ..store.handle import Progress, Store
-from ..store.layout import JOURNALS, OBJECTS
+from ..store.layout import JOURNALS, OBJECTS, STORE, VAULT
 from . import config_file, log_repair
 from .findings import NOTE_KINDS, Fault, Finding
+from .obstacles import is_folder
 from .rules import Rules
 from .seals import events_of
 from .settle import settle
@@ -20,6 +22,8 @@ from .tracked import put_back
 from .transaction import Transaction
 from .verify import content_faults, verify
 from .writer import Writer, transaction
+
+_REBUILDING = f"{VAULT}/rebuilding"
 
 
 class Repair(Struct, frozen=True):
@@ -36,6 +40,8 @@ def repair(store: Store, *, dry_run: bool = False, progress: Progress | None = N
     root = store.root
     before = verify(store, survey=writer.survey, progress=progress)
     problems = before.verdict().problems
+    if before.state is None and problems[0].path == STORE:
+        raise history.no_store(root)
     wanted = [
         f.finding for f in before.faults if f.finding.kind not in NOTE_KINDS or f.slot or f.mend
     ]
@@ -43,7 +49,7 @@ def repair(store: Store, *, dry_run: bool = False, progress: Progress | None = N
         lost = [finding for finding in problems if finding.kind == "lost"]
         plan = [finding for finding in wanted if finding.kind != "lost"]
         return Repair(not lost, plan, [], lost, staging.sweep(root, dry_run=True), dry_run=True)
-    vault_alone = not any(os.path.exists(store.path(path)) for path in (JOURNALS[1], OBJECTS))
+    vault_alone = before.state is not None and _mark_if_vault_alone(store)
     rescued: list[Rescued] = []
     with writer:
         swept = staging.sweep(root)
@@ -54,6 +60,9 @@ def repair(store: Store, *, dry_run: bool = False, progress: Progress | None = N
                 again = _plan(txn, to_record, vault_alone)
             rescued += [event for event in txn.events if isinstance(event, Rescued)]
             to_record = []
+    if vault_alone:
+        with suppress(FileNotFoundError):
+            disk.remove(store.path(_REBUILDING))
     after = verify(store, survey=writer.survey)
     left = {(fault.finding.kind, fault.finding.path) for fault in after.faults}
     mended = [finding for finding in wanted if (finding.kind, finding.path) not in left]
@@ -68,6 +77,14 @@ def accept(store: Store, path: str, reason: str) -> None:
         log_repair.accept(txn, path, reason)
 
 
+def _mark_if_vault_alone(store: Store) -> bool:
+    """The first steps of a repair remove the signs, so one that is killed must leave a mark."""
+    if not any(os.path.exists(store.path(path)) for path in (JOURNALS[1], OBJECTS)):
+        with suppress(FileExistsError):
+            disk.write_new(store.path(_REBUILDING), [])
+    return os.path.exists(store.path(_REBUILDING))
+
+
 def _plan(txn: Transaction, found_before: list[Finding], vault_alone: bool) -> bool:
     """Returns whether lost bytes came back, whose names need another pass."""
     scaffold.build(txn.store.root, txn.staging)
@@ -78,13 +95,15 @@ def _plan(txn: Transaction, found_before: list[Finding], vault_alone: bool) -> b
     # Taking the lock has mended the journals, the manifest and unfinished work already.
     still = {(fault.finding.kind, fault.finding.path) for fault in faults}
     done = [each for each in found_before if (each.kind, each.path) not in still]
-    by_slot: dict[str, list[Fault]] = {}
+    # Content that a folder blocks is tried apart, so that the rest of its slot is mended.
+    blocked = {fault.digest for fault in faults if is_folder(txn.store.root, fault.finding.path)}
+    by_slot: dict[tuple[str, bool], list[Fault]] = {}
     for fault in faults:
         if fault.slot:
-            by_slot.setdefault(fault.slot, []).append(fault)
+            by_slot.setdefault((fault.slot, fault.digest in blocked), []).append(fault)
         elif fault.mend and _attempt(txn, partial(fault.mend, txn)):
             done.append(fault.finding)
-    for name, group in by_slot.items():
+    for (name, _), group in by_slot.items():
         digests = {fault.digest or "" for fault in group}
         _attempt(txn, partial(settle, txn, txn.state.slots[name], digests, relink=True))
         done += [fault.finding for fault in group if fault.finding.path in txn.plan.targets]

@@ -95,7 +95,7 @@ def _settle_content(
     for path, take, held in names:
         if path in txn.plan.targets:
             continue
-        if held and held.digest == digest:
+        if held and held.digest == digest and not _has_another_takes_mode(slot, held, take):
             txn.plan.sync_folder_of(path)
             if not (relink and shared and _could_share(txn, held, shared, take)):
                 continue
@@ -115,7 +115,6 @@ def _settle_object(
     held = txn.survey.look(path)
     # A leftover from an unfinished write may be linked to another slot's file.
     if held and held.digest == digest and digest not in txn.claimed:
-        txn.plan.sync_folder_of(path)
         return held.status.st_mode, held.status
     for name in reversed(good):
         # A link in objects/ would get round a folder that keeps people from this name.
@@ -128,6 +127,13 @@ def _settle_object(
     else:
         txn.replace_stored(path, held, txn.private_copy(digest, source, first.mode))
     return first.mode, None
+
+
+def _has_another_takes_mode(slot: Slot, name: Seen, take: Version) -> bool:
+    """The current name may pass between takes that differ only in their executable bit."""
+    if name.path == take.file or may_link(name.status, take):
+        return False
+    return any(t.blake3 == take.blake3 and may_link(name.status, t) for t in slot.versions)
 
 
 def _could_share(txn: Transaction, name: Seen, shared: os.stat_result, take: Version) -> bool:

@@ -6,6 +6,7 @@ from ..model.errors import Rejected
 from ..model.names import ASSETS, folded, kind_of, slot_fault, split_name
 from ..model.refs import slot_of_path
 from ..model.state import State
+from ..reconcile.obstacles import check_folders
 from .sources import Source
 
 _UNKNOWN_EXTENSION = ".bin"
@@ -29,6 +30,7 @@ def destinations(root: str, state: State, sources: list[Source]) -> list[Destina
                 raise Rejected(
                     f"{other.path} and {source.path} would both be the slot {where.name}"
                 )
+    check_folders(root, [where.stem + where.ext for where in found])
     return found
 
 

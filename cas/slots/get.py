@@ -79,6 +79,8 @@ def stream(store: Store, state: State, target: Target, out: IO[bytes]) -> Writte
 
 def save(store: Store, state: State, target: Target, path: str) -> Written:
     """A private, writable copy. It replaces only a file whose bytes the store also has."""
+    if not path:
+        raise Rejected("the path to write to is empty")
     if os.path.isdir(path) or path.endswith("/"):
         path = os.path.join(path, _file_name(target))
     real = os.path.realpath(path)

@@ -25,9 +25,11 @@ class Tag(Struct, frozen=True):
 
 def promote(store: Store, ref: str, which: str) -> Stored:
     with transaction(store, "promote") as txn:
-        slot = find(store, txn.state, ref).series
-        if not isinstance(slot, Slot):
+        target = find(store, txn.state, ref)
+        if not isinstance(slot := target.series, Slot):
             raise Rejected(f"{ref} is not a slot; `ralph-cas restore` brings back a tracked file")
+        if target.exact and target.take != pick(slot, which).take:
+            raise Rejected(f"{ref} and {which} are two versions; give the slot's name and one")
         make_current(txn, slot, which)
     return stored_version(slot)
 

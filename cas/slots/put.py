@@ -12,6 +12,7 @@ from ..model.records import Added, Input, Version
 from ..model.refs import slot_of_path
 from ..model.state import Slot, State
 from ..reconcile.found import catch_up
+from ..reconcile.obstacles import is_folder
 from ..reconcile.plan import NameGuard
 from ..reconcile.settle import archive_current, drop_old_names, settle
 from ..reconcile.transaction import Transaction
@@ -66,7 +67,9 @@ def put(
     if not history.exists(store.root):  # Refuse before a store is made.
         guard = NameGuard(store.root)
         for where in destinations(store.root, State(), sources):
-            guard.check(where.stem + where.ext)
+            guard.check(path := where.stem + where.ext)
+            if is_folder(store.root, path):
+                raise Rejected(f"{path} is a folder, where a file must go; move it away")
         _inputs(store, State(), options.inputs)
     with Writer(store, creates=True) as writer:
         copies = _stage(writer, sources, progress)
@@ -190,10 +193,16 @@ def _remove_sources(txn: Transaction, sources: list[Source], copies: list[_Copy]
             continue
         if source.inside and _is_kept_in_place(txn.state, source.inside):
             txn.store.warn(f"{source.inside} stays: it is a slot's name or a log")
-        elif _is_as_stored(source.path, copy):
-            disk.remove(source.path)
-        else:
-            txn.store.warn(f"{source.path} stays: it has changed since it was stored")
+            continue
+        try:
+            if _is_as_stored(source.path, copy):
+                disk.remove(source.path)
+            else:
+                txn.store.warn(f"{source.path} stays: it has changed since it was stored")
+        except FileNotFoundError:
+            pass
+        except OSError as error:  # The version stands, and a retry would only make another.
+            txn.store.warn(f"{source.path} is stored, but stays: {error.strerror}")
 
 
 def _is_kept_in_place(state: State, path: str) -> bool:

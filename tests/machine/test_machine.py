@@ -34,6 +34,7 @@ from cas.store import disk, history
 from . import model
 
 LOG, PLAN, MANIFEST = "logs/user-prompts.jsonl", "notes/plan.md", "asset-manifest.json"
+NOT_JSON = b"{ not json"
 STEPS = "create open_to_append write truncate set_mode rename link remove make_folder sync"
 
 slots = st.sampled_from(["a", "a", "deep/b"])
@@ -134,12 +135,16 @@ class Machine(RuleBasedStateMachine):
             result, self.interrupted = [], True
         after = self.working_files()
         for path, content in before.items():
-            grew = path == LOG and after.get(path, b"").startswith(content)
-            if after.get(path) != content and not grew and content not in purging:
-                self.kept.add(content)
+            if path != LOG:
+                self.kept |= {content}.difference([after.get(path)], purging)
+            elif not after.get(path, b"").startswith(content):
+                # An interrupted append may be finished before the file is stored.
+                stored = history.load(str(self.root)).state.objects
+                assert any(self.project.get(each).startswith(content) for each in stored)
         self.learn({*before.values(), *given})
         if was_interrupted or self.interrupted:
             self.learn_log()
+            self.manifest_spoiled &= self.read(MANIFEST) in (None, NOT_JSON)
         return result
 
     def learn(self, possible):
@@ -181,6 +186,7 @@ class Machine(RuleBasedStateMachine):
     @initialize(takes=st.integers(0, 3))
     def start(self, takes):
         self.project.track("notes/")
+        self.project.track("logs/", log=True)
         for _ in range(takes):
             self.put("a", None, ".png", False, None)
             self.append(None)
@@ -189,6 +195,7 @@ class Machine(RuleBasedStateMachine):
     def put(self, name, content, ext, force, crash):
         slot, content = self.slots[name], self.fresh(content)
         expected, calm = deepcopy(slot), self.is_calm(slot)
+        ext = ext if slot.takes else ".png"  # Beside Ralphy's file, another would be a second slot.
         expected.put(content, ext, force)
         found = self.read(slot.path) if slot.takes else None
         highest = max(slot.takes, default=0)
@@ -366,7 +373,7 @@ class Machine(RuleBasedStateMachine):
     def damage_the_manifest(self, delete):
         if any(slot.takes for slot in self.slots.values()) and not self.interrupted:
             self.manifest_spoiled = True
-            self.write(MANIFEST, b"{ not json")
+            self.write(MANIFEST, NOT_JSON)
             if delete:
                 (self.root / MANIFEST).unlink()
 

@@ -1,0 +1,84 @@
+"""Looking at a project, and damaging it, as a user would."""
+
+import json
+import os
+
+from blake3 import blake3
+
+PROMPTS = "logs/user-prompts.jsonl"
+GENERATIONS = "logs/generations.jsonl"
+JOURNALS = (".ralph-cas/journal.jsonl", ".ralph-cas/vault/journal.jsonl")
+CALL = {"provider": "fal", "endpoint": "fal-ai/flux", "kind": "image", "input": {}}
+_DISPOSABLE = (".ralph-cas/cache/", ".ralph-cas/tmp/", ".ralph-cas/vault/lock")
+
+
+def digest(content):
+    return blake3(content).hexdigest()
+
+
+def stored_copy(project, content, folder="objects"):
+    return project.root / ".ralph-cas" / folder / digest(content)[:2] / digest(content)[2:]
+
+
+def tree(folder):
+    """The content of every file that matters, by relative path."""
+    paths = (path for path in folder.rglob("*") if path.is_file() and not path.is_symlink())
+    named = ((path.relative_to(folder).as_posix(), path) for path in paths)
+    return {name: path.read_bytes() for name, path in named if not name.startswith(_DISPOSABLE)}
+
+
+def assets(project):
+    return tree(project.root / "assets")
+
+
+def manifest(project):
+    return json.loads((project.root / "asset-manifest.json").read_bytes())
+
+
+def entries(project, log):
+    return [json.loads(line) for line in (project.root / log).read_bytes().splitlines()]
+
+
+def overwrite(path, content):
+    """Write in place, and so through any link. The chmod lets every user do what root can."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    mode = path.stat().st_mode if path.exists() else 0o644
+    path.touch()
+    path.chmod(mode | 0o200)
+    path.write_bytes(content)
+    path.chmod(mode)
+
+
+def save_by_rename(path, content):
+    (spare := path.with_name("saving")).write_bytes(content)
+    os.rename(spare, path)
+
+
+def append(path, content):
+    with open(path, "ab") as file:
+        file.write(content)
+
+
+def put_all(project, *takes, slot="s"):
+    for take in takes:
+        project.put(take, slot, ext="png")
+
+
+def problems(project, **options):
+    return [(each.kind, each.path) for each in project.verify(**options).problems]
+
+
+def notes(project):
+    verdict = project.verify()
+    assert verdict.ok, verdict.problems
+    return [(each.kind, each.path) for each in verdict.notes]
+
+
+def assert_repairs(project):
+    done = project.repair()
+    assert done.ok, done.remaining
+    assert problems(project) == []
+    before = tree(project.root)
+    assert project.repair().mended == []
+    assert tree(project.root) == before
+    return done

@@ -1,0 +1,189 @@
+"""Logs that are damaged, mended and accepted, and the files that their entries name."""
+
+import os
+
+import pytest
+
+import cas
+
+from .looking import (
+    CALL,
+    GENERATIONS,
+    PROMPTS,
+    append,
+    assert_repairs,
+    assets,
+    digest,
+    entries,
+    notes,
+    overwrite,
+    problems,
+    put_all,
+)
+
+ASSETS_LOG = "logs/user-assets.jsonl"
+NEW = b'{"timestamp":"2020-01-01T00:00:00.000Z","text":"theirs"}\n'
+
+# How the four lines are rewritten, the finding, its line, and whether NEW counts as added.
+DAMAGE = {
+    "last line cut": (lambda a, b, c, d: [a, b, c], "log-truncated", 4, False),
+    "cut inside a line": (lambda a, b, c, d: [a, b[:20]], "log-truncated", 2, False),
+    "newline cut": (lambda a, b, c, d: [a, b, c, d[:-1]], "log-truncated", 4, False),
+    "top written back": (lambda a, b, c, d: [a, NEW], "log-truncated", 2, True),
+    "replaced by one entry": (lambda a, b, c, d: [NEW], "log-truncated", 1, True),
+    "word changed": (
+        lambda a, b, c, d: [a, b.replace(b'b"', b'bb"'), c, d],
+        "log-edited",
+        2,
+        False,
+    ),
+    "line dropped": (lambda a, b, c, d: [a, c, d], "log-edited", 2, False),
+    "line put in": (lambda a, b, c, d: [a, b, NEW, c, d], "log-edited", 3, True),
+    "line doubled": (lambda a, b, c, d: [a, a, b, c, d], "log-edited", 2, False),
+    "zero bytes": (lambda a, b, c, d: [a, bytes(len(b)), c, d], "log-edited", 2, False),
+    "saved with CRLF": (lambda *all: [x[:-1] + b"\r\n" for x in all], "log-edited", 1, False),
+    "saved with a BOM": (lambda *all: [b"\xef\xbb\xbf", *all], "log-edited", 1, False),
+    "swapped": (lambda a, b, c, d: [a, c, b, d], "log-reordered", 2, False),
+    "swapped and grown": (lambda a, b, c, d: [d, c, b, a, NEW], "log-reordered", 1, True),
+}
+
+
+@pytest.fixture
+def log(project):
+    for day, text in enumerate("abcd", 1):
+        project.log("user-prompt", {"text": text, "timestamp": f"2021-01-0{day}T00:00:00Z"})
+    return project.root / PROMPTS
+
+
+def texts(project):
+    return [entry["text"] for entry in entries(project, PROMPTS)]
+
+
+@pytest.mark.parametrize("then_append", [False, True])
+@pytest.mark.parametrize("how", DAMAGE)
+def test_each_kind_of_damage_is_told_apart_and_mended_in_place(
+    project, log, warned, how, then_append
+):
+    change, kind, line, added = DAMAGE[how]
+    log.write_bytes(damaged := b"".join(change(*log.read_bytes().splitlines(keepends=True))))
+    mended_by_the_append = how == "newline cut" and then_append
+    if then_append:
+        project.log("user-prompt", {"text": "ours"})
+        assert log.read_bytes().startswith(damaged) and "repair" in warned[0]
+
+    found = [(each.kind, each.line) for each in project.verify().problems]
+    assert found == ([] if mended_by_the_append else [(kind, line)])
+
+    with open(log, "ab", buffering=0) as handle:
+        assert_repairs(project)
+        handle.write(b'{"text":"late"}\n')
+    assert texts(project) == [*"abcd", *["theirs"] * added, *["ours"] * then_append, "late"]
+    assert project.get(digest(damaged)) == damaged
+
+
+def test_the_lines_of_others_are_legal_and_then_sealed(project, log):
+    append(log, NEW)
+    assert notes(project) == [("unsealed", PROMPTS)] and not project.verify(strict=True).ok
+    project.log("user-prompt", {"text": "ours"})
+    assert notes(project) == []
+    log.unlink()
+    assert_repairs(project)
+    assert texts(project) == [*"abcd", "theirs", "ours"]
+
+
+@pytest.mark.parametrize("fragment", [b'{"text":"to', bytes(40), b'{"text":"caf\xc3'])
+def test_a_torn_line_is_ended_and_reported_by_number(project, log, fragment):
+    append(log, fragment)
+    project.log("user-prompt", {"text": "ours"})
+    assert log.read_bytes().splitlines()[4] == fragment
+    assert [(each.kind, each.line) for each in project.verify().notes] == [("invalid-entry", 5)]
+    assert len(list(project.read_log("user-prompts"))) == 5
+
+
+def test_accept_takes_a_rewrite_and_keeps_the_old_lines(project, log):
+    old = log.read_bytes()
+    log.write_bytes(NEW)
+    with pytest.raises(cas.Rejected, match="reason"):
+        project.accept(log, " ")
+    project.accept(log, "another branch")
+    assert notes(project) == [] and project.get(digest(old)) == old
+    log.write_bytes(old)
+    assert problems(project) == [("log-truncated", PROMPTS)]
+
+
+def test_quick_sees_a_cut_and_admits_that_it_misses_an_edit(project, log):
+    log.write_bytes(log.read_bytes().replace(b'"b"', b'"x"'))
+    assert project.verify(quick=True).quick and problems(project, quick=True) == []
+    os.truncate(log, 10)
+    assert problems(project, quick=True) == [("log-truncated", PROMPTS)]
+
+
+def test_put_writes_the_take_and_its_entries_in_one_commit(project):
+    put_all(project, b"A")
+    journal = project.root / ".ralph-cas/journal.jsonl"
+    commits = journal.read_bytes().count(b"\n")
+
+    project.put(b"BB", "s", log=CALL | {"output": {"url": "u"}}, no_ref_consent="no photo yet")
+
+    assert journal.read_bytes().count(b"\n") == commits + 1
+    (call,), (consent,) = entries(project, GENERATIONS), entries(project, PROMPTS)
+    assert (call["slot"], call["version"], call["status"]) == ("s", 2, "ok")
+    made = {"url": "u", "local": "assets/s.png", "bytes": 2, "blake3": digest(b"BB")}
+    assert call["output"] == made
+    del consent["timestamp"]
+    assert consent == {"stage": "no-ref-consent", "text": "no photo yet", "note": "slot=s"}
+
+
+@pytest.mark.parametrize("name", ["s.png", "key.pem"])
+def test_put_writes_its_hash_even_where_the_name_does_not_change(project, source, name):
+    for _ in range(2):
+        project.put(source(name, b"A"), log=CALL)
+    assert [row["output"]["blake3"] for row in entries(project, GENERATIONS)] == [digest(b"A")] * 2
+
+
+def test_an_entry_has_the_file_that_it_names_stored(project):
+    for content in (b"A", b"B"):
+        overwrite(project.root / "assets/s.png", content)
+        project.log("generation", CALL | {"status": "ok", "output": {"local": "assets/s.png"}})
+    logged = [row["output"]["blake3"] for row in entries(project, GENERATIONS)]
+    assert [project.get(each) for each in logged] == [b"A", b"B"]
+    assert assets(project) == {"s.v1.png": b"A", "s.png": b"B"}
+
+
+@pytest.mark.parametrize("local", ["assets/gone.png", "/elsewhere/x.png", ".env", None])
+def test_a_callers_hash_never_looks_like_the_stores(project, local):
+    overwrite(project.root / ".env", b"KEY=1")
+    claim = {"blake3": digest(b"made up")}
+    output = claim | ({"local": local} if local else {})
+    project.log("generation", CALL | claim | {"status": "ok", "output": output})
+    (row,) = entries(project, GENERATIONS)
+    for holder in (row, row["output"]):
+        assert "blake3" not in holder and holder["claimed_blake3"] == claim["blake3"]
+    assert notes(project) == [("unstored", GENERATIONS)] * (local == "assets/gone.png")
+
+
+def test_a_users_file_is_copied_in_under_a_free_name(project, source):
+    for folder, content in (("a", b"A"), ("b", b"B"), ("c", b"A")):
+        path = source(f"{folder}/face.png", content)
+        project.log("user-asset", {"kind": "photo", "source": str(path)})
+    rows = entries(project, ASSETS_LOG)
+    assert [row["dest"] for row in rows] == ["refs/face.png", "refs/face-2.png", "refs/face.png"]
+    assert [project.get(row["blake3"]) for row in rows] == [b"A", b"B", b"A"]
+    assert (project.root / "refs/face-2.png").read_bytes() == b"B" and notes(project) == []
+
+
+def test_a_copy_that_cannot_go_to_its_dest_says_where_it_went(project, source):
+    (project.root / "refs/taken").mkdir(parents=True)
+    given = {"kind": "photo", "source": str(source("face.png", b"A")), "dest": "refs/taken"}
+    assert project.log("user-asset", given).fields["dest"] == "refs/face.png"
+
+
+@pytest.mark.parametrize("refs", ["a file", "a link out"])
+def test_the_entry_lands_where_its_file_cannot_be_copied(project, source, warned, refs):
+    path = source("face.png", b"A")
+    blocked = project.root / "refs"
+    blocked.write_bytes(b"") if refs == "a file" else blocked.symlink_to(path.parent)
+    project.log("user-asset", {"kind": "photo", "source": str(path)})
+    (row,) = entries(project, ASSETS_LOG)
+    assert not {"blake3", "dest"} & row.keys() and "not stored" in warned[0]
+    assert problems(project) == []
