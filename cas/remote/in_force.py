@@ -11,6 +11,8 @@ from ..reconcile import config_file
 from ..store import config, local_facts
 from ..store.local_facts import LocalFacts, RemoteOverride
 
+_HELD = "; that applies here only after `ralph-cas remote trust`"
+
 
 class InForce(Struct, frozen=True):
     remotes: dict[str, RemoteSettings]
@@ -28,9 +30,7 @@ def in_force(root: str, state: State) -> InForce:
     for name, override in facts.remotes.items():
         if remotes.get(name) in override.received:
             remotes[name] = override.here
-    push_secrets = settings.store.push_secrets
-    if facts.push_secrets and push_secrets == facts.push_secrets[1]:
-        push_secrets = facts.push_secrets[0]
+    push_secrets = settings.store.push_secrets and not facts.holds_secrets
     return InForce({name: r for name, r in remotes.items() if r}, push_secrets, settings)
 
 
@@ -43,16 +43,12 @@ def hold(facts: LocalFacts, now: InForce, pulled: Settings) -> list[str]:
         if not here == old == new:
             facts.remotes[name] = RemoteOverride([old, new], here)
         if new and new not in (here, old):
-            auto = " --auto" if new.auto else ""
-            notes.append(
-                f"the pulled config has the remote {name} at {new.url}{auto}; "
-                "that applies here only once you give it to `ralph-cas remote add`"
-            )
+            auto = ", to be pushed to automatically" if new.auto else ""
+            notes.append(f"the pulled config names the remote {name} at {new.url}{auto}{_HELD}")
     wanted = pulled.store.push_secrets
-    facts.push_secrets = None if wanted == now.push_secrets else (now.push_secrets, wanted)
-    if facts.push_secrets and wanted != before.store.push_secrets:
-        notes.append(
-            f"the pulled config turns push_secrets {'on' if wanted else 'off'}, which does not "
-            "apply here until you run `ralph-cas remote trust`"
-        )
+    facts.holds_secrets = wanted and not now.push_secrets
+    if wanted and not before.store.push_secrets:
+        notes.append(f"the pulled config turns push_secrets on{_HELD}")
+    elif now.push_secrets and not wanted:
+        notes.append("the pulled config turns push_secrets off, here too")
     return notes

@@ -19,8 +19,7 @@ class RemoteOverride(Struct, frozen=True):
 
 class LocalFacts(Struct):
     remotes: dict[str, RemoteOverride] = {}
-    # push_secrets as it was before a pull changed it, and what that pull made it.
-    push_secrets: tuple[bool, bool] | None = None
+    holds_secrets: bool = False  # It was a pull that turned push_secrets on.
     # Secrets that the journal names and no remote sent: their absence is not a loss.
     withheld: set[str] = set()
 

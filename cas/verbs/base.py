@@ -5,10 +5,13 @@ import os
 import warnings
 from collections.abc import Callable
 from pathlib import Path
-from typing import ParamSpec, TypeVar
+from typing import TYPE_CHECKING, ParamSpec, TypeVar
 
 from ..model.errors import Rejected, failure
 from ..store.handle import Store
+
+if TYPE_CHECKING:
+    from ..remote.fallback import Fallback
 
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
@@ -41,3 +44,10 @@ class Verbs:
     ) -> None:
         self.root = Path(os.path.realpath(root))
         self._store = Store(str(self.root), warn, lock_timeout_s)
+        self._store.elsewhere = lambda digest: self._fallback.copies(digest)
+
+    @functools.cached_property
+    def _fallback(self) -> "Fallback":
+        from ..remote.fallback import Fallback
+
+        return Fallback(self._store)

@@ -1,0 +1,96 @@
+"""Making a log file hold its pulled lines, followed by any of its own that were not sealed."""
+
+import os
+from collections import Counter
+from collections.abc import Iterable, Iterator
+
+from blake3 import blake3
+
+from ..model.errors import Rejected
+from ..model.records import Sealed
+from ..model.state import Log
+from ..store import disk, files, journal
+from ..store.layout import JOURNALS, vault_path
+from .log_repair import found_lines, sync_log
+from .seals import is_intact, seal, sealed_lines
+from .transaction import Transaction
+
+
+def bring_log(
+    txn: Transaction, path: str, seals: list[Sealed], old_length: int, old_chain: str
+) -> None:
+    """In place, so that open handles keep working. A crash leaves a prefix of the sealed lines."""
+    location = txn.store.path(path)
+    status = files.status_of(location)
+    if status and not files.is_file(status):
+        raise Rejected(f"{path} is not a regular file")
+    size = status.st_size if status else 0
+    agreed, whole = _agreement(sealed_lines(seals, txn.secure), location)
+    # Lines that were sealed before the pull are in history already, if not in these seals.
+    is_old = agreed < old_length and is_intact(location, status, Log(old_length, old_chain))
+    start = old_length if is_old else agreed
+    if whole and status and not is_old:
+        return
+    if start < size:
+        pulled = tally(_from(sealed_lines(seals, txn.secure), agreed))
+        if own := seal(txn, path, without(files.lines(location, start, size), pulled)):
+            seals = [*seals, own]
+
+    def rewrite() -> bool:
+        if not files.same_content(status, files.status_of(location)):
+            return False
+        if status:
+            journal.unshare(location, txn.staging)
+            if agreed < size:
+                disk.truncate(location, agreed)
+        else:
+            disk.make_folders(os.path.dirname(location))
+            # The journal is as private as the most private log.
+            disk.write_new(location, [], os.stat(txn.store.path(JOURNALS[0])).st_mode & 0o666)
+        lines = sealed_lines(seals, lambda digest: txn.store.path(vault_path(digest)))
+        disk.append(location, _batched(_from(lines, agreed)))
+        sync_log(txn.store, path)
+        return is_intact(location, os.stat(location), txn.state.summary.logs[path])
+
+    txn.afterwards.append(rewrite)
+
+
+def tally(lines: Iterable[bytes]) -> Counter[bytes]:
+    return Counter(blake3(line).digest(16) for line in lines)
+
+
+def without(lines: Iterable[bytes], known: Counter[bytes]) -> Iterator[bytes]:
+    """The lines, each ended, less as many of each as `known` counts."""
+    for line in lines:
+        line = line if line.endswith(b"\n") else line + b"\n"
+        if known[key := blake3(line).digest(16)] > 0:
+            known[key] -= 1
+        else:
+            yield line
+
+
+def _agreement(sealed: Iterator[bytes], location: str) -> tuple[int, bool]:
+    """How many bytes of the file can stay, and whether those are all the sealed ones."""
+    offset, found = 0, found_lines(location)
+    for expected in sealed:
+        if (actual := next(found, b"")) != expected:
+            return offset + (len(actual) if expected.startswith(actual) else 0), False
+        offset += len(expected)
+    return offset, True
+
+
+def _from(lines: Iterable[bytes], offset: int) -> Iterator[bytes]:
+    for line in lines:
+        if offset < len(line):
+            yield line[offset:]
+        offset = max(offset - len(line), 0)
+
+
+def _batched(lines: Iterable[bytes]) -> Iterator[bytes]:
+    batch = bytearray()
+    for line in lines:
+        batch += line
+        if len(batch) >= files.CHUNK_BYTES:
+            yield bytes(batch)
+            batch.clear()
+    yield bytes(batch)

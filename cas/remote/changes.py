@@ -1,0 +1,101 @@
+"""What the working files need in order to go from one state to another, and whether they can."""
+
+from collections.abc import Callable, Iterable
+
+from ..model.chain import chain_lines
+from ..model.errors import Damaged, Rejected
+from ..model.records import Event, Purged
+from ..model.state import Log, State
+from ..reconcile.incoming import Incoming, Way
+from ..reconcile.seals import is_intact, sealed_lines, seals_in_force
+from ..store import files
+from .withholding import is_secret
+
+
+def work_between(old: State, new: State, arrived: list[Event], withheld: set[str]) -> Incoming:
+    """`arrived` are the events since the two parted. `withheld` is what has come at last."""
+    work = Incoming(new.summary.head)
+    freed = (digest for each in arrived if isinstance(each, Purged) for digest in each.freed)
+    work.purged = set(freed) - new.objects.keys()
+    for digest, blob in new.objects.items():
+        if blob.slot != (before.slot if (before := old.objects.get(digest)) else None):
+            work.claimed.add(digest)
+            if blob.slot:
+                work.slots.setdefault(blob.slot, set()).add(digest)
+    old_names, new_names = _slot_names(old), _slot_names(new)
+    former = set(old_names.items())
+    for name, slot in new.slots.items():
+        if slot == old.slots.get(name):
+            continue
+        if digests := {t.blake3 for path, t in slot.names() if old_names.get(path) != t.blake3}:
+            work.slots.setdefault(name, set()).update(digests)
+        if name not in old.slots:  # The folder may be older than the store that it lost.
+            former.update((t.file, t.blake3) for t in slot.versions if t.file)
+            former.update((slot.stem + t.ext, t.blake3) for t in slot.versions)
+    for path, log in new.summary.logs.items():
+        was = old.summary.logs.get(path) or Log()
+        if (was.length, was.chain) != (log.length, log.chain):
+            work.logs[path] = was.length, was.chain
+    _tracked(work, old, new, new_names.keys() | new.summary.logs.keys(), withheld)
+    live = new_names.keys() | {path for path, kept in new.files.items() if not kept.deleted}
+    work.leftovers = sorted(each for each in former if each[0] not in live)
+    if old.summary.config != new.summary.config:
+        work.old_config = old.summary.config.text if old.summary.config else ""
+    return work
+
+
+def _slot_names(state: State) -> dict[str, str]:
+    return {path: take.blake3 for slot in state.slots.values() for path, take in slot.names()}
+
+
+def _tracked(work: Incoming, old: State, new: State, taken: set[str], withheld: set[str]) -> None:
+    changed = []
+    for path, kept in new.files.items():
+        was = old.files.get(path)
+        same = was and (was.deleted, was.current) == (kept.deleted, kept.current)
+        if path not in taken and not (same and kept.current.blake3 not in withheld):
+            changed.append(kept)
+    if changed:
+        from ..reconcile.rules import Rules
+
+        assert new.summary.config
+        rules = Rules(new.summary.config.settings)
+        for kept in changed:
+            if (rule := rules.classify(kept.name)) and rule.treat == "ignored":
+                continue
+            if not kept.deleted:
+                work.files.append(kept.name)
+            elif not is_secret(kept.name):  # A copy that never got it may have recorded that.
+                work.deleted.append(kept.name)
+
+
+def check_way(root: str, work: Incoming, new: State) -> None:
+    """Refuse now, while nothing has changed, whatever would stop the work half way."""
+    way = Way(root, {*work.deleted, *(path for path, _ in work.leftovers)})
+    for name, digests in work.slots.items():
+        for path, take in new.slots[name].names():
+            if take.blake3 in digests:
+                way.check(path)
+    for path in (*work.files, *work.logs):
+        way.check(path)
+    for path, (length, chain) in work.logs.items():
+        status = files.status_of(location := f"{root}/{path}")
+        if status and not files.is_file(status):
+            raise Rejected(f"{path} is not a regular file, where a log must go; move it away")
+        if status and not is_intact(location, status, Log(length, chain)):
+            raise Damaged(f"sealed lines of {path} were changed; run `ralph-cas repair`, then pull")
+
+
+def check_seals(
+    work: Incoming, new: State, events: Iterable[Event], locate: Callable[[str], str | None]
+) -> None:
+    seals = seals_in_force(events) if work.logs else {}
+    for path in work.logs:
+        kept, log = seals[path], new.summary.logs[path]
+        sound = all(each.text is not None or each.blake3 in new.objects for each in kept)
+        sound &= sum(each.length for each in kept) == log.length
+        if sound and all(each.text is not None or locate(each.blake3) for each in kept):
+            ended = (line if line.endswith(b"\n") else b"" for line in sealed_lines(kept, locate))
+            sound = chain_lines("", ended) == log.chain
+        if not sound:
+            raise Rejected(f"the pulled seals of {path} do not add up, so nothing was changed")

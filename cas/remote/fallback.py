@@ -1,0 +1,54 @@
+"""The remotes as the last place to look for bytes that have no good local copy."""
+
+import time
+from collections.abc import Iterator
+
+from ..model.errors import CasError
+from ..store import files, history
+from ..store.handle import Store
+from ..store.layout import CACHE
+from .backend import Backend, connect
+from .content import Inventory, Place, take_inventory
+from .in_force import in_force
+from .manage import choose
+
+# A repair asks for many digests in a row, and should list a remote, or find it away, only once.
+_FRESH_S = 10.0
+
+
+class Fallback:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._reached: dict[str, tuple[Backend, Inventory]] = {}
+        self._good_until = 0.0
+        self._seen: object = None
+
+    def copies(self, digest: str) -> Iterator[Iterator[bytes]]:
+        """The caller checks the hash, so a copy that fails only ends early."""
+        # A push or a write since the listing changes the cache's folder.
+        seen = files.fingerprint_of(self._store.path(CACHE))
+        if time.monotonic() > self._good_until or seen != self._seen:
+            self._reached, self._seen = self._reach_all(), seen
+            self._good_until = time.monotonic() + _FRESH_S
+        for name, (backend, inventory) in list(self._reached.items()):
+            for place in inventory.places.get(digest, ()):
+                yield self._read(name, backend, place)
+
+    def _reach_all(self) -> dict[str, tuple[Backend, Inventory]]:
+        root = self._store.root
+        settings = in_force(root, history.load(root).state)
+        reached = {}
+        for name in settings.remotes:
+            try:
+                backend = connect(choose(root, settings, name)[1])
+                reached[name] = backend, take_inventory(backend, None)
+            except (CasError, OSError) as error:
+                self._store.warn(f"{name} could not be asked: {error}")
+        return reached
+
+    def _read(self, name: str, backend: Backend, place: Place) -> Iterator[bytes]:
+        try:
+            yield from backend.read(place.key, place.start, place.size)
+        except (CasError, OSError) as error:
+            self._reached.pop(name, None)
+            self._store.warn(f"{name} could not be read: {error}")

@@ -1,0 +1,120 @@
+"""A remote that is a folder: another disk, or a network share."""
+
+import errno
+import fcntl
+import os
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from ..model.errors import Failed
+from ..store import disk, files
+from .backend import Chunks
+
+_TMP = "tmp"
+_ABANDONED_AFTER_S = 3600
+_NO_LINKS = (errno.EPERM, errno.ENOTSUP, errno.ENOSYS, errno.EMLINK)
+
+
+class Folder:
+    def __init__(self, url: str, *, may_start: bool = False) -> None:
+        self.url = url
+        self._may_start = may_start
+        self._prepared = False
+        self._preparing = threading.Lock()
+
+    def sizes(self, folder: str, after: str = "") -> dict[str, int]:
+        if not (os.path.isdir(self.url) or (self._may_start and not os.path.lexists(self.url))):
+            raise Failed(f"{self.url} is not there, or is not a folder; is its disk mounted?")
+        try:
+            with os.scandir(f"{self.url}/{folder}") as entries:
+                found = (e for e in entries if e.name > after and e.is_file(follow_symlinks=False))
+                return {entry.name: entry.stat().st_size for entry in found}
+        except FileNotFoundError:
+            return {}
+
+    def read(self, key: str, start: int, length: int) -> Iterator[bytes]:
+        try:
+            with open(files.open_to_read(f"{self.url}/{key}"), "rb", buffering=0) as file:
+                file.seek(start)
+                while length and (chunk := file.read(min(length, files.CHUNK_BYTES))):
+                    length -= len(chunk)
+                    yield chunk
+        except OSError as error:
+            if not files.is_damage(error):
+                raise
+
+    def write(self, key: str, chunks: Chunks, size: int, mode: int) -> None:
+        path = self._place_for(key)
+        disk.replace(path, chunks, mode, via=self._spare())
+
+    def create(self, key: str, data: bytes, mode: int) -> bool:
+        path, spare = self._place_for(key), self._spare()
+        try:
+            disk.write_new(spare, [data], mode)
+            # The folders too: a killed push may have named content and not synced the name.
+            folders = (f"{self.url}/{name}" for name in ("objects", "packs", "history", ""))
+            disk.sync_many([spare, *filter(os.path.isdir, folders)])
+            created = self._name_once(spare, path)
+        finally:
+            with suppress(OSError):
+                disk.remove(spare)
+        disk.sync(os.path.dirname(path))
+        return created
+
+    def _name_once(self, spare: str, path: str) -> bool:
+        try:
+            disk.link(spare, path)
+        except FileExistsError:
+            return False
+        except OSError as error:
+            if error.errno not in _NO_LINKS:
+                raise
+            with self._locked():  # exFAT and some shares have no hard links.
+                if os.path.lexists(path):
+                    return False
+                disk.rename(spare, path)
+        return True
+
+    @contextmanager
+    def _locked(self) -> Iterator[None]:
+        descriptor = disk.open_to_append(f"{self.url}/lock")
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+            yield
+        finally:
+            os.close(descriptor)
+
+    def _spare(self) -> str:
+        return f"{self.url}/{_TMP}/{os.urandom(8).hex()}.part"
+
+    def _place_for(self, key: str) -> str:
+        path = f"{self.url}/{key}"
+        with self._preparing:
+            if not self._prepared:
+                self._prepare()
+                self._prepared = True
+            disk.sync_many(disk.make_folders(self._own(os.path.dirname(path))))
+        return path
+
+    def _prepare(self) -> None:
+        if self._may_start and not os.path.isdir(self.url):
+            parent = os.path.dirname(self.url)
+            changed = disk.make_folders(parent)
+            with suppress(FileExistsError):
+                disk.make_folder(self.url, 0o700)  # The folders above a project guard it too.
+            disk.sync_many([*changed, parent])
+        tmp = self._own(f"{self.url}/{_TMP}")
+        with suppress(FileExistsError):
+            disk.make_folder(tmp)
+        for name in os.listdir(tmp):
+            with suppress(OSError):
+                age = time.time() - os.lstat(f"{tmp}/{name}").st_mtime
+                if name.endswith(".part") and age > _ABANDONED_AFTER_S:
+                    disk.remove(f"{tmp}/{name}")
+
+    def _own(self, folder: str) -> str:
+        if os.path.islink(folder):
+            raise Failed(f"{folder} is a symlink, which a push does not write through")
+        return folder

@@ -1,0 +1,259 @@
+"""Taking a remote's history: content first, then both journals at once, then the working files."""
+
+import os
+import re
+from contextlib import suppress
+
+from msgspec import Struct
+
+from ..model.chain import decode_records
+from ..model.errors import Damaged, NotFound, Rejected
+from ..model.records import Rescued
+from ..model.refs import holders, label
+from ..model.settings import RemoteSettings
+from ..model.state import State
+from ..reconcile import incoming, trust
+from ..reconcile.manifest_file import ManifestFile
+from ..reconcile.seals import events_of
+from ..reconcile.transaction import Transaction
+from ..reconcile.writer import Writer
+from ..store import disk, files, history, journal, local_facts, lock, pending, scaffold
+from ..store.handle import Progress, Store
+from ..store.history import History, LastSeen
+from ..store.layout import JOURNALS, STORE, VAULT
+from ..store.local_facts import LocalFacts
+from . import changes, marks, segments, sides
+from .backend import connect
+from .in_force import hold, in_force
+from .join import Join, Renumbered
+from .manage import choose, outside
+from .receiving import Receiver
+from .validation import checked_state
+from .withholding import secret_digests
+
+
+class Pulled(Struct):
+    remote: str
+    url: str
+    root: str
+    head: str = ""
+    commits: int = 0
+    objects: int = 0
+    bytes: int = 0
+    ahead: int = 0  # Commits that only this project has.
+    renumbered: list[Renumbered] = []
+    rescued: list[Rescued] = []  # Unrecorded local bytes that were in the way.
+    withheld: list[str] = []  # Files whose content is not pushed, and so did not arrive.
+    lost: list[str] = []  # With `partial`, what the remote had no good copy of.
+    notes: list[str] = []
+
+
+def pull(
+    store: Store,
+    remote: str | None,
+    *,
+    join: bool = False,
+    partial: bool = False,
+    progress: Progress | None = None,
+) -> Pulled:
+    root = store.root
+    name, url = choose(root, in_force(root, history.load(root).state), remote)
+    return _Pull(store, Pulled(name, url, root), join, partial, progress).run()
+
+
+def clone(
+    store: Store, remote: str, *, partial: bool = False, progress: Progress | None = None
+) -> Pulled:
+    """Into the store's root: a new or empty folder, or one that a killed clone left."""
+    root = store.root
+    url = outside(root, remote)
+    is_new = not os.path.lexists(root)
+    if not (is_new or _is_free(root)):
+        raise Rejected(f"{root} is not an empty folder; clone into a new one, or pull there")
+    attempt = _Pull(store, Pulled(url, url, root), False, partial, progress)
+    try:
+        return attempt.run()
+    except BaseException:
+        if is_new and not history.exists(root):
+            with suppress(OSError):
+                disk.remove_tree(f"{root}/{STORE}")
+            with suppress(OSError):
+                disk.remove_folder(root)
+        raise
+
+
+def _is_free(root: str) -> bool:
+    if not os.path.isdir(root):
+        return False
+    work = incoming.announced(root)
+    if work and work.old_config == "":
+        return True
+    return set(os.listdir(root)) <= {STORE, "lost+found"} and not history.exists(root)
+
+
+class _Pull:
+    def __init__(
+        self, store: Store, result: Pulled, join: bool, partial: bool, progress: Progress | None
+    ) -> None:
+        self._store = store
+        self._root = store.root
+        self._result = result
+        self._join = join
+        self._partial = partial
+        self._progress = progress
+        self._backend = connect(result.url)
+        self._writer = Writer(store, creates=True, mends=True)
+        self._receiver = Receiver(self._writer, self._backend)
+        self._taken = 0  # The journal's length before any commit that finishing makes.
+
+    def run(self) -> Pulled:
+        result, root = self._result, self._root
+        listed = segments.listed(self._backend)
+        ours = journal.scan(root).data
+        theirs = segments.read_history(self._backend, listed, ours)
+        if not (theirs or ours):
+            raise NotFound(f"{result.url} holds no project; `ralph-cas push` puts one there")
+        sides.check_same_project(ours, theirs, result.url)
+        shared = segments.common_length(ours, theirs)
+        state = checked_state(theirs, shared, result.url) if shared < len(theirs) else None
+        if state and not ours:
+            self._check_same_files(state, theirs)
+        with self._writer:
+            if state:
+                disk.sync_many(disk.make_folders(self._store.path(VAULT)))
+            while state and not self._take(theirs, state):
+                continue
+            # Like any writer, this one first finishes what the pending marker lists.
+            with self._writer.transaction("pull") as txn:
+                pass
+            disk.sync(self._store.path(VAULT))
+        final = files.read_bytes(self._store.path(JOURNALS[0])) or b""
+        if theirs and final.startswith(theirs):
+            marks.save(root, result.url, final, len(theirs), listed[-1].start)
+        result.head = txn.state.summary.head
+        result.objects, result.bytes = self._receiver.objects, self._receiver.bytes
+        result.ahead = final.count(b"\n", segments.common_length(final, theirs))
+        if state:
+            since = events_of(decode_records(final[self._taken :]))
+            result.rescued = [event for event in since if isinstance(event, Rescued)]
+        return result
+
+    def _check_same_files(self, state: State, theirs: bytes) -> None:
+        """Without a store, only the manifest can tell whose folder this is."""
+        manifest = ManifestFile(self._root, State())
+        if manifest.head and manifest.head.encode() not in theirs:
+            hashes = set(re.findall("[0-9a-f]{64}", manifest.data.decode(errors="replace")))
+            assert state.summary.started
+            if hashes.isdisjoint(state.objects):
+                raise sides.another_project(self._result.url, state.summary.started.name)
+
+    def _take(self, theirs: bytes, state: State) -> bool:
+        """False if a local command committed meanwhile, and this must be planned again."""
+        past = self._settled_past()
+        assert past.scan
+        ours = past.scan.data
+        sides.check_same_project(ours, theirs, self._result.url)
+        shared = segments.common_length(ours, theirs)
+        self._taken = len(ours)
+        if shared == len(theirs):
+            return True
+        if shared < len(ours) and not self._join:
+            raise sides.diverged(self._result.remote, ours[shared:], theirs[shared:])
+        withheld = local_facts.load(self._root).withheld
+        wanted = [d for d in state.objects if d not in past.state.objects or d in withheld]
+        absent = self._receiver.fetch(state, wanted, self._progress)
+        with lock.exclusive(self._store, "pull") as check_lock:
+            scan = journal.scan(self._root, past.scan.head)
+            if scan.data != ours:
+                return False
+            target = theirs + (
+                self._replay(ours, theirs, shared, state) if shared < len(ours) else b""
+            )
+            facts = local_facts.load(self._root)
+            work = self._plan(past.state, state, target, shared, absent, facts)
+            self._receiver.install([digest for digest in wanted if digest in state.objects])
+            local_facts.save(self._root, facts)
+            check_lock()
+            self._swap(scan, target, shared, work)
+        self._taken = len(target)
+        self._result.commits = theirs.count(b"\n", shared)
+        return True
+
+    def _settled_past(self) -> History:
+        """The local history, once whatever an earlier command left is finished."""
+        past = history.load_whole(self._root)
+        manifest = ManifestFile(self._root, past.state)
+        if trust.doubt(self._root, past, manifest):
+            return history.load_whole(self._root, manifest.head)
+        if past.state.summary.started and pending.offsets(self._root):
+            with self._writer.transaction("pull"):
+                pass
+            return history.load_whole(self._root)
+        return past
+
+    def _replay(self, ours: bytes, theirs: bytes, shared: int, state: State) -> bytes:
+        writer, past = self._writer, History(state, len(theirs), LastSeen())
+        txn = Transaction(self._store, "join", past, writer.staging, writer.survey)
+        join = Join(txn, ours, theirs, shared)
+        lines = join.replay(self._receiver.locate)
+        txn.commit(lambda: None)  # With no events left, this only stores what the join staged.
+        self._result.renumbered, self._result.notes = join.renumbered, join.notes
+        return lines
+
+    def _plan(
+        self,
+        old: State,
+        new: State,
+        target: bytes,
+        shared: int,
+        absent: set[str],
+        facts: LocalFacts,
+    ) -> incoming.Incoming:
+        result = self._result
+        absent = absent & new.objects.keys()
+        secrets = absent & secret_digests(new)
+        result.lost = [_name(new, digest) for digest in sorted(absent - secrets)]
+        if result.lost and not self._partial:
+            more = f" and {len(result.lost) - 1:,} more" if result.lost[1:] else ""
+            error = Damaged(f"{result.url} has no good copy of {result.lost[0]}{more}")
+            error.add_note(f"nothing was changed; {segments.MEND}; --partial takes all the rest")
+            raise error
+        arrived = list(events_of(decode_records(target[shared:])))
+        work = changes.work_between(old, new, arrived, facts.withheld - secrets)
+        result.withheld = [p for p in work.files if new.files[p].current.blake3 in secrets]
+        work.files = [path for path in work.files if new.files[path].current.blake3 not in absent]
+        changes.check_way(self._root, work, new)
+        changes.check_seals(work, new, events_of(decode_records(target)), self._receiver.locate)
+        assert new.summary.config
+        settings, now = new.summary.config.settings, in_force(self._root, old)
+        if old.summary.started is None:  # A first pull keeps its source as a remote.
+            names = (name for name, each in settings.remotes.items() if each.url == result.url)
+            result.remote = next(names, "origin")
+            now.remotes.setdefault(result.remote, RemoteSettings(result.url))
+        if work.old_config is not None:
+            result.notes = result.notes + hold(facts, now, settings)
+        facts.withheld = secrets
+        return work
+
+    def _swap(
+        self, scan: journal.Scan, target: bytes, shared: int, work: incoming.Incoming
+    ) -> None:
+        root, staging = self._root, self._writer.staging
+        if any(scan.found.values()) or (scan.data and scan.found):
+            journal.mend(root, scan, staging)
+        scaffold.build(root, staging)
+        pending.clear(root)
+        incoming.announce(root, shared, work, staging)
+        first, second = map(self._store.path, JOURNALS)
+        status = files.status_of(first)
+        # The sources of the log lines in a new journal are unknown, so it starts private.
+        mode = status.st_mode & 0o666 if status and scan.data else 0o600
+        # In this order, one file is a prefix of the other at every moment.
+        steps = [(second, target[:shared])] if shared < len(scan.data) else []
+        for path, data in (*steps, (first, target), (second, target)):
+            disk.replace(path, [data], mode, via=staging.new_path())
+
+
+def _name(state: State, digest: str) -> str:
+    takes = (each for each in holders(state, digest) if not each[1].purged)
+    return next((label(*each) for each in takes), digest[:16])

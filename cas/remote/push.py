@@ -1,0 +1,178 @@
+"""Sending what a remote lacks: content first, then one create-only write of history."""
+
+import os
+from collections.abc import Callable
+from contextlib import suppress
+
+from msgspec import Struct
+
+from ..model.errors import Failed, Rejected
+from ..reconcile import config_file, trust
+from ..reconcile.manifest_file import ManifestFile
+from ..reconcile.sealing import seal_log
+from ..reconcile.writer import transaction
+from ..store import files, history, local_facts, lock
+from ..store.handle import Progress, Store
+from ..store.layout import JOURNALS
+from . import check as checking
+from . import content, marks, segments, sides
+from .backend import Backend, connect
+from .content import Inventory, Members
+from .in_force import in_force
+from .manage import choose
+from .sending import NoGoodCopy, Sender
+from .withholding import secret_digests
+
+_ATTEMPTS = 8
+
+
+class Pushed(Struct):
+    remote: str
+    url: str
+    head: str = ""
+    commits: int = 0
+    objects: int = 0
+    bytes: int = 0
+    behind: int = 0  # Commits that only the remote has.
+    withheld: int = 0  # Versions of .ralphrc that stay here.
+    checked_bytes: int | None = None
+    mended: list[str] = []  # The remote's files that were damaged.
+
+
+def push(
+    store: Store,
+    remote: str | None,
+    *,
+    check: bool = False,
+    seal: bool = True,
+    progress: Progress | None = None,
+    on_contact: Callable[[], None] | None = None,
+) -> Pushed:
+    root = store.root
+    name, url = choose(root, in_force(root, history.read_state(store)), remote)
+    if seal:
+        _record_loose_ends(store)
+    # A folder that was pushed to and is gone is more likely unmounted than unwanted.
+    backend = connect(url, may_start=marks.load(root, url) is None)
+    result = Pushed(name, url)
+    for _ in range(_ATTEMPTS):
+        attempt = _Attempt(store, backend, result, progress)
+        if on_contact:
+            on_contact()
+        try:
+            if attempt.run(check):
+                return result
+        except NoGoodCopy:
+            if history.load(root).state.summary.head == result.head:  # Else a purge may be why.
+                raise
+    raise Failed(f"{name} keeps changing under other pushes; try again")
+
+
+def _record_loose_ends(store: Store) -> None:
+    """Lines that others appended to known logs, and an edited config, belong in a backup."""
+    state = history.load(store.root).state
+    grown = [
+        path
+        for path, log in state.summary.logs.items()
+        if (status := files.status_of(store.path(path))) and status.st_size > log.length
+    ]
+    edited = None
+    with suppress(Rejected):
+        edited = config_file.edited(store.root, state)
+    if (grown or edited) and os.access(store.path(JOURNALS[0]), os.W_OK):
+        with transaction(store, "push") as txn:
+            for path in grown:
+                seal_log(txn, path)
+
+
+class _Attempt:
+    def __init__(
+        self, store: Store, backend: Backend, result: Pushed, progress: Progress | None
+    ) -> None:
+        self._root = root = store.root
+        self._backend = backend
+        self._result = result
+        self._progress = progress
+        with lock.shared(store):
+            past = history.load_whole(root)
+            if doubt := trust.doubt(root, past, ManifestFile(root, past.state)):
+                raise trust.refusal(doubt)
+        assert past.scan
+        self._ours, self._state = past.scan.data, past.state
+        statuses = (files.status_of(store.path(path)) for path in JOURNALS)
+        self._mode = min(status.st_mode & 0o044 for status in statuses if status) | 0o400
+        self._mark = marks.load(root, backend.url)
+        self._known = self._mark.covered(self._ours) if self._mark else 0
+        secrets = secret_digests(self._state)
+        if in_force(root, self._state).push_secrets:
+            secrets &= local_facts.load(root).withheld
+        self._kept_back = secrets
+        result.head, result.withheld = self._state.summary.head, len(secrets)
+
+    def run(self, check: bool) -> bool:
+        """False if another push got in first."""
+        backend, ours, result = self._backend, self._ours, self._result
+        if not check and self._is_up_to_date():
+            return True
+        mends = checking.history_mends(backend, ours, self._known) if check else {}
+        if mends:
+            self._send_content(check)
+            for start, data in mends.items():
+                backend.write(segments.key(start), [data], len(data), self._mode)
+                result.mended.append(segments.key(start))
+        listed = segments.listed(backend)
+        if self._progress:
+            self._progress(0, 0)
+        theirs = segments.read_history(backend, listed, ours)
+        sides.check_same_project(ours, theirs, backend.url)
+        shared = segments.common_length(ours, theirs)
+        if shared < len(ours) and shared < len(theirs):
+            raise sides.diverged(result.remote, ours[shared:], theirs[shared:])
+        result.behind = theirs.count(b"\n", shared)
+        if not mends and (check or not result.behind):
+            self._send_content(check)
+        last = listed[-1].start if listed else 0
+        if shared < len(ours):
+            if not backend.create(segments.key(shared), ours[shared:], self._mode):
+                return False
+            result.commits, last = ours.count(b"\n", shared), shared
+        marks.save(self._root, backend.url, ours, len(ours), last)
+        return True
+
+    def _is_up_to_date(self) -> bool:
+        """Two requests, however long the history and however many the objects."""
+        if self._mark is None or self._known != len(self._ours):
+            return False
+        last = segments.listed(self._backend, self._mark.last_segment)
+        at_end = len(last) == 1 and last[0].end == len(self._ours)
+        return at_end and segments.matches(self._backend, last[0], self._ours)
+
+    def _send_content(self, check: bool) -> None:
+        objects, result = self._state.objects, self._result
+        sizes = {d: blob.size for d, blob in objects.items() if d not in self._kept_back}
+        inventory = content.take_inventory(self._backend, None if check else self._root)
+        rewrites = self._drop_damaged(inventory, sizes) if check else []
+        missing = [digest for digest, size in sizes.items() if not inventory.find(digest, size)]
+        rewritten = {digest for members in rewrites for digest, _ in members}
+        others = [digest for digest in missing if digest not in rewritten]
+        Sender(self._root, self._state, self._backend).send(others, rewrites, self._progress)
+        result.objects += len(missing)
+        result.bytes += sum(sizes[digest] for digest in missing)
+
+    def _drop_damaged(self, inventory: Inventory, sizes: dict[str, int]) -> list[Members]:
+        """Forget the copies that are wrong. Returns the packs that can be written again whole."""
+        held = (place for d, size in sizes.items() for place in inventory.find(d, size))
+        self._result.checked_bytes = sum(place.size for place in held)
+        bad = checking.bad_places(self._backend, inventory, sizes, self._progress)
+        for digest, place in bad:
+            inventory.places[digest].remove(place)
+        needed = {digest for digest, size in sizes.items() if not inventory.find(digest, size)}
+        keys = {
+            content.loose_key(d)
+            for d in needed & inventory.places.keys()
+            if sizes[d] >= content.LOOSE_FROM_BYTES
+        }
+        keys |= {key for key, pack in inventory.packs.items() if any(d in needed for d, _ in pack)}
+        self._result.mended += sorted(keys)
+        packs = (inventory.packs[key] for key in sorted(keys & inventory.packs.keys()))
+        return [pack for pack in packs if all(sizes.get(d) == size for d, size in pack)]

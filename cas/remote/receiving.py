@@ -1,0 +1,107 @@
+"""Downloading content into a writer's staging folder, and moving it into the vault."""
+
+import os
+import threading
+from collections.abc import Collection, Iterable
+from contextlib import nullcontext
+from functools import partial
+
+from ..model.refs import all_series
+from ..model.state import Slot, State, Tracked
+from ..reconcile.writer import Writer
+from ..store import disk, files
+from ..store.files import Tick
+from ..store.handle import Progress
+from ..store.layout import STORE, VAULT, VAULT_OBJECTS, vault_path
+from . import content
+from .backend import Backend
+from .content import Place
+from .transfers import run_all
+
+
+class Receiver:
+    def __init__(self, writer: Writer, backend: Backend) -> None:
+        self._writer = writer
+        self._survey = writer.survey
+        self._backend = backend
+        self._modes: dict[str, tuple[int, ...]] = {}
+        # Threads that make small files only fight over the GIL.
+        self._one_unpacker = threading.Lock()
+        self.objects = self.bytes = 0
+
+    def locate(self, digest: str) -> str | None:
+        """A local file that holds these bytes."""
+        seen = self._survey.look(vault_path(digest))
+        if seen and seen.digest == digest:
+            return self._writer.store.path(seen.path)
+        staged = self._survey.staged.get(digest)
+        return staged.copies[0] if staged else None
+
+    def fetch(self, state: State, digests: Iterable[str], progress: Progress | None) -> set[str]:
+        """Stage those that are not here. Returns those of which there is no good copy."""
+        wanted = [digest for digest in digests if not self.locate(digest)]
+        if not wanted:
+            return set()
+        self._modes = _modes(state)
+        inventory = content.take_inventory(self._backend, None)
+        untried = {d: inventory.find(d, state.objects[d].size) for d in wanted}
+        staged = self._survey.staged
+        while batch := [(d, left.pop()) for d, left in untried.items() if left and d not in staged]:
+            groups = content.by_file(batch)
+            sizes = (sum(place.size for _, place in group) for group in groups)
+            work = (partial(self._download, group) for group in groups)
+            run_all(list(zip(work, sizes, strict=True)), progress)
+        received = [staged[digest].size for digest in wanted if digest in staged]
+        self.objects += len(received)
+        self.bytes += sum(received)
+        self._take_from_working_files(state, set(wanted) - staged.keys())
+        return set(wanted) - staged.keys()
+
+    def _download(self, group: list[tuple[str, Place]], tick: Tick) -> None:
+        pieces = content.read_group(self._backend, group)
+        with self._one_unpacker if len(group) > 1 else nullcontext():
+            for digest, chunks in pieces:
+                modes = self._modes.get(digest, (0o400,))
+                staged = self._writer.staging.copy_stream(chunks, modes, tick)
+                if staged.digest == digest:
+                    self._survey.staged[digest] = staged
+
+    def _take_from_working_files(self, state: State, digests: set[str]) -> None:
+        """After the store alone was lost, these may hold what the remote does not."""
+        for series in all_series(state) if digests else ():
+            for take in (take for take in series.versions if take.blake3 in digests):
+                path = series.file_of(take) if isinstance(series, Slot) else series.name
+                if path and (seen := self._survey.look(path)) and seen.digest == take.blake3:
+                    self._survey.stage(self._writer.staging, self._writer.store.path(path))
+
+    def install(self, digests: Collection[str]) -> None:
+        """Make what was staged of these durable in the vault. Call with the lock held."""
+        store, survey = self._writer.store, self._survey
+        moves = {d: survey.staged[d].copies[0] for d in digests if d in survey.staged}
+        moves = {digest: source for digest, source in moves.items() if os.path.exists(source)}
+        # Those of all the digests: a killed pull may have left a name that is not synced.
+        folders = {store.path(f"{VAULT_OBJECTS}/{digest[:2]}") for digest in digests}
+        disk.sync_many(list(moves.values()))
+        for folder in sorted(folders):
+            disk.make_folders(folder)
+        for digest, source in moves.items():
+            disk.rename(source, target := store.path(vault_path(digest)))
+            survey.digests[files.fingerprint(os.lstat(target))] = digest
+        if folders:
+            disk.sync_many([*folders, *map(store.path, (VAULT_OBJECTS, VAULT, STORE, ""))])
+
+
+def _modes(state: State) -> dict[str, tuple[int, ...]]:
+    """The vault copy's mode, and a second where an object or a working file will want one."""
+    modes: dict[str, tuple[int, ...]] = {}
+    for series in all_series(state):
+        for take in (take for take in series.versions if not take.purged):
+            owner = state.objects[take.blake3].slot
+            if isinstance(series, Tracked):
+                has_use = not owner and take is series.current and not series.deleted
+            else:
+                has_use = owner == series.name
+            known = modes.get(take.blake3, (0o444,))
+            second = known[1:] or ((take.mode,) if has_use else ())
+            modes[take.blake3] = (known[0] & take.mode | 0o400, *second)
+    return modes
