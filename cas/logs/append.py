@@ -1,30 +1,32 @@
 """Appending entries: sealed in the same commit as the files that they name."""
 
+import errno
 from collections.abc import Sequence
 
-from ..model.errors import LockTimeout
+from ..model.errors import Damaged, LockTimeout
 from ..reconcile import sealing
 from ..reconcile.log_repair import sync_log
 from ..reconcile.plan import NameGuard
 from ..reconcile.transaction import Transaction
-from ..reconcile.trust import Untrusted
 from ..reconcile.writer import Writer
 from ..store.handle import Store
+from ..store.lock import NoLocks
 from .entries import Entry, encode
 from .named_files import store_named_files
+
+_STORE_CLOSED = (errno.EACCES, errno.EPERM, errno.EROFS)
 
 
 def append(store: Store, entry: Entry) -> Entry:
     """Returns the entry as written. It lands even where the store cannot be written."""
     NameGuard(store.root).check(entry.log)
     location = sealing.check_appendable(store.path(entry.log), entry.log)
-    began = False
     try:
         with Writer(store, creates=True) as writer, writer.transaction("log") as txn:
-            began = True
             return add(txn, [entry])[0]
-    except (Untrusted, LockTimeout) as error:
-        if began:
+    except (Damaged, LockTimeout, NoLocks, OSError) as error:
+        # None of these follows the commit, so the entry is not written twice.
+        if isinstance(error, OSError) and error.errno not in _STORE_CLOSED:
             raise
         sealing.append_unsealed(location, encode(entry))
         sync_log(store, entry.log)

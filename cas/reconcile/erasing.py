@@ -32,8 +32,6 @@ def erase(txn: Transaction, purge: Purged) -> None:
     for seen, digest in found:
         if seen.path != vault_path(digest) or digest not in state.objects:
             txn.remove(seen)
-    for path, _ in doomed:
-        txn.plan.sync_folder_of(path)
     for digest, heir in purge.heirs.items():
         if heir:
             txn.claimed.add(digest)

@@ -99,10 +99,13 @@ def _sealed_from(txn: Transaction, seals: list[Sealed], offset: int) -> Iterator
 
 
 def sync_log(store: Store, path: str) -> None:
-    """The log, and the folders above it, which may be new."""
+    disk.sync_many(with_folders(store.root, path))
+
+
+def with_folders(root: str, path: str) -> list[str]:
+    """A file and the folders above it, which may be new."""
     parts = path.split("/")
-    above = (store.path("/".join(parts[:count])) for count in range(len(parts), 0, -1))
-    disk.sync_many([*above, store.root])
+    return ["/".join([root, *parts[:count]]) for count in range(len(parts), -1, -1)]
 
 
 def accept(txn: Transaction, path: str, reason: str) -> None:
@@ -117,6 +120,13 @@ def accept(txn: Transaction, path: str, reason: str) -> None:
         old = staged.digest
         txn.emit(Rescued(path, old, staged.size))
     txn.emit(Accepted(path, reason, old))
-    status = files.status_of(location := txn.store.path(path))
+    status = files.status_of(txn.store.path(path))
     if status and files.is_file(status):
-        seal(txn, path, whole_lines(location, 0, status.st_size))
+        seal_found(txn, path, 0, status.st_size)
+
+
+def seal_found(txn: Transaction, path: str, start: int, end: int) -> None:
+    """Seal the whole lines that another program wrote between two offsets."""
+    if seal(txn, path, whole_lines(txn.store.path(path), start, end)):
+        # Else a power loss could take those lines, and look like truncation.
+        txn.plan.unsynced.extend(with_folders(txn.store.root, path))

@@ -15,6 +15,8 @@ from ..store.layout import STORE
 from ..store.staging import Staging
 
 _NO_LINK = (errno.EXDEV, errno.EPERM, errno.EMLINK, errno.ENOTSUP, errno.ENOSYS)
+# One name will do under the lock, and then recovery reuses what a crash left.
+_SPARE = ".ralph-cas-copy.tmp"
 
 
 class Step(Struct, frozen=True, gc=False):
@@ -70,8 +72,8 @@ class Plan:
     def sync_folder_of(self, path: str) -> None:
         self._folders.add(path.rpartition("/")[0])
 
-    def install(self) -> None:
-        """Everything that comes before the commit. No working name changes."""
+    def prepare(self) -> None:
+        """Refuse what would fail, and make the folders and the bytes ready."""
         placed = [step for step in (*self._installs, *self._mends, *self._swaps) if step.source]
         for folder in sorted(_folders_of(placed)):
             disk.make_folders(self._store.path(folder))
@@ -85,10 +87,11 @@ class Plan:
                 raise Rejected(f"{step.target} would be both a file and a folder")
         # Bytes before names, or a power loss could leave a trusted name on an empty file.
         disk.sync_many(self.unsynced)
+
+    def install(self, *also: str) -> None:
+        """Put new copies in the store, durably, with the folders `also`. No name changes."""
         for step in self._installs:
             self._run(step)
-
-    def sync_store(self, *also: str) -> None:
         self._sync({folder for folder in self._folders if _is_store(folder)} | set(also))
 
     def swap(self) -> bool:
@@ -96,9 +99,14 @@ class Plan:
         mended = [self._run(step) for step in self._mends]
         # A name may hold the last good bytes of a copy that was just mended.
         self._sync(_folders_of(self._mends))
-        swapped = [self._run(step) for step in self._swaps]
+        placed = [step for step in self._swaps if step.source]
+        swapped = [self._run(step) for step in placed]
         names = {folder for folder in self._folders if not _is_store(folder)}
-        self._sync(names | _folders_of(self._swaps))
+        self._sync(names | _folders_of(placed))
+        # Last, or a power loss could leave a slot with neither its old name nor its new one.
+        removed = [step for step in self._swaps if step.source is None]
+        swapped += [self._run(step) for step in removed]
+        self._sync(_folders_of(removed))
         if self._copied:
             self._store.warn("hard links cannot be made here, so some names are copies")
         return all(mended) and all(swapped)
@@ -134,7 +142,9 @@ class Plan:
     def _copy(self, step: Step, source: str, target: str) -> bool:
         self._copied = True
         # Beside the target, which may be on another device.
-        spare = f"{os.path.dirname(target)}/.ralph-cas-{os.urandom(6).hex()}.tmp"
+        spare = f"{os.path.dirname(target)}/{_SPARE}"
+        with suppress(FileNotFoundError):
+            disk.remove(spare)
         try:
             disk.write_new(spare, files.file_chunks(source), stat.S_IMODE(os.stat(source).st_mode))
             disk.sync(spare)

@@ -1,7 +1,8 @@
 """Finishing what a commit called for, after a crash or when another program got in the way."""
 
+import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from ..model.chain import decode_records
 from ..model.errors import Damaged, Rejected
@@ -9,22 +10,38 @@ from ..model.records import (
     Accepted,
     Added,
     Archived,
+    Configured,
     Event,
+    FileChanged,
     Mended,
     Promoted,
     Purged,
     Sealed,
 )
-from ..model.state import Slot
-from ..store import files, pending
-from ..store.layout import JOURNALS
-from . import log_repair
+from ..model.state import Slot, State, Tracked
+from ..store import disk, files, history, pending
+from ..store.layout import CONFIG, JOURNALS, OBJECTS, VAULT_OBJECTS
+from . import config_file, incoming, log_repair
 from .erasing import erase
 from .found import catch_up
 from .sealing import finish_append
 from .seals import events_of
 from .settle import drop_old_names, settle
+from .tracked import put_back
 from .transaction import Transaction
+
+
+def sync_leftovers(root: str, state: State) -> None:
+    """A killed writer's changes look done, so nothing else would sync them."""
+    names = (*(slot.stem for slot in state.slots.values()), *state.files)
+    places = {OBJECTS, VAULT_OBJECTS, *state.summary.logs, *map(os.path.dirname, names)}
+    for folder in (OBJECTS, VAULT_OBJECTS):
+        with suppress(FileNotFoundError, NotADirectoryError):
+            places.update(f"{folder}/{name}" for name in os.listdir(f"{root}/{folder}"))
+    paths = {path for place in places for path in log_repair.with_folders(root, place)}
+    disk.sync_many(
+        [p for p in paths if os.path.isdir(p) or os.path.isfile(p) if os.access(p, os.R_OK)]
+    )
 
 
 def unfinished_events(root: str) -> list[Event]:
@@ -35,25 +52,33 @@ def unfinished_events(root: str) -> list[Event]:
 
 def recover(txn: Transaction, events: list[Event]) -> None:
     """Plan for everything that these events touched. Any part may be done already."""
+    if incoming.finish(txn):
+        return
     slots: dict[str, None] = {}
     logs: dict[str, Event] = {}
+    brought: dict[str, None] = {}
     for event in events:
         if isinstance(event, Added | Archived | Promoted):
             slots[event.slot] = None
         elif isinstance(event, Sealed | Mended | Accepted):
             logs[event.path] = event
+        elif isinstance(event, FileChanged) and event.take.origin != "found":
+            brought[event.path] = None
         elif isinstance(event, Purged):
             with _or_warn(txn):
                 erase(txn, event)
     for name in slots:
         with _or_warn(txn):
             _finish_slot(txn, txn.state.slots[name])
+    for path in brought:
+        with _or_warn(txn):
+            _finish_file(txn, txn.state.files[path])
+    if any(isinstance(event, Configured) for event in events):
+        _finish_config(txn)
     for path, last in logs.items():
         with _or_warn(txn):
             if isinstance(last, Mended):
                 log_repair.mend(txn, path)
-                if files.status_of(txn.store.path(path)):
-                    log_repair.sync_log(txn.store, path)
             elif isinstance(last, Sealed) and last.ours:
                 txn.plan.check_name(path)
                 finish_append(txn, last)
@@ -66,6 +91,22 @@ def _finish_slot(txn: Transaction, slot: Slot) -> None:
         catch_up(txn, slot.name, slot.stem, slot.current.ext)
     settle(txn, slot)
     drop_old_names(txn, slot)
+
+
+def _finish_file(txn: Transaction, tracked: Tracked) -> None:
+    """Only over what it was to replace: anything else is newer work, for a snapshot to record."""
+    held = txn.survey.look(tracked.name)
+    is_old = held is None or any(take.blake3 == held.digest for take in tracked.versions[-2:-1])
+    if is_old and not tracked.deleted and tracked.name not in txn.plan.targets:
+        put_back(txn, tracked.name, tracked.current)
+
+
+def _finish_config(txn: Transaction) -> None:
+    """Left as it was, the file would pass for an edit that takes the change back."""
+    events = events_of(history.read_commits(txn.store.root))
+    texts = [event.text.encode() for event in events if isinstance(event, Configured)]
+    if files.read_bytes(txn.store.path(CONFIG)) in texts[-2:-1] and CONFIG not in txn.plan.targets:
+        config_file.put_back(txn)
 
 
 @contextmanager

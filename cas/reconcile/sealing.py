@@ -9,7 +9,7 @@ from ..model.records import Mended, Sealed
 from ..model.state import Log
 from ..store import disk, files, journal
 from ..store.layout import vault_path
-from .log_repair import record_breach, sync_log
+from .log_repair import record_breach, seal_found, sync_log
 from .seals import is_intact, seal, seal_from, sealed_lines, whole_lines
 from .transaction import Transaction
 
@@ -28,10 +28,8 @@ def seal_log(txn: Transaction, path: str, *, appending: bool = False) -> bool:
         return False
     if log.breach:
         txn.emit(Mended(path))  # Someone put it back.
-    if status and seal(txn, path, whole_lines(location, log.length, status.st_size)):
-        # Else a power loss could take the other program's lines, and look like truncation.
-        txn.plan.unsynced.append(location)
-        txn.plan.sync_folder_of(path)
+    if status:
+        seal_found(txn, path, log.length, status.st_size)
     _remember(txn, path, status)
     return True
 
@@ -54,7 +52,7 @@ def append(txn: Transaction, path: str, data: bytes) -> None:
         at = status.st_size if status else 0
         event = seal(txn, path, io.BytesIO(data), ours=len(data), at=at)
     assert event
-    txn.afterwards.append(lambda: _land(txn, event, checked=True))
+    txn.afterwards.append(lambda: _land(txn, event, checked=True)[0])
 
 
 def check_appendable(location: str, path: str) -> str:
@@ -71,13 +69,13 @@ def check_appendable(location: str, path: str) -> str:
 
 def finish_append(txn: Transaction, event: Sealed) -> None:
     """Complete an append that was cut short, or that another program's line got ahead of."""
-    if _land(txn, event):
+    in_place, synced = _land(txn, event)
+    if in_place:
         return
     location = txn.store.path(event.path)
     log = txn.state.summary.logs[event.path]
-    size = os.stat(location).st_size
-    if is_intact(location, os.stat(location), Log(event.offset, log.chain_before)):
-        lines = whole_lines(location, event.offset, size)
+    if is_intact(location, synced, Log(event.offset, log.chain_before)):
+        lines = whole_lines(location, event.offset, synced.st_size)
         seal_from(txn, event.path, lines, event.offset, log.chain_before)
 
 
@@ -86,8 +84,11 @@ def append_unsealed(location: str, data: bytes) -> None:
     disk.append(location, [_ending(location) + data])
 
 
-def _land(txn: Transaction, event: Sealed, *, checked: bool = False) -> bool:
-    """Get the sealed lines into the file, once. False if they are not where the seal says."""
+def _land(txn: Transaction, event: Sealed, *, checked: bool = False) -> tuple[bool, os.stat_result]:
+    """Get the sealed lines into the file, once.
+
+    Returns whether they are where the seal says, and the file's status as it was synced.
+    """
     location = txn.store.path(event.path)
     data = b"".join(sealed_lines([event], lambda digest: _stored(txn, digest)))
     ours = data[-event.ours :]
@@ -100,15 +101,28 @@ def _land(txn: Transaction, event: Sealed, *, checked: bool = False) -> bool:
     if tail and data.startswith(tail):
         disk.append(location, [data[len(tail) :]])
     elif not (tail.startswith(data) or b"\n" + ours in b"\n" + tail):
-        append_unsealed(location, ours)
-    sync_log(txn.store, event.path)
+        if written := 0 if checked else _written_before(tail, ours):
+            disk.append(location, [ours[written:]])
+        else:
+            append_unsealed(location, ours)
     status = os.stat(location)
+    sync_log(txn.store, event.path)
     landed = files.read_bytes(location, start) or b""
     txn.history.seen.logs.pop(event.path, None)
     # Only if the file holds nothing but what was just checked and what we added.
     if checked and landed == data:
         _remember(txn, event.path, status)
-    return event.at is not None or landed.startswith(data)
+    return event.at is not None or landed.startswith(data), status
+
+
+def _written_before(tail: bytes, ours: bytes) -> int:
+    """How much of our lines ends the file, where a crash cut them short behind another's line."""
+    start, written = len(tail), 0
+    while start > 0 and len(tail) - start < len(ours):
+        start = tail.rfind(b"\n", 0, start - 1) + 1
+        if ours.startswith(tail[start:]):
+            written = len(tail) - start
+    return written
 
 
 def _stored(txn: Transaction, digest: str) -> str | None:

@@ -49,6 +49,11 @@ class Transaction:
         # Digests that get their object in this commit.
         self.claimed: set[str] = set()
         self._sources: dict[str, str] = {}
+        self._end: int | None = None  # Of this commit's record in the journal.
+
+    @property
+    def is_committed(self) -> bool:
+        return self._end is not None and journal.reaches(self.store.root, self._end)
 
     @property
     def settings(self) -> Settings:
@@ -80,7 +85,6 @@ class Transaction:
         path = vault_path(digest)
         held = self.survey.look(path)
         if held and held.digest == digest:
-            self.plan.sync_folder_of(path)  # A killed writer may have left that undone.
             source = self._sources[digest] = self.store.path(path)
             return source
         staged = self.survey.staged.get(digest) or self._stage_any(digest, candidates)
@@ -146,17 +150,19 @@ class Transaction:
     def commit(self, check_lock: Callable[[], None]) -> None:
         """Make the new copies durable, then append the events to both journals."""
         root = self.store.root
-        self.plan.install()
+        self.plan.prepare()
         for digest in self._sources:  # Their staged copies have been used up.
             self.survey.staged.pop(digest, None)
+        if self.events or self.plan.targets:
+            # Before any name changes, so that the next writer knows to sync what we could not.
+            pending.mark(root, self.history.length)
+        self.plan.install(*([VAULT] if self.events else []))
         if not self.events:
-            self.plan.sync_store()
             return
         commit = Commit(self.now, self.op, self.events)
         head, line = encode_record(self.state.summary.head, commit)
-        pending.mark(root, self.history.length)
-        self.plan.sync_store(VAULT)
         check_lock()
+        self._end = self.history.length + len(line)
         journal.append(root, line, self.staging, self.journal_readers)
-        self.history.length += len(line)
+        self.history.length = self._end
         fold.close(self.state, head, commit)

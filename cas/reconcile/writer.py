@@ -4,10 +4,10 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 
-from ..model.errors import Failed
+from ..model.errors import CasError, Damaged, Failed
 from ..model.fold import moves_manifest
 from ..model.records import FORMAT, ForeignKeys, Repaired, Started
-from ..store import disk, files, history, journal, lock, pending, scaffold
+from ..store import files, history, journal, lock, pending, scaffold
 from ..store.handle import Store
 from ..store.history import History
 from ..store.layout import JOURNALS, MANIFEST, STORE
@@ -18,6 +18,12 @@ from .manifest_file import ManifestFile
 from .transaction import Transaction
 
 _ATTEMPTS = 5
+# Run again, these would add a second version or entry; any other command just finishes.
+_NOT_REPEATABLE = ("put", "log")
+
+
+class Unfinished(Failed):
+    """The work was committed, and then the disk failed. Doing it again would do it twice."""
 
 
 class Writer:
@@ -36,7 +42,11 @@ class Writer:
         if not os.path.isdir(f"{root}/{STORE}"):
             # Refuse before there is a folder to leave behind.
             empty = history.load(root)
-            self._admit(empty, ManifestFile(root, empty.state))
+            try:
+                self._admit(empty, ManifestFile(root, empty.state))
+            except Damaged:
+                if not os.path.isdir(f"{root}/{STORE}"):  # Else another writer just started it.
+                    raise
         self._exit.enter_context(self.staging)
         return self
 
@@ -68,7 +78,12 @@ class Writer:
             if txn.config_error and op != "repair":
                 self.store.warn(f"{txn.config_error}; the last good config is used")
             yield txn
-            session.finish(txn)
+            try:
+                session.finish(txn)
+            except (OSError, CasError) as error:
+                if op in _NOT_REPEATABLE and txn.is_committed:
+                    raise _unfinished(error) from error
+                raise
             history.remember(root, past)
 
     def _admit(self, past: History, manifest: ManifestFile) -> str | None:
@@ -85,6 +100,16 @@ def transaction(store: Store, op: str) -> Iterator[Transaction]:
     """For a command with nothing to stage beforehand."""
     with Writer(store) as writer, writer.transaction(op) as txn:
         yield txn
+
+
+def _unfinished(error: OSError | CasError) -> Unfinished:
+    cause = error.strerror if isinstance(error, OSError) else str(error).partition(";")[0]
+    if isinstance(error, OSError) and isinstance(name := error.filename2 or error.filename, str):
+        cause = f"{name}: {cause}"
+    return Unfinished(
+        f"{cause}. The change is recorded, so do not repeat it; "
+        "remove the cause, and `ralph-cas repair` or the next write finishes it."
+    )
 
 
 class _Session:
@@ -138,12 +163,12 @@ class _Session:
             self.recover()
 
     def recover(self) -> None:
-        from .recovery import recover, unfinished_events
+        from .recovery import recover, sync_leftovers, unfinished_events
 
+        sync_leftovers(self._root, self._past.state)
         for _ in range(_ATTEMPTS):
             txn = self.begin("recover")
             recover(txn, unfinished_events(self._root))
-            disk.sync(self._root)  # The manifest may have been renamed and not synced.
             if self._carry_out(txn):
                 pending.clear(self._root)
                 return

@@ -2,6 +2,7 @@
 
 import os
 import re
+from contextlib import suppress
 
 from blake3 import blake3
 from msgspec import Struct
@@ -85,11 +86,23 @@ def append(root: str, lines: bytes, staging: Staging, readers: int = 0o777) -> N
     """The commit point. `readers` narrows who may read the files, before the lines are in them."""
     for relative in JOURNALS:
         path = f"{root}/{relative}"
-        mode = unshare(path, staging).st_mode & 0o777
-        if mode & 0o044 & ~readers:
+        status = unshare(path, staging)
+        if (mode := status.st_mode & 0o777) & 0o044 & ~readers:
             disk.set_mode(path, mode & (readers | 0o700))
-        disk.append(path, [lines])
-        disk.sync(path)
+        try:
+            disk.append(path, [lines])
+            disk.sync(path)
+        except OSError:
+            # After a failed sync the bytes may never reach the disk, whatever a later one says.
+            with suppress(OSError):
+                disk.truncate(path, status.st_size)
+            raise
+
+
+def reaches(root: str, length: int) -> bool:
+    """Whether a record that ends at `length` was appended, which makes it part of history."""
+    status = files.status_of(f"{root}/{JOURNALS[0]}")
+    return status is not None and status.st_size >= length
 
 
 def unshare(path: str, staging: Staging) -> os.stat_result:

@@ -5,7 +5,8 @@ import fcntl
 import os
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager
+from functools import partial
 
 from ..model.clock import timestamp
 from ..model.errors import Failed, LockTimeout
@@ -15,6 +16,10 @@ from .layout import LOCK, VAULT
 
 _POLL_S = 0.005
 _QUIET_WAIT_S = 1.0
+
+
+class NoLocks(Failed):
+    """The file system cannot keep a second writer out."""
 
 
 @contextmanager
@@ -33,21 +38,23 @@ def exclusive(store: Store, op: str) -> Iterator[Callable[[], None]]:
             return False
         except OSError as error:
             if error.errno in (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP):
-                raise Failed(f"{store.root} is on a file system without locks; move it") from None
+                raise NoLocks(f"{store.root} is on a file system without locks; move it") from None
             raise
         return True
 
     try:
         _wait(store, attempt)
         held = os.stat(path)
-        cache.save(store.root, "holder", f"{op} (process {os.getpid()}, since {timestamp()})")
 
         def check() -> None:
             now = files.status_of(path)
             if now is None or not os.path.samestat(held, now):
                 raise Failed(f"{LOCK} was removed while it was held; run the command again")
 
-        yield check
+        # Deleting the file would let a second writer in; its folder cannot go as easily.
+        with _flock(store, VAULT, fcntl.LOCK_EX):
+            cache.save(store.root, "holder", f"{op} (process {os.getpid()}, since {timestamp()})")
+            yield check
     finally:
         lock.release(force=True)
 
@@ -55,31 +62,37 @@ def exclusive(store: Store, op: str) -> Iterator[Callable[[], None]]:
 @contextmanager
 def shared(store: Store) -> Iterator[None]:
     """Keep writers out, without writing anything: this works on a read-only disk."""
-    try:
-        descriptor = files.open_to_read(store.path(LOCK))
-    except OSError:
+    with _flock(store, LOCK, fcntl.LOCK_SH), _flock(store, VAULT, fcntl.LOCK_SH):
         yield
-        return
 
-    def attempt(timeout_s: float) -> bool:
-        deadline = time.monotonic() + timeout_s
-        while True:
-            # Where locks do not work at all, nobody can be writing.
-            with suppress(OSError):
-                try:
-                    fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
-                except BlockingIOError:
-                    if time.monotonic() >= deadline:
-                        return False
-                    time.sleep(_POLL_S / 5)
-                    continue
+
+@contextmanager
+def _flock(store: Store, path: str, kind: int) -> Iterator[None]:
+    """Does nothing where the path is missing or cannot be locked: nobody else can hold it then."""
+    with ExitStack() as stack:
+        try:
+            descriptor = files.open_to_read(store.path(path))
+        except OSError:
+            pass
+        else:
+            stack.callback(os.close, descriptor)
+            _wait(store, partial(_poll, descriptor, kind))
+        yield
+
+
+def _poll(descriptor: int, kind: int, timeout_s: float) -> bool:
+    deadline = time.monotonic() + timeout_s
+    while True:
+        try:
+            fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
+        except BlockingIOError:
+            if time.monotonic() >= deadline:
+                return False
+            time.sleep(_POLL_S / 5)
+        except OSError:
             return True
-
-    try:
-        _wait(store, attempt)
-        yield
-    finally:
-        os.close(descriptor)
+        else:
+            return True
 
 
 def _wait(store: Store, attempt: Callable[[float], bool]) -> None:

@@ -1,4 +1,4 @@
-"""The marker that says the working files may lag behind the journal, and from which offset."""
+"""The marker of a writer at work: files may be unsynced, or lag behind the journal's tail."""
 
 import os
 from contextlib import suppress
@@ -25,6 +25,8 @@ def mark(root: str, offset: int) -> None:
 
 
 def clear(root: str) -> None:
-    # Not synced: if a power loss brings the marker back, finishing again changes nothing.
-    for offset in reversed(offsets(root)):
+    marked = offsets(root)
+    for offset in reversed(marked):
         disk.remove(f"{root}/{VAULT}/{_PREFIX}{offset}")
+    if marked:  # Back after a power loss, it would call a finished command unfinished.
+        disk.sync(f"{root}/{VAULT}")

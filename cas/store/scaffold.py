@@ -18,9 +18,12 @@ def faults(root: str) -> list[str]:
 
 
 def build(root: str, staging: Staging) -> None:
-    disk.sync_many({each for path in _FOLDERS for each in disk.make_folders(f"{root}/{path}")})
+    for path in _FOLDERS:
+        disk.make_folders(f"{root}/{path}")
     for path in faults(root):
         disk.replace(f"{root}/{path}", [FILES[path]], via=staging.new_path())
+    # Even if all was there: a killed writer may have made it, and not synced.
+    disk.sync_many([f"{root}/{path}" for path in (f"{VAULT}/.git", VAULT, STORE)])
     # Someone else's repository may be closed to us; our own .gitignore still holds.
     with suppress(PermissionError):
         _exclude(root)

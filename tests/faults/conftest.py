@@ -1,0 +1,15 @@
+import os
+
+import pytest
+
+from .faulty_disk import scratch_folder
+
+pytest.register_assert_rewrite("tests.faults.drills", "tests.faults.workload")
+
+
+@pytest.fixture
+def base():
+    with scratch_folder() as folder:
+        os.chmod(folder, 0o755)
+        os.mkdir(path := os.path.realpath(f"{folder}/world"))
+        yield path

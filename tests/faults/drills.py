@@ -1,0 +1,257 @@
+"""Failing a scenario at every step, and holding what is left against the guarantee."""
+
+import json
+import os
+import re
+import shutil
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+
+import cas
+from cas.model.records import Added, Configured, Sealed
+from cas.reconcile.seals import events_of
+from cas.reconcile.writer import Unfinished
+from cas.store import history
+from cas.store.layout import CONFIG, MANIFEST
+
+from .faulty_disk import WRITE_FAULTS, FaultyDisk
+from .power import DROP, KEEP, OUTAGES
+from .scenarios import RACER, World, digest
+
+_TIME = re.compile(rb'"timestamp":"[^"\n]*"')
+
+
+@dataclass
+class View:
+    """A world, without what differs from run to run."""
+
+    recorded: dict  # Versions by name. Under None, a count of puts and entries, and of configs.
+    currents: dict
+    files: dict  # Working files and sources.
+    logs: dict
+    manifest: bytes | None
+
+    @classmethod
+    def of(cls, world):
+        root = str(world.root)
+        state = history.load_whole(root).state
+        recorded = {
+            name: (each.current.version, [(t.version, t.blake3, t.purged) for t in each.versions])
+            for name, each in {**state.slots, **state.files}.items()
+        }
+        events = list(events_of(history.read_commits(root)))
+        entries = sum(isinstance(each, Sealed) and each.ours > 0 for each in events)
+        puts = sum(isinstance(each, Added) and each.take.origin == "put" for each in events)
+        configs = sum(isinstance(each, Configured) for each in events)
+        recorded[None] = entries + puts, max(configs, 1)
+        files = dict(_files(world.base))
+        logs = {path: _lines(files.pop(path)) for path in list(files) if path.endswith(".jsonl")}
+        with suppress(FileNotFoundError):
+            files[CONFIG] = (world.root / CONFIG).read_bytes()
+        manifest = files.pop(f"project/{MANIFEST}", None)
+        currents = {name: f"project/{slot.path}" for name, slot in state.slots.items()}
+        return cls(recorded, currents, files, logs, manifest)
+
+    def versions(self):
+        for name, series in self.recorded.items():
+            for number, hashed, purged in series[1] if name else ():
+                if not purged:
+                    yield f"{name}@v{number}", hashed
+
+
+def _files(base):
+    for folder, folders, names in os.walk(base):
+        folders[:] = [name for name in folders if name != ".ralph-cas"]
+        for name in (name for name in names if not name.startswith("shared-")):
+            with open(f"{folder}/{name}", "rb") as file:
+                yield f"{folder}/{name}"[len(base) + 1 :], file.read()
+
+
+def _lines(data):
+    lines = _TIME.sub(b"", data).replace(b"\0", b"").splitlines(keepends=True)
+    return [line for line in lines if line != RACER and line.strip()]
+
+
+class Drill:
+    def __init__(self, scenario, base):
+        self._scenario, self._base = scenario, base
+        self._checked = set()
+        self._moments = []
+        with self._world(watch=True) as world:
+            self._before = View.of(world)
+            world.disk.watchers.append(lambda *_: self._moments.append(world.disk.platter.moment()))
+            with world.disk.failing(None, None):
+                scenario.act(world)
+            self.steps = world.disk.steps
+            self._end = world.disk.platter.moment()
+            self._after = View.of(world)
+        self._adds = self._before.recorded[None][0] != self._after.recorded[None][0]
+
+    def fail_each_step(self, fault):
+        for number, step in enumerate(self.steps):
+            if step == "write" or fault not in WRITE_FAULTS:
+                with _noting(f"{fault} at step {number}, {step}"), self._world() as world:
+                    self._fail(world, fault, number)
+
+    def cut_power_at_each_step(self):
+        self._originals = self._watched_originals
+        moments = [("done", "after the end", self._end)]
+        moments += [("crashed", f"before step {n}", m) for n, m in enumerate(self._moments)]
+        for outcome, when, moment in moments:
+            for name, fate in _outages(moment):
+                image = moment.image(fate)
+                if self._is_new(outcome, image.outline()):
+                    with _noting(f"power loss {when}: {name}"), self._booted(image) as world:
+                        self._check(world, outcome, power_lost=True)
+
+    def _fail(self, world, fault, number):
+        outcome = "crashed"
+        with world.disk.failing(fault, number):
+            try:
+                self._scenario.act(world)
+                outcome = "done"
+            except Unfinished:
+                outcome = "unfinished"
+            except (cas.Failed, OSError):
+                outcome = "failed"
+        # Hashes that share a folder by chance make a run a step shorter.
+        assert world.disk.struck or number >= len(self.steps) - 2
+        moment = world.disk.platter.moment()
+        cached = os.path.exists(world.root / ".ralph-cas/cache/seen")
+        if self._is_new(outcome, cached, moment.image().outline(), *moment.unsynced()):
+            self._check(world, outcome, power_lost=False)
+
+    def _check(self, world, outcome, *, power_lost):
+        before, after, now = self._before, self._after, View.of(world)
+        # A power loss may also take what other programs, or a killed writer, had not synced.
+        shaky = power_lost and self._start != before
+        allowed = [before.recorded, after.recorded, *([self._start.recorded] if shaky else [])]
+        assert now.recorded in allowed, "a commit is there in part"
+        committed = now.recorded == after.recorded
+        if outcome in ("done", "unfinished"):
+            assert committed, "what was reported is not there"
+        elif outcome == "failed" and self._adds:
+            assert not committed, "the error hides that the work was recorded"
+        if not shaky:
+            self._check_files(now, committed)
+            self._check_nothing_lost(world, now, committed)
+        if outcome == "done":
+            self._check_finished(world, exactly=not shaky)
+        else:
+            if CONFIG in self._start.files and not self._scenario.damaged:
+                assert _problems(world) <= {"unfinished"}
+            self._go_on(world, committed)
+            self._check_finished(world, exactly=not shaky)
+        self._check_it_lasts(world, exactly=not shaky and self._start == before)
+
+    def _check_files(self, now, committed):
+        before, after = self._before, self._after
+        for path in before.files.keys() | after.files.keys():
+            may_change = committed or (path == CONFIG and path not in before.files)
+            allowed = (before.files.get(path), (after if may_change else before).files.get(path))
+            assert now.files.get(path) in allowed, f"{path} is partial, or changed uncommitted"
+        for name, path in before.currents.items():
+            if path in before.files:
+                assert {path, after.currents[name]} & now.files.keys(), f"{path} is absent"
+        if before.manifest is not None or now.manifest is not None:
+            assert isinstance(json.loads(now.manifest), dict)
+
+    def _check_nothing_lost(self, world, now, committed):
+        files = dict(_files(self._base))
+        for path, data in self._originals.items():
+            stays = path in files and files[path].startswith(data)
+            is_ours = path.endswith(MANIFEST) and b'"cas"' in data
+            if not (stays or is_ours or (committed and data in self._scenario.destroys)):
+                assert world.project.get(digest(data)) == data, f"{path} was lost"
+        for ref, hashed in now.versions():
+            assert digest(world.project.get(ref)) == hashed
+
+    def _go_on(self, world, committed):
+        """Run the command again if it was not recorded, else leave it to the next writer."""
+        recorded = committed and self._before.recorded != self._after.recorded
+        if recorded and not self._scenario.run_again:
+            world.next_writer()
+        else:
+            self._scenario.act(world)
+
+    def _check_finished(self, world, *, exactly):
+        assert _problems(world) == set(self._scenario.leaves)
+        if not exactly:
+            return
+        now, after = View.of(world), self._after
+        assert now.recorded == after.recorded
+        if "journal" in self._scenario.leaves:  # Nothing records, so nothing mends, a torn line.
+            assert all(now.logs[path][-1] == lines[-1] for path, lines in after.logs.items())
+        else:
+            assert now.logs == after.logs
+        # The source of --move is removed last of all, and may stay.
+        kept = {p: data for p, data in self._before.files.items() if p.startswith("sources/")}
+        assert kept | now.files == kept | after.files
+        for data in self._scenario.destroys:
+            assert data not in (entry[2] for entry in _lasting(world).values())
+
+    def _check_it_lasts(self, world, *, exactly):
+        moment = world.disk.platter.moment()
+        as_seen = moment.image().lasting()
+        for name, fate in OUTAGES.items():
+            image = moment.image(fate)
+            if image.lasting() != as_seen and self._is_new("later", exactly, image.outline()):
+                with _noting(f"then a power loss: {name}"), self._booted(image) as rebooted:
+                    self._check_finished(rebooted, exactly=exactly)
+
+    def _is_new(self, *key):
+        """Many faults leave the very same files, which need checking only once."""
+        known = key in self._checked
+        self._checked.add(key)
+        return not known
+
+    @contextmanager
+    def _world(self, *, watch=False):
+        with suppress(FileNotFoundError):
+            shutil.rmtree(self._base)
+        os.makedirs(f"{self._base}/project")
+        with FaultyDisk(self._base, links=self._scenario.links) as faulty:
+            world = World(self._base, faulty)
+            self._scenario.prepare(world)
+            faulty.platter.sync_all()
+            if watch:
+                self._start = View.of(world)
+            if self._scenario.disturb:
+                self._scenario.disturb(world)
+            originals = dict(_files(self._base))
+            self._originals = originals
+            if watch:
+                self._watched_originals = originals
+            yield world
+
+    @contextmanager
+    def _booted(self, image):
+        image.write_to(self._base)
+        with FaultyDisk(self._base, links=self._scenario.links) as faulty:
+            faulty.platter.sync_all()
+            yield World(self._base, faulty)
+
+
+def _outages(moment):
+    yield from OUTAGES.items()
+    changes = moment.unsynced()
+    # With many, the outages above stand for them all.
+    for change in changes if len(changes) <= 8 else ():
+        yield f"only {change} is lost", lambda *asked, one=change: DROP if asked == one else KEEP
+
+
+def _lasting(world):
+    return world.disk.platter.moment().image().lasting()
+
+
+def _problems(world):
+    return {finding.kind for finding in world.project.verify().problems}
+
+
+@contextmanager
+def _noting(text):
+    try:
+        yield
+    except Exception as error:
+        error.add_note(text)
+        raise

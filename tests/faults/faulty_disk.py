@@ -1,0 +1,109 @@
+"""A disk that fails on request. It wraps the single steps of cas/store/disk.py."""
+
+import errno
+import os
+import tempfile
+from contextlib import contextmanager
+from functools import partial
+
+from cas.store import disk
+
+from .power import Platter
+
+STEPS = (
+    "create",
+    "open_to_append",
+    "write",
+    "truncate",
+    "set_mode",
+    "rename",
+    "link",
+    "remove",
+    "make_folder",
+    "remove_folder",
+    "sync",
+    "sync_file_system",
+)
+_FREES_SPACE = ("remove", "remove_folder", "truncate")
+# A full disk stays full, and nothing follows a crash. The last two first write half the bytes.
+FAULTS = ("ENOSPC", "EIO", "crash", "short write", "torn crash")
+WRITE_FAULTS = FAULTS[3:]
+
+
+class Crash(BaseException):
+    """The process is gone. Whatever it still tries, cleanup included, has no effect."""
+
+
+def scratch_folder():
+    """In memory where there is such a place, since the drills make very many small files."""
+    place = "/dev/shm" if os.access("/dev/shm", os.W_OK) else None
+    return tempfile.TemporaryDirectory(prefix="ralph-cas-", dir=place)
+
+
+class FaultyDisk:
+    """Steps act on real files. Syncs go to the platter, and never to the real disk."""
+
+    def __init__(self, base, *, links=True):
+        self.platter = Platter(base)
+        self.watchers = []  # Called with (step, arguments) before each step.
+        self.steps = []
+        self.struck = self.torn = False
+        self._links = links
+        self._fault = self._at = None
+
+    def __enter__(self):
+        self._real = {name: getattr(disk, name) for name in STEPS}
+        for name in STEPS:
+            setattr(disk, name, partial(self._step, name))
+        return self
+
+    def __exit__(self, *_):
+        for name, real in self._real.items():
+            setattr(disk, name, real)
+        self.platter.close()
+
+    @contextmanager
+    def failing(self, fault, at):
+        """`at` is a step's number, from 0, or a test of (step, arguments)."""
+        self.steps, self._fault, self._at = [], fault, at
+        self.struck = self.torn = False
+        try:
+            yield
+        except Crash:
+            pass
+        finally:
+            self._fault = self._at = None
+
+    def _step(self, name, *arguments):
+        if self.struck and self._fault in ("crash", "torn crash"):
+            raise Crash
+        for watcher in self.watchers:
+            watcher(name, arguments)
+        number = len(self.steps)
+        self.steps.append(name)
+        if self.struck:
+            if self._fault in ("ENOSPC", "short write") and name not in _FREES_SPACE:
+                raise _error(errno.ENOSPC)
+        elif self._at(name, arguments) if callable(self._at) else self._at == number:
+            self._strike(name, arguments)
+        if name == "sync":
+            return self.platter.sync(*arguments)
+        if name == "sync_file_system":
+            return self.platter.sync_all()
+        if name == "link" and not self._links:
+            raise _error(errno.EPERM)
+        return self._real[name](*arguments)
+
+    def _strike(self, name, arguments):
+        self.struck = True
+        if name == "write" and self._fault in WRITE_FAULTS:
+            descriptor, data = arguments
+            self.torn = True
+            os.write(descriptor, data[: len(data) // 2])
+        if "crash" in self._fault:
+            raise Crash
+        raise _error(errno.EIO if self._fault == "EIO" else errno.ENOSPC)
+
+
+def _error(code):
+    return OSError(code, os.strerror(code))

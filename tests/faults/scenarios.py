@@ -1,0 +1,269 @@
+"""The commands that are made to fail, each with the project that it starts from."""
+
+import os
+import shutil
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from blake3 import blake3
+
+import cas
+from cas.reconcile.writer import transaction
+from cas.store import disk
+from cas.store.layout import CONFIG, JOURNALS, MANIFEST, object_path, vault_path
+
+A, B, C, EDIT = b"take A\n", b"the take B\n", b"and the take C\n", b"edited by another program\n"
+LOG = "logs/user-prompts.jsonl"
+FOREIGN = b'{"text":"from another program"}\n'
+RACER = b'{"text":"racer"}\n'
+GENERATION = {"provider": "fal", "endpoint": "flux", "kind": "image", "input": {}}
+
+
+def digest(data):
+    return blake3(data).hexdigest()
+
+
+class World:
+    """A project, a folder of sources beside it, and the disk that both are on."""
+
+    def __init__(self, base, faulty):
+        self.base, self.disk = base, faulty
+        self.root = Path(base, "project")
+        self.project = cas.Project(self.root, warn=lambda text: None, lock_timeout_s=5)
+
+    def source(self, name, data):
+        return self.save(f"../sources/{name}", data)
+
+    def save(self, path, data):
+        """By rename, as an editor does."""
+        target = Path(os.path.normpath(self.root / path))
+        target.parent.mkdir(parents=True, exist_ok=True)
+        target.with_name("saving").write_bytes(data)
+        return target.with_name("saving").rename(target)
+
+    def write_through(self, path, data):
+        (self.root / path).chmod(0o644)
+        (self.root / path).write_bytes(data)
+
+    def append(self, data):
+        (self.root / "logs").mkdir(exist_ok=True)
+        with open(self.root / LOG, "ab") as file:
+            file.write(data)
+
+    def put(self, *takes, slot="s"):
+        for data in takes:
+            self.project.put(data, slot, ext=".png")
+
+    def put_source(self, name="new.png", slot="s", **options):
+        self.project.put(Path(self.base, "sources", name), slot, **options)
+
+    def log(self, *texts):
+        for text in texts:
+            self.project.log("user-prompt", {"text": text})
+
+    def next_writer(self):
+        """The least that any writing command does."""
+        with transaction(self.project._store, "tag"):
+            pass
+
+
+@dataclass(frozen=True)
+class Scenario:
+    prepare: Callable  # All that this leaves is synced.
+    act: Callable
+    disturb: Callable | None = None  # What this leaves is not.
+    damaged: bool = False  # verify fails beforehand.
+    leaves: tuple = ()  # The problems that remain afterwards.
+    destroys: tuple = ()
+    links: bool = True
+    run_again: bool = False  # Not all of its work is in its commit, for recovery to find.
+
+
+def steps(*actions):
+    return lambda w: [action(w) for action in actions]
+
+
+def takes(*contents):
+    return steps(lambda w: w.source("new.png", C), lambda w: w.put(*contents))
+
+
+def batch(count):
+    def prepare(w):
+        w.put(A, slot="many/0")
+        for number in range(count):
+            w.source(f"many/{number}.png", b"file %d" % number)
+
+    return Scenario(prepare, lambda w: w.put_source("many", None))
+
+
+def repair(w):
+    assert w.project.repair().ok
+
+
+def repairing(*damage):
+    return Scenario(steps(takes(A, B), *damage), repair, damaged=True, run_again=True)
+
+
+def delete(*paths):
+    return lambda w: [(w.root / path).unlink() for path in paths]
+
+
+def logged(w):
+    w.log("first", "second")
+
+
+def edit_log(w):
+    w.write_through(LOG, (w.root / LOG).read_bytes().replace(b"first", b"FIRST") + FOREIGN)
+
+
+def race_the_append(w):
+    def watcher(step, arguments):
+        if step == "open_to_append" and arguments[0].endswith(LOG):
+            w.disk.watchers.remove(watcher)
+            w.append(RACER)
+            w.disk.platter.sync(w.root / LOG)
+
+    w.disk.watchers.append(watcher)
+
+
+def share_with_a_copy(w):
+    for number, path in enumerate((*JOURNALS, LOG)):
+        os.link(w.root / path, f"{w.base}/sources/shared-{number}")
+
+
+def tracked(w):
+    w.save("notes/plan.md", b"plan one")
+    w.save("notes/todo.md", b"todo one")
+    w.put(A)
+    w.project.track("notes/**")
+
+
+def other_programs_work(w):
+    w.save("notes/plan.md", b"plan number two")
+    (w.root / "notes/todo.md").unlink()
+    w.save("assets/found/take.png", B)
+    w.append(FOREIGN)
+
+
+def set_back(w):
+    older = [(w.root / path).read_bytes() for path in JOURNALS]
+    w.put(C)
+    for path, data in zip(JOURNALS, older, strict=True):
+        w.write_through(path, data)
+
+
+def keep_only_the_vault(w):
+    shutil.rmtree(w.root / "assets")
+    shutil.rmtree(w.root / ".ralph-cas/objects")
+    delete(MANIFEST, CONFIG, JOURNALS[1], ".ralph-cas/.gitignore")(w)
+
+
+def recovering(scenario, step, ending, *, after=None):
+    """The next writer, after a crash at the first such step that follows a step on `after`."""
+
+    def crash(w):
+        armed = after is None
+
+        def is_due(name, arguments):
+            nonlocal armed
+            paths = [each for each in arguments if isinstance(each, str)]
+            due = armed and name == step and (not ending or paths[-1].endswith(ending))
+            armed = armed or any(path.endswith(after) for path in paths)
+            return due
+
+        with w.disk.failing("torn crash", is_due):
+            scenario.act(w)
+        assert w.disk.struck
+
+    return Scenario(
+        scenario.prepare, World.next_writer, crash, scenario.damaged, destroys=scenario.destroys
+    )
+
+
+def new_entry(w):
+    w.log("new entry")
+
+
+SCENARIOS = {
+    "first put": Scenario(takes(), World.put_source),
+    "put over a slot": Scenario(takes(A), World.put_source),
+    "put over an edited name": Scenario(
+        steps(takes(A), lambda w: w.write_through("assets/s.png", EDIT)),
+        World.put_source,
+        damaged=True,
+    ),
+    "put with another extension": Scenario(
+        steps(takes(A), lambda w: w.source("new.jpg", B)), lambda w: w.put_source("new.jpg")
+    ),
+    "put of another slot's bytes": Scenario(takes(C), lambda w: w.put_source(slot="deep/er/t")),
+    "put without hard links": Scenario(takes(A), World.put_source, links=False),
+    "put of a batch": batch(2),
+    "put of a large batch": batch(disk.SYNC_ALL_FROM // 2 + 1),
+    "put --move": Scenario(takes(A), lambda w: w.put_source(move=True)),
+    "put --log": Scenario(takes(A), lambda w: w.put_source(log=GENERATION)),
+    "put --log after cp -al": Scenario(
+        steps(takes(A), logged, share_with_a_copy), lambda w: w.put_source(no_ref_consent="agreed")
+    ),
+    "promote": Scenario(takes(A, B), lambda w: w.project.promote("s", 1)),
+    "purge": Scenario(takes(A, B), lambda w: w.project.purge("s@v1", yes=True), destroys=(A,)),
+    "purge of shared bytes": Scenario(
+        steps(takes(A, B), lambda w: w.put(A, slot="t")),
+        lambda w: w.project.purge("s@v1", yes=True),
+    ),
+    "repair of names": repairing(
+        lambda w: w.write_through("assets/s.png", EDIT), delete("assets/s.v1.png")
+    ),
+    "repair of copies": repairing(
+        lambda w: w.write_through(vault_path(digest(A)), EDIT), delete(object_path(digest(B)))
+    ),
+    "repair of records": repairing(
+        lambda w: w.write_through(JOURNALS[0], b"rubbish\n"),
+        lambda w: w.save(MANIFEST, b"{}"),
+        delete(CONFIG),
+    ),
+    "repair from the vault alone": repairing(keep_only_the_vault),
+    "repair of a store set back": repairing(set_back),
+    "repair of an edited log": Scenario(steps(logged, edit_log), repair, damaged=True),
+    "repair of a deleted log": Scenario(
+        steps(logged, lambda w: shutil.rmtree(w.root / "logs")), repair, damaged=True
+    ),
+    "first append": Scenario(takes(), new_entry),
+    "append": Scenario(logged, new_entry),
+    "long append": Scenario(logged, lambda w: w.log("long " * 14_000)),
+    "append to a torn line": Scenario(steps(logged, lambda w: w.append(FOREIGN[:9])), new_entry),
+    "append to a damaged log": Scenario(
+        steps(logged, edit_log), new_entry, damaged=True, leaves=("log-edited",)
+    ),
+    "append raced by a line": Scenario(logged, new_entry, race_the_append),
+    "append without journals": Scenario(
+        steps(takes(A), logged, delete(*JOURNALS)), new_entry, damaged=True, leaves=("journal",)
+    ),
+    "snapshot": Scenario(steps(tracked, other_programs_work), lambda w: w.project.snapshot()),
+    "snapshot of unsynced files": Scenario(
+        tracked, lambda w: w.project.snapshot(), other_programs_work
+    ),
+    "accept of a rewritten log": Scenario(
+        logged, lambda w: w.project.accept(LOG, "on purpose"), edit_log, damaged=True
+    ),
+    "track": Scenario(takes(A), lambda w: w.project.track("notes/**")),
+    "restore of an edited file": Scenario(
+        steps(tracked, lambda w: w.save("notes/plan.md", EDIT)),
+        lambda w: w.project.restore("notes/plan.md"),
+    ),
+    "restore of a folder": Scenario(
+        steps(tracked, lambda w: w.save("notes/plan.md", EDIT), delete("notes/todo.md")),
+        lambda w: w.project.restore("notes"),
+        run_again=True,
+    ),
+}
+SCENARIOS |= {
+    f"recovery of {name}, {where}": recovering(SCENARIOS[name], *step, after=after)
+    for name, where, step, after in [
+        ("put --log", "in one journal", ("sync", JOURNALS[0]), None),
+        ("put over a slot", "in both journals", ("sync", JOURNALS[1]), None),
+        ("purge", "half erased", ("remove", vault_path(digest(A))), None),
+        ("append", "torn", ("write", ""), LOG),
+        ("repair of an edited log", "cut", ("open_to_append", LOG), None),
+    ]
+}

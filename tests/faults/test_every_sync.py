@@ -1,0 +1,81 @@
+"""Each statement that syncs, or plans a sync, is taken out in turn, and a drill must notice."""
+
+import ast
+import importlib
+import inspect
+import re
+from functools import reduce
+from pathlib import Path
+from types import CodeType
+
+import pytest
+
+import cas
+
+from .drills import Drill
+from .scenarios import SCENARIOS
+
+PACKAGE = Path(cas.__file__).parent
+LAYERS = ("store", "reconcile", "slots", "logs", "capture")
+SYNCING = re.compile(r"(^|[._])(sync|unsynced)($|[._])")
+# Where to look first, by function. It only saves time: every scenario is tried if need be.
+LIKELY = {}
+
+
+def _functions(node, prefix=""):
+    for child in node.body:
+        if isinstance(child, ast.ClassDef):
+            yield from _functions(child, f"{child.name}.")
+        elif isinstance(child, ast.FunctionDef):
+            yield prefix + child.name, child
+
+
+def _syncs(function):
+    calls = (n for n in ast.walk(function) if isinstance(n, ast.Expr))
+    found = (n for n in calls if isinstance(n.value, ast.Call) and SYNCING.search(_callee(n.value)))
+    return sorted(found, key=lambda node: node.lineno)
+
+
+def _callee(call):
+    return ast.unparse(call.func)
+
+
+def _sites():
+    for path in sorted(path for layer in LAYERS for path in (PACKAGE / layer).glob("*.py")):
+        if path.stem.startswith("incoming"):  # A pull's; tests/remote interrupts those.
+            continue
+        for name, function in _functions(ast.parse(path.read_text())):
+            for index in range(len(_syncs(function))):
+                yield pytest.param(path, name, index, id=f"{path.stem}.{name}-{index}")
+
+
+def _take_out(path, name, index, monkeypatch):
+    tree = ast.parse(path.read_text())
+    statement = _syncs(dict(_functions(tree))[name])[index]
+    statement.value = ast.copy_location(ast.Constant(None), statement)
+    code = compile(tree, path, "exec")
+    for part in name.split("."):
+        code = next(c for c in code.co_consts if isinstance(c, CodeType) and c.co_name == part)
+    module = importlib.import_module(f"cas.{path.parent.name}.{path.stem}")
+    function = inspect.unwrap(reduce(getattr, name.split("."), module))
+    monkeypatch.setattr(function, "__code__", code)
+
+
+def _noticed_by(names, base):
+    for name in names:
+        drill = Drill(SCENARIOS[name], base)
+        try:
+            drill.cut_power_at_each_step()
+            drill.fail_each_step("crash")
+        except (AssertionError, ValueError, cas.CasError) as error:
+            print(name, getattr(error, "__notes__", ""), str(error)[:80])
+            return name
+    return None
+
+
+@pytest.mark.parametrize(("path", "name", "index"), list(_sites()))
+def test_no_sync_can_go(path, name, index, base, monkeypatch):
+    _take_out(path, name, index, monkeypatch)
+    likely = LIKELY.get(f"{path.stem}.{name}", ())
+    order = sorted(SCENARIOS, key=lambda scenario: scenario not in likely)
+    assert _noticed_by(order, base), "no drill misses this sync: add one that does, or delete it"
