@@ -46,6 +46,22 @@ document.addEventListener("click", async ({ target }) => {
   setTimeout(() => (target.textContent = "Copy"), 1500);
 });
 
+// A browser allows only so many players, so each has its source only while it is in view.
+const watcher = new IntersectionObserver((changes) => {
+  for (const { target, isIntersecting } of changes) {
+    const player = target.firstElementChild;
+    if (isIntersecting && !player.controls) {
+      player.src = player.dataset.src;
+      player.controls = true;
+    } else if (!isIntersecting && player.controls && player.paused) {
+      player.controls = false;
+      player.removeAttribute("src");
+      player.load();
+    }
+  }
+});
+for (const player of document.querySelectorAll("[data-src]")) watcher.observe(player.parentElement);
+
 // Two takes that play at once cannot be compared. The event does not bubble, so it is captured.
 let playing;
 document.addEventListener("play", ({ target }) => {
