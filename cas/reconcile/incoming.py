@@ -104,6 +104,7 @@ class _Finisher:
         self._work = work
         self._way = Way(txn.store.root, set())
         self._folders: set[str] = set()
+        self._thinned: set[str] = set()  # Folders that have lost a name.
 
     def plan(self, history: bytes) -> None:
         txn, work = self._txn, self._work
@@ -111,6 +112,7 @@ class _Finisher:
         steps: list[Callable[[], None]] = [self._config]
         steps += [partial(self._drop, path, None) for path in work.deleted]
         steps += [partial(self._drop, path, digest) for path, digest in work.leftovers]
+        steps += [partial(disk.sync_many, self._thinned)]
         steps += [partial(self._slot, txn.state.slots[name]) for name in work.slots]
         if work.logs:
             seals = seals_in_force(events_of(decode_records(history)))
@@ -144,7 +146,7 @@ class _Finisher:
         if self._is_purged(held) or (stored and stored.digest == held.digest):
             if files.same_content(held.status, files.status_of(txn.store.path(path))):
                 disk.remove(txn.store.path(path))
-                txn.plan.sync_folder_of(path)
+                self._thinned.add(os.path.dirname(txn.store.path(path)))
         elif held.digest in txn.state.objects:
             txn.keep(held)
             txn.remove(held)

@@ -118,9 +118,10 @@ class _Pull:
         state = checked_state(theirs, shared, result.url) if shared < len(theirs) else None
         if state and not ours:
             self._check_same_files(state, theirs)
+        if not ours:
+            above = {*disk.make_folders(root), os.path.dirname(root)}
+            disk.sync_many([folder for folder in above if os.access(folder, os.R_OK)])
         with self._writer:
-            if state:
-                disk.sync_many(disk.make_folders(self._store.path(VAULT)))
             while state and not self._take(theirs, state):
                 continue
             # Like any writer, this one first finishes what the pending marker lists.

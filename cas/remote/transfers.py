@@ -15,7 +15,7 @@ class _Stopped(Exception):
 
 
 def run_all(
-    transfers: Sequence[Transfer], progress: Progress | None = None, at_once: int = AT_ONCE
+    transfers: Sequence[Transfer], progress: Progress | None = None, at_once: int | None = None
 ) -> None:
     """Each is (work, size in bytes). The first failure stops the rest, and is raised."""
     total, done = sum(size for _, size in transfers), 0
@@ -39,7 +39,7 @@ def run_all(
             errors.append(error)
 
     # Daemons, so that Ctrl-C need not wait for a server that hangs.
-    count = min(at_once, len(transfers))
+    count = min(at_once or AT_ONCE, len(transfers))
     threads = [threading.Thread(target=drain, daemon=True) for _ in range(count)]
     try:
         for thread in threads:

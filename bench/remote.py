@@ -1,0 +1,102 @@
+"""push and clone against one MinIO, beside DVC and restic."""
+
+import shlex
+import sys
+from dataclasses import dataclass
+
+from tests.remote import minio
+
+from .measure import RALPH_CAS, discard, median, print_table, timed, write_random
+from .peers import OURS, PYTHON, peers
+
+_OURS, _DVC = shlex.quote(RALPH_CAS), f"{shlex.quote(PYTHON)} -m dvc"
+
+
+@dataclass
+class Steps:
+    """Lines of shell, where $URL is the remote. `clone` fills the folder ../clone."""
+
+    before_push: str
+    push: str
+    before_clone: str
+    clone: str
+
+
+STEPS = {
+    "ralph-cas": Steps(
+        f"{_OURS} adopt && {_OURS} remote add origin $URL",
+        f"{_OURS} push",
+        "true",
+        f"{_OURS} clone $URL ../clone",
+    ),
+    "DVC": Steps(
+        f"{_DVC} add -q assets && {_DVC} remote add -d origin $URL"
+        f" && {_DVC} remote modify origin endpointurl $AWS_ENDPOINT_URL",
+        f"{_DVC} push -q",
+        # What git would have brought.
+        "mkdir -p ../clone/.dvc && cp assets.dvc ../clone && cp .dvc/config ../clone/.dvc",
+        f"cd ../clone && {_DVC} pull -q",
+    ),
+    "restic": Steps(
+        "true",
+        "restic backup -q --no-scan assets",
+        "rm -rf ../home/.cache",
+        "restic restore -q latest --target ../clone",
+    ),
+}
+
+
+def run(folder, scale, runs):
+    if not minio.binary():
+        print("MinIO is not installed, so remotes are left out", file=sys.stderr)
+        return
+    tools = [OURS, *(tool for tool in peers() if tool.name in STEPS)]
+    media, small = max(1, round(50 * scale)), max(1, round(10_000 * scale))
+    cases = {
+        f"{media * 20:,} MB in {media} files": (media, 20_000_000),
+        f"{small:,} files of 4 kB": (small, 4000),
+    }
+    rows = []
+    with minio.running(folder / "minio") as server:
+        for case, (count, size) in cases.items():
+            for number in range(count):
+                write_random(folder / f"data/{number // 100}/{number}.png", size)
+            timings = {tool.name: [] for tool in tools}
+            for turn in range(runs):
+                for tool in tools:
+                    prefix = f"{tool.name}-{size}-{turn}".lower()
+                    timings[tool.name].append(_once(tool, folder, server.port, prefix))
+            discard(folder / "data")
+            for step, name in enumerate(("push", "push again", "clone")):
+                medians = {t: median([run[step] for run in each]) for t, each in timings.items()}
+                ours = medians[OURS.name].seconds
+                rows += [
+                    (
+                        case,
+                        name,
+                        tool,
+                        f"{m.seconds:.2f}",
+                        f"{m.seconds / ours:.1f}",
+                        int(m.peak_mb),
+                    )
+                    for tool, m in medians.items()
+                ]
+    header = ("Case", "Step", "Tool", "Seconds", "Times ralph-cas", "Peak MB")
+    print_table("Push and clone, against MinIO on this machine", header, rows)
+
+
+def _once(tool, folder, port, prefix):
+    steps, work = STEPS[tool.name], folder / "tool/work"
+    env = tool.prepare(folder / "tool") | minio.environment(port)
+    env["URL"] = f"s3://{minio.BUCKET}/{prefix}"
+    env["RESTIC_REPOSITORY"] = f"s3:{env['AWS_ENDPOINT_URL']}/{minio.BUCKET}/{prefix}"
+    start = "restic init -q && " if tool.name == "restic" else ""
+    timed(f"{start}cp -r ../../data/. assets && {steps.before_push} && sync", work, env)
+    pushes = [timed(steps.push, work, env) for _ in range(2)]
+    timed(f"{steps.before_clone} && sync", work, env)
+    clone = timed(steps.clone, work, env)
+    timed("diff -r ../../data ../clone/assets", work)
+    discard(folder / "tool")
+    client = minio.client(port, prefix)
+    client.delete([each["path"] for page in client.list() for each in page])
+    return *pushes, clone

@@ -1,0 +1,58 @@
+import threading
+import time
+
+from cas.remote import auto
+from cas.remote.auto import AutoPusher
+from cas.remote.folder import Folder
+from cas.remote.status import Unpushed, unpushed
+
+from .places import assert_alike, put, save
+
+
+def test_it_pushes_as_it_goes_and_at_the_end(project, other, folder, tmp_path, monkeypatch):
+    monkeypatch.setattr(auto, "ANSWER_S", 60)
+    project.remote_add("auto", folder.url, auto=True)
+    project.remote_add("manual", tmp_path / "manual")
+    pusher = AutoPusher(project._store)
+    pusher.nudge()
+    deadline = time.monotonic() + 60
+    while not folder.keys("history"):
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+    put(project, "s", b"last")
+    pusher.close()
+    other.clone(folder.url)
+    assert_alike(project, other)
+    assert unpushed(project._store) == [Unpushed("auto", 0, 0), Unpushed("manual", 4, 4)]
+
+
+def test_a_remote_that_fails_is_one_warning(project, warned, tmp_path):
+    save(project, "../a-file", b"")
+    project.remote_add("auto", tmp_path / "a-file", auto=True)
+    pusher = AutoPusher(project._store)
+    pusher.nudge()
+    pusher.close()
+    (warning,) = warned
+    assert "not pushed to auto" in warning
+
+
+def test_a_remote_that_hangs_is_given_up(project, folder, warned, monkeypatch):
+    released = threading.Event()
+    monkeypatch.setattr(auto, "ANSWER_S", 0.1)
+    monkeypatch.setattr(Folder, "sizes", lambda *_: released.wait() and {})
+    project.remote_add("auto", folder.url, auto=True)
+    pusher = AutoPusher(project._store)
+    pusher.nudge()
+    put(project, "s", b"writers do not wait")
+    pusher.close()
+    released.set()
+    assert warned == ["not pushed to auto, and still safe here: it does not answer"]
+
+
+def test_unpushed_counts_only_what_is_new(pair):
+    ours, theirs = pair
+    put(ours, "s", b"12345", b"s one")
+    assert unpushed(ours._store) == [Unpushed("origin", 2, 5)]
+    ours.push()
+    theirs.pull()
+    assert unpushed(ours._store) == unpushed(theirs._store) == [Unpushed("origin", 0, 0)]
