@@ -9,6 +9,7 @@ import pytest
 import cas
 
 SAMPLES = Path(__file__).resolve().parents[2] / "shared" / "samples"
+NO_SAMPLES = "the sample projects are not in ../shared/samples"
 COMMAND = [sys.executable, "-m", "ralph_cas_cli"]
 
 
@@ -63,7 +64,7 @@ def sample(tmp_path):
 
     def copy(name):
         if not SAMPLES.is_dir():
-            pytest.skip("the sample projects are not in ../shared/samples")
+            pytest.skip(NO_SAMPLES)
         target = tmp_path / name
         shutil.copytree(SAMPLES / name, target, copy_function=shutil.copyfile)
         for folder, _, _ in os.walk(target):
@@ -71,3 +72,12 @@ def sample(tmp_path):
         return target
 
     return copy
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """CI installs every program that tests need, so there only the samples may be absent."""
+    report = yield
+    if report.skipped and os.environ.get("CI") and NO_SAMPLES not in str(report.longrepr):
+        report.outcome, report.longrepr = "failed", f"skipped in CI: {report.longrepr}"
+    return report

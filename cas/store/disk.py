@@ -95,10 +95,10 @@ def sync_file_system(path: str) -> None:
         os.close(descriptor)
 
 
-def start_write_back(descriptor: int, offset: int, length: int) -> None:
-    """Let the disk work while we do. Promises nothing: a sync must still follow."""
+def start_write_back(descriptor: int) -> None:
+    """Let the disk work while we do, and free the pages it has. A sync must still follow."""
     if sys.platform == "linux":
-        os.posix_fadvise(descriptor, offset, length, os.POSIX_FADV_DONTNEED)
+        os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
 
 
 def sync_many(paths: Collection[str]) -> None:

@@ -111,7 +111,7 @@ def _pour(
 
     def flush() -> None:
         for target in targets:
-            disk.start_write_back(target, flushed, size - flushed)
+            disk.start_write_back(target)
 
     for chunk in chunks:
         hasher.update(chunk)

@@ -13,9 +13,11 @@ from .files import Changing, Fingerprint, Tick, fingerprint
 from .handle import Progress
 from .privacy import Privacy
 from .staging import Staged, Staging
+from .twins import hash_if_equal
 from .workers import for_each
 
 READ_ONLY = 0o444
+_File = tuple[str, os.stat_result]
 
 
 class Seen(Struct, frozen=True, gc=False):
@@ -54,13 +56,40 @@ class Survey:
         ]
         if read:
             unread = {key: (path, status) for path, status, key in statuses if key not in digests}
-            jobs = [(job, job[1].st_size) for job in unread.values()]
-
-            def work(job: tuple[str, os.stat_result], tick: Tick) -> None:
-                self._hash(*job, tick)
-
-            for_each(work, jobs, progress)
+            self._hash_all(unread.values(), progress)
         return {path: Seen(path, status, digests.get(key, "")) for path, status, key in statuses}
+
+    def _hash_all(self, unread: Iterable[_File], progress: Progress | None) -> None:
+        """Neighbours of one size are most often copies of each other, and are read together."""
+        jobs: list[tuple[tuple[_File, ...], int]] = []
+        waiting = -1
+        for file in unread:
+            if not stat.S_ISREG(file[1].st_mode):
+                continue
+            if (size := file[1].st_size) == waiting:
+                jobs[-1], waiting = ((*jobs[-1][0], file), 2 * size), -1
+            else:
+                jobs.append(((file,), size))
+                waiting = size
+        half = sum(size for _, size in jobs) // 2
+
+        def work(group: tuple[_File, ...], tick: Tick) -> None:
+            if len(group) == 1 or not self._hash_twins(group[0], group[1], tick, half):
+                for path, status in group:
+                    self._hash(path, status, tick)
+
+        for_each(work, jobs, progress)
+
+    def _hash_twins(self, one: _File, other: _File, tick: Tick, half_of_all: int) -> bool:
+        root, size = self.root, one[1].st_size
+        try:
+            first, second = f"{root}/{one[0]}", f"{root}/{other[0]}"
+            digest = hash_if_equal(first, second, size, tick, alone=2 * size > half_of_all)
+        except OSError:
+            return False  # Reading each by itself will tell which of them it was.
+        if digest:
+            self.digests[fingerprint(one[1])] = self.digests[fingerprint(other[1])] = digest
+        return digest is not None
 
     def _hash(self, path: str, status: os.stat_result, tick: Tick | None = None) -> str | None:
         if not stat.S_ISREG(status.st_mode):
