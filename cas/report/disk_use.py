@@ -88,15 +88,17 @@ def _slot_files(slot: Slot) -> Iterator[str]:
 
 def _purgeable(store: Store, state: State) -> Counter[str]:
     choice = rejected(store, None, state)
-    freed = set(plan(state, choice)[1].freed)
+    purge = plan(state, choice)[1]
+    copies = {digest: [object_path(digest), vault_path(digest)] for digest in purge.freed}
+    # An object that passes to another slot is replaced by a link to that slot's own copy.
+    copies |= {digest: [object_path(digest)] for digest in purge.heirs}
     meter = _Meter(store.root)
-    chosen = {(series.name, take.version) for series, take in choice.versions}
+    chosen = set(purge.versions)
     # An inode that keeps another name frees nothing.
     for name in {name for name, _ in chosen}:
         meter.of(path for path, t in state.slots[name].names() if (name, t.version) not in chosen)
-    meter.of(object_path(take.blake3) for _, take in choice.versions if take.blake3 not in freed)
+    meter.of(object_path(take.blake3) for _, take in choice.versions if take.blake3 not in copies)
     sizes: Counter[str] = Counter()
     for series, take in choice.versions:
-        copies = (object_path(take.blake3), vault_path(take.blake3)) if take.blake3 in freed else ()
-        sizes[series.name] += meter.of(filter(None, (take.file, *copies)))
+        sizes[series.name] += meter.of(filter(None, (take.file, *copies.get(take.blake3, ()))))
     return sizes

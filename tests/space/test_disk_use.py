@@ -41,7 +41,7 @@ def test_du_foretells_what_a_purge_frees(project):
 
     project.purge(rejected=True, yes=True)
 
-    assert before.purgeable_bytes == 2 * SIZE
+    assert before.purgeable_bytes == 3 * SIZE
     assert before.classes["slots"] - project.du().classes["slots"] == before.purgeable_bytes
     assert project.verify(strict=True).ok
 
