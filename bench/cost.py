@@ -1,17 +1,11 @@
-"""`cost` against the same sum in jq: python bench/cost.py [ROWS]"""
+"""`cost` against the same sum in jq."""
 
 import json
-import os
 import random
-import statistics
-import subprocess
-import sys
-import tempfile
-import time
 from decimal import Decimal
-from pathlib import Path
 
-COMMAND = [sys.executable, "-m", "ralph_cas_cli", "cost", "--json"]
+from .measure import RALPH_CAS, median, print_table, timed
+
 PRICE = "(.cost_usd // .costUsd // 0)"
 SLOT = '(.slot // .input.slot // "")'
 # jq streams too, and does less: it counts nothing, and for the first case it does not group.
@@ -52,45 +46,24 @@ def write_log(path, rows):
     return total
 
 
-def measure(command, folder):
-    """Seconds, peak memory in MB, and what was printed."""
-    start = time.perf_counter()
-    with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE) as process:
-        printed = process.stdout.read()
-        _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0, command
-    peak_mb = usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
-    return time.perf_counter() - start, peak_mb, json.loads(printed, parse_float=Decimal)
-
-
-def run(rows=1_000_000, repeats=3):
-    results = []
-    with tempfile.TemporaryDirectory() as folder:
-        log = Path(folder, "logs", "generations.jsonl")
-        log.parent.mkdir()
-        total = write_log(log, rows)
-        for case, (options, program) in CASES.items():
-            ours, theirs = [], []
-            for _ in range(repeats):
-                ours.append(measure([*COMMAND, *options, "-C", folder], folder))
-                theirs.append(measure(["jq", "-n", program, log], folder))
-            assert all(report["total_usd"] == total for _, _, report in ours)
-            assert all(abs(summed - total) < Decimal("0.01") for _, _, summed in theirs)
-            seconds, jq_seconds = (statistics.median(r[0] for r in runs) for runs in (ours, theirs))
-            results.append(
-                {
-                    "case": case,
-                    "rows": rows,
-                    "log_mb": round(log.stat().st_size / 1e6),
-                    "seconds": round(seconds, 2),
-                    "jq_seconds": round(jq_seconds, 2),
-                    "times_faster": round(jq_seconds / seconds, 1),
-                    "peak_mb": round(max(peak_mb for _, peak_mb, _ in ours)),
-                }
-            )
-    return results
-
-
-if __name__ == "__main__":
-    for result in run(*map(int, sys.argv[1:])):
-        print(json.dumps(result))
+def run(folder, scale, runs):
+    rows = int(1_000_000 * scale)
+    log = folder / "logs/generations.jsonl"
+    log.parent.mkdir()
+    total = write_log(log, rows)
+    table = []
+    for case, (options, program) in CASES.items():
+        commands = ([RALPH_CAS, "cost", "--json", *options], ["jq", "-n", program, log])
+        timings = [
+            [timed(command, folder, keep_output=True) for command in commands] for _ in range(runs)
+        ]
+        for ours, theirs in timings:
+            assert json.loads(ours.output, parse_float=Decimal)["total_usd"] == total
+            assert abs(Decimal(theirs.output.decode()) - total) < Decimal("0.01")
+        ours, theirs = map(median, zip(*timings, strict=True))
+        ratio = f"**{theirs.seconds / ours.seconds:.1f}×**"
+        table.append(
+            [case, ratio, f"{ours.seconds:.2f} s, {ours.peak_mb:.0f} MB", f"{theirs.seconds:.2f} s"]
+        )
+    title = f"cost over {rows:,} rows, {log.stat().st_size / 1e6:.0f} MB"
+    print_table(title, ["Work", "Against jq", "ralph-cas", "jq"], table)

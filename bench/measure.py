@@ -17,13 +17,14 @@ RALPH_CAS = str(Path(sys.executable).with_name("ralph-cas"))
 class Timing:
     seconds: float
     peak_mb: float
+    output: bytes = b""
 
 
-def timed(command, folder, env=None, codes=(0,)):
-    """Run a list of arguments or a line of shell. Its output is thrown away unless it fails."""
+def timed(command, folder, env=None, codes=(0,), keep_output=False):
+    """Run a list of arguments or a line of shell."""
     environment = {**os.environ, **(env or {})}
     environment.pop("PYTHONDONTWRITEBYTECODE", None)
-    with tempfile.TemporaryFile() as errors:
+    with tempfile.TemporaryFile() as errors, tempfile.TemporaryFile() as output:
         start = time.perf_counter()
         process = subprocess.Popen(
             command,
@@ -31,7 +32,7 @@ def timed(command, folder, env=None, codes=(0,)):
             env=environment,
             shell=isinstance(command, str),
             stdin=subprocess.DEVNULL,
-            stdout=subprocess.DEVNULL,
+            stdout=output if keep_output else subprocess.DEVNULL,
             stderr=errors,
         )
         _, status, usage = os.wait4(process.pid, 0)
@@ -39,7 +40,9 @@ def timed(command, folder, env=None, codes=(0,)):
         process.returncode = os.waitstatus_to_exitcode(status)
         errors.seek(0)
         assert process.returncode in codes, (command, errors.read()[-2000:])
-    return Timing(seconds, usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3))
+        output.seek(0)
+        peak_mb = usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
+        return Timing(seconds, peak_mb, output.read())
 
 
 def median(timings):
