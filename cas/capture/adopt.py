@@ -18,8 +18,9 @@ from ..store import config, config_edit
 from ..store.handle import Progress, Store
 from ..store.layout import STORE
 from . import presets
+from .room import check_room
 from .scan import recorded_digests, scan
-from .snapshot import Snapshot, check_room, look_ahead, snapshot
+from .snapshot import Snapshot, look_ahead, snapshot
 
 
 class Planned(Struct, frozen=True, gc=False):

@@ -12,7 +12,8 @@ from ..remote.auto import AutoPusher
 from ..store.handle import Store
 from . import known_files, quiet
 from .adopt import adopt_if_new
-from .snapshot import Outcome, Snapshot, capture, floor_message
+from .room import floor_message
+from .snapshot import Outcome, Snapshot, capture
 
 SETTLE_S = 0.2
 _POLL_MS = 250
@@ -112,7 +113,7 @@ class Follower:
         if no_room:
             self._retry_at = time.monotonic() + _RETRY_S
             if not self._is_below_floor:
-                self._store.warn(floor_message(self._store.root, no_room))
+                self._store.warn(floor_message(no_room))
         self._is_below_floor = bool(no_room)
 
 

@@ -38,7 +38,8 @@ def catch_up(root: str) -> list[str]:
     if is_quiet(root):
         return []
     from ..store.handle import Store
-    from .snapshot import capture, floor_message
+    from .room import floor_message
+    from .snapshot import capture
 
     store = Store(root, lambda _message: None, _LOCK_TIMEOUT_S)
     taken = capture(store, unattended=True).snapshot
@@ -47,7 +48,7 @@ def catch_up(root: str) -> list[str]:
     if taken.config_error:
         problems.append(f"{taken.config_error}; the last good config is used")
     if taken.no_room:
-        problems.append(floor_message(root, taken.no_room))
+        problems.append(floor_message(taken.no_room))
     return problems
 
 

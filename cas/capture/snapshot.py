@@ -4,37 +4,31 @@ import os
 import time
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import accumulate
 
 from msgspec import Struct
 
 from ..model import fold
-from ..model.errors import Failed, Rejected
-from ..model.names import split_name
+from ..model.errors import Rejected
 from ..model.records import Added, Event, FileChanged, FileDeleted, Sealed
-from ..model.refs import slot_of_path
 from ..model.settings import Settings
 from ..model.state import State
-from ..model.text import counted, human_size
 from ..reconcile import config_file
-from ..reconcile.intake import listed_files, record_slots
 from ..reconcile.manifest_file import ManifestFile
 from ..reconcile.sealing import seal_log
-from ..reconcile.tracked import record_file
 from ..reconcile.transaction import Transaction
 from ..reconcile.writer import Writer
-from ..store import config, disk, files, history, local_facts, staging
+from ..store import config, disk, files, history, staging
 from ..store.files import Changing, Tick, fingerprint
 from ..store.handle import Progress, Store
 from ..store.layout import CONFIG, JOURNALS, MANIFEST, vault_path
 from ..store.survey import Seen
 from ..store.workers import for_each
 from . import known_files, quiet
+from .recording import is_being_rewritten, record_absences, record_files
+from .room import check_room, past_floor
 from .scan import Scan, recorded_digests, scan
 
-
-class NoRoom(Failed):
-    """The disk cannot hold the copies."""
+_ATTEMPTS = 4
 
 
 class Change(Struct, frozen=True, gc=False):
@@ -77,6 +71,15 @@ def capture(
     progress: Progress | None = None,
 ) -> Outcome:
     """A file written in the last `settle_s` is busy. `unattended` keeps the floor of free disk."""
+    for _ in range(_ATTEMPTS - 1):
+        with suppress(Changing, FileNotFoundError):  # Another tool moved a file under our hands.
+            return _attempt(store, op, unattended, settle_s, progress)
+    return _attempt(store, op, unattended, settle_s, progress)
+
+
+def _attempt(
+    store: Store, op: str, unattended: bool, settle_s: float, progress: Progress | None
+) -> Outcome:
     root = store.root
     with Writer(store) as writer:
         began = time.time_ns()
@@ -91,18 +94,18 @@ def capture(
             check_room(root, sum(unread.values()))
         elif unread:
             staging.sweep(root)  # A hook that ran out of time was killed in mid-copy.
-            no_room = _past_floor(root, unread, settings.store.min_free_mb << 20)
+            no_room = past_floor(root, unread, settings.store.min_free_mb << 20)
         _copy_in(writer, found, {p: unread[p] for p in unread.keys() - no_room}, progress)
         with writer.transaction(op) as txn:
             seen = writer.survey.look_at_all([*found.slots, *found.tracked], read=False)
             for path, _ in found.skipped:
                 seen.pop(path, None)
             busy = sorted({path for path, each in seen.items() if not each.digest} - {*no_room})
-            _record(txn, found, seen)
+            busy += record_files(txn, found, seen, began)
             if txn.state.summary.absolute_paths and not ManifestFile(root, state).own_head:
                 txn.history.seen.manifest = None  # The project may have moved, and its paths too.
-            missing = list(_record_absences(txn, found))
-            busy += (path for path in found.logs if _is_being_rewritten(txn, path, settle_s))
+            missing = list(record_absences(txn, found))
+            busy += (path for path in found.logs if is_being_rewritten(txn, path, settle_s))
             damaged = [path for path in found.logs if path not in busy and not seal_log(txn, path)]
     _remember(txn, seen, known, read_at)
     watched |= {**found.absent, **found.folders, **found.slots, **found.tracked, **found.logs}
@@ -137,33 +140,6 @@ def look_ahead(root: str) -> tuple[State, Settings]:
     with suppress(Rejected):
         current = config_file.edited(root, state) or current
     return state, current.settings if current else config.DEFAULT
-
-
-def check_room(root: str, needed: int) -> None:
-    if needed > (free := free_bytes(root)):
-        raise NoRoom(f"storing needs {human_size(needed)}, and the disk has {human_size(free)}")
-
-
-def free_bytes(root: str) -> int:
-    status = os.statvfs(root)
-    return status.f_bavail * status.f_frsize
-
-
-def floor_message(root: str, paths: list[str]) -> str:
-    floor = look_ahead(root)[1].store.min_free_mb
-    others = f" and {counted(len(paths) - 1, 'other file')}" if len(paths) > 1 else ""
-    return (
-        f"not copying {paths[0]}{others}: less than {floor:,} MB of disk would stay free; "
-        "make room, or lower store.min_free_mb in the config"
-    )
-
-
-def _past_floor(root: str, sizes: dict[str, int], floor: int) -> list[str]:
-    """The files that do not fit. Smallest first, so one checkpoint does not hold up the rest."""
-    spare = free_bytes(root) - floor
-    by_size = sorted(sizes, key=sizes.__getitem__)
-    totals = accumulate(sizes[path] for path in by_size)
-    return sorted(path for path, total in zip(by_size, totals, strict=True) if total > spare)
 
 
 def _unread(
@@ -211,59 +187,6 @@ def _could_be(writer: Writer, path: str, recorded: dict[str, str], status: os.st
         return False
     stored = files.status_of(writer.store.path(vault_path(recorded[path])))
     return stored is not None and stored.st_size == status.st_size
-
-
-def _record(txn: Transaction, found: Scan, seen: dict[str, Seen]) -> None:
-    recorded = recorded_digests(txn.state)
-    listed = listed_files(txn.store.root, txn.state)
-    stems: dict[str, list[Seen]] = {}
-    for path in found.slots.keys() & seen.keys():
-        stems.setdefault(split_name(path)[0], []).append(seen[path])
-    changed = [
-        each
-        for _, family in sorted(stems.items())
-        if all(each.digest for each in family)
-        if any(each.digest != recorded.get(each.path) or each.path in listed for each in family)
-        for each in sorted(family, key=lambda each: each.path)
-    ]
-    record_slots(txn, changed, listed)
-    for each in changed:
-        if each.digest not in txn.state.objects:  # Other bytes under a .vN name.
-            txn.rescue(each)
-    for path in found.tracked:
-        if path in seen and seen[path].digest:
-            record_file(txn, seen[path])
-
-
-def _is_being_rewritten(txn: Transaction, path: str, settle_s: float) -> bool:
-    """Some tools add a line by writing the whole log again, so it is short for a moment."""
-    log, location = txn.state.summary.logs.get(path), txn.store.path(path)
-    status = files.status_of(location)
-    is_short = bool(log and status and status.st_size < log.length)
-    return is_short and known_files.is_being_written(location, settle_s)
-
-
-def _record_absences(txn: Transaction, found: Scan) -> Iterator[str]:
-    """A tracked file's deletion is history. Yields the absences that are problems instead."""
-    state = txn.state
-    withheld = local_facts.load(txn.store.root).withheld if found.absent else ()
-    for path in found.absent:
-        if files.is_file(files.status_of(txn.store.path(path))):
-            continue
-        tracked, rule = state.files.get(path), found.rules.classify(path)
-        if tracked and tracked.current.blake3 in withheld:
-            continue  # A clone never had it.
-        slot = slot_of_path(state, path)
-        is_name = slot and any(path == name for name, _ in slot.names())
-        if is_name or path in state.summary.logs or (tracked and rule and rule.required):
-            yield path
-        elif tracked and not tracked.deleted:
-            txn.emit(FileDeleted(path))
-    for path in state.files.keys() & (found.slots.keys() | found.logs.keys()):
-        slot = slot_of_path(state, path)
-        is_other = path in found.logs or (slot and any(path == name for name, _ in slot.names()))
-        if is_other and not state.files[path].deleted:
-            txn.emit(FileDeleted(path))  # It is kept as something else from here on.
 
 
 def _remember(

@@ -44,8 +44,18 @@ def listed_files(root: str, state: State) -> "dict[str, Listing]":
     return {each.path: each for each in found if not slot_of_path(state, each.path)}
 
 
-def record_slots(txn: Transaction, found: Iterable[Seen], listed: "dict[str, Listing]") -> None:
-    """Record files at slots' names. One that cannot be a slot is kept as a tracked file."""
+def record_slots(
+    txn: Transaction,
+    found: Iterable[Seen],
+    listed: "dict[str, Listing]",
+    *,
+    hands_off: bool = False,
+) -> None:
+    """Record files at slots' names. One that cannot be a slot is kept as a tracked file.
+
+    With `hands_off`, no current name is put back: another tool may have just made room there,
+    and would write its next take through our link.
+    """
     for family in _families(txn.state, found):
         listing = listed.get(family.stem + family.ext)
         name = family.slot.name if family.slot else _free_name(txn.state, family, listing)
@@ -59,9 +69,8 @@ def record_slots(txn: Transaction, found: Iterable[Seen], listed: "dict[str, Lis
         )
         if touched:
             slot = txn.state.slots[name]
-            if family.current is None and not slot.vacant:
-                # The other tool is about to write that name, and would write through our link.
-                touched.discard(slot.current.blake3)
+            if hands_off:
+                txn.plan.targets.add(slot.path)  # As good as planned, so no step is made for it.
             settle(txn, slot, touched)
 
 

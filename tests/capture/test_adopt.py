@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 import cas
-from cas.capture import snapshot
+from cas.capture import room
 
 from .tools import LOOP, generate, git, journal, manifest, state, takes, working_files, write
 
@@ -212,7 +212,7 @@ def test_equal_files_do_not_come_to_share_an_inode(project):
 
 def test_a_disk_without_room_is_refused_before_anything_is_written(project, monkeypatch):
     write(project.root, {"assets/a.png": "12345"})
-    monkeypatch.setattr(snapshot, "free_bytes", lambda root: 4)
+    monkeypatch.setattr(room, "free_bytes", lambda root: 4)
 
     with pytest.raises(cas.Failed, match="needs 5 B"):
         project.adopt()

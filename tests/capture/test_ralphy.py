@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 import cas
+from cas.capture import recording, snapshot
 
 from .tools import archive, generate, manifest, takes, working_files
 
@@ -152,3 +153,42 @@ def test_writes_in_place_succeed_without_root_and_lose_nothing(project):
             finally:
                 os._exit(1)
         assert os.waitpid(pid, 0)[1] == 0
+
+
+def interfere_before(monkeypatch, name, action):
+    """Have Ralphy act once, just before a step of the next snapshot."""
+    module = snapshot if hasattr(snapshot, name) else recording
+    real = getattr(module, name)
+
+    def step(*arguments, **options):
+        monkeypatch.setattr(module, name, real)
+        action()
+        return real(*arguments, **options)
+
+    monkeypatch.setattr(module, name, step)
+
+
+def test_takes_that_come_after_the_scan_keep_their_order(ralphy, monkeypatch):
+    def regenerate_twice():
+        generate(ralphy.root, "bg", b"C")
+        generate(ralphy.root, "bg", b"D")
+
+    generate(ralphy.root, "bg", b"B")
+    interfere_before(monkeypatch, "_unread", regenerate_twice)
+
+    assert "assets/images/bg.png" in ralphy.snapshot().busy
+    record(ralphy)
+    assert takes(ralphy, "bg") == [b"A", b"B", b"C", b"D"]
+
+
+@pytest.mark.parametrize("step", ["record_slots", "record_absences"])
+def test_a_rename_during_the_commit_neither_fails_it_nor_is_undone(ralphy, monkeypatch, step):
+    path = generate(ralphy.root, "bg", b"B")
+    interfere_before(monkeypatch, step, lambda: archive(path))
+
+    ralphy.snapshot()
+
+    assert not path.exists()
+    generate(ralphy.root, "bg", b"C")
+    record(ralphy)
+    assert takes(ralphy, "bg") == [b"A", b"B", b"C"]

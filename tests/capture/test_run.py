@@ -343,3 +343,19 @@ def test_a_new_project_is_adopted_and_an_unknown_folder_is_refused(project, monk
     write(project.root, LOOP)
 
     assert run(project, f"rm {PROMPT}", guarded=True).put_back == [PROMPT]
+
+
+def test_a_run_is_pushed_and_its_clone_does_not_miss_the_withheld_ralphrc(loop, cli, tmp_path):
+    cli("remote", "add", "backup", tmp_path / "backup", "--auto")
+    done = run(loop, f"echo learned >{AGENT}")
+    cli("clone", tmp_path / "backup", tmp_path / "clone")
+    warned = []
+    clone = cas.Project(tmp_path / "clone", warn=warned.append)
+
+    again = clone.run(["true"], guard=True)
+
+    assert notes(clone, "run")[0]["id"] == done.id
+    assert (clone.root / AGENT).read_text() == "learned\n"
+    assert (again.put_back, again.user_files_changed, again.last_snapshot.missing) == ([], [], [])
+    assert [line for line in warned if ".ralphrc" in line] == []
+    assert not any(each.changed for each in clone.restore(clone.root))

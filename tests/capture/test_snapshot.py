@@ -6,7 +6,7 @@ import sys
 import pytest
 
 import cas
-from cas.capture import snapshot
+from cas.capture import room, snapshot
 from cas.store import disk, files
 
 from .tools import PLAN, journal, set_floor, state, takes, write
@@ -144,7 +144,7 @@ def test_a_candidate_is_kept_even_if_it_appears_after_its_line_was_sealed(projec
 def test_below_the_floor_small_files_are_still_copied(loop, monkeypatch):
     set_floor(loop, 1)
     write(loop.root, {AGENT: "small", ".ralph/specs/large.md": "x" * 1000})
-    monkeypatch.setattr(snapshot, "free_bytes", lambda root: (1 << 20) + 100)
+    monkeypatch.setattr(room, "free_bytes", lambda root: (1 << 20) + 100)
 
     taken = snapshot.capture(loop._store, unattended=True).snapshot
 

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 import pytest
 import watchfiles
 
-from cas.capture import follower, snapshot
+from cas.capture import follower, room
 from tests.conftest import COMMAND
 
 from .test_snapshot import on_linux
@@ -94,7 +94,7 @@ def test_a_slow_writer_is_waited_for_without_snapshot_after_snapshot(loop, monke
 
 def test_below_the_floor_it_says_so_once_and_resumes_when_there_is_room(loop, warned, monkeypatch):
     free = [0]
-    monkeypatch.setattr(snapshot, "free_bytes", lambda root: free[0])
+    monkeypatch.setattr(room, "free_bytes", lambda root: free[0])
     monkeypatch.setattr(follower, "_RETRY_S", 0.1)
 
     with watching(loop):

@@ -1,0 +1,77 @@
+"""What a snapshot records, under the lock, of the files that it has read."""
+
+from collections.abc import Iterator
+
+from ..model.names import split_name
+from ..model.records import FileDeleted
+from ..model.refs import slot_of_path
+from ..reconcile.intake import listed_files, record_slots
+from ..reconcile.tracked import record_file
+from ..reconcile.transaction import Transaction
+from ..store import files, local_facts
+from ..store.survey import Seen
+from . import known_files
+from .scan import Scan, recorded_digests
+
+
+def record_files(txn: Transaction, found: Scan, seen: dict[str, Seen], began: int) -> list[str]:
+    """Returns the slots' names that must wait, since more takes came after the scan."""
+    recorded = recorded_digests(txn.state)
+    listed = listed_files(txn.store.root, txn.state)
+    stems: dict[str, list[Seen]] = {}
+    for path in sorted(found.slots.keys() & seen.keys()):
+        stems.setdefault(split_name(path)[0], []).append(seen[path])
+    changed: list[Seen] = []
+    waiting: list[Seen] = []
+    for stem, family in sorted(stems.items()):
+        is_new = any(
+            each.digest != recorded.get(each.path) or each.path in listed for each in family
+        )
+        if is_new and all(each.digest for each in family):
+            (waiting if _has_later_archive(txn, found, stem, began) else changed).extend(family)
+    record_slots(txn, changed, listed, hands_off=True)
+    for each in changed:
+        if each.digest not in txn.state.objects:  # Other bytes under a .vN name.
+            txn.rescue(each)
+    for path in found.tracked:
+        if path in seen and seen[path].digest:
+            record_file(txn, seen[path])
+    return [each.path for each in waiting]
+
+
+def _has_later_archive(txn: Transaction, found: Scan, stem: str, began: int) -> bool:
+    folder, slash, base = stem.rpartition("/")
+    paths = (folder + slash + name for name in txn.survey.archives_in(folder).get(base, ()))
+    unscanned = (files.status_of(txn.store.path(p)) for p in paths if p not in found.slots)
+    return any(status and not known_files.is_settled(status, began) for status in unscanned)
+
+
+def is_being_rewritten(txn: Transaction, path: str, settle_s: float) -> bool:
+    """Some tools add a line by writing the whole log again, so it is short for a moment."""
+    log, location = txn.state.summary.logs.get(path), txn.store.path(path)
+    status = files.status_of(location)
+    is_short = bool(log and status and status.st_size < log.length)
+    return is_short and known_files.is_being_written(location, settle_s)
+
+
+def record_absences(txn: Transaction, found: Scan) -> Iterator[str]:
+    """A tracked file's deletion is history. Yields the absences that are problems instead."""
+    state = txn.state
+    withheld = local_facts.load(txn.store.root).withheld if found.absent else ()
+    for path in found.absent:
+        if files.is_file(files.status_of(txn.store.path(path))):
+            continue
+        tracked, rule = state.files.get(path), found.rules.classify(path)
+        if tracked and tracked.current.blake3 in withheld:
+            continue  # A clone never had it.
+        slot = slot_of_path(state, path)
+        is_name = slot and any(path == name for name, _ in slot.names())
+        if is_name or path in state.summary.logs or (tracked and rule and rule.required):
+            yield path
+        elif tracked and not tracked.deleted:
+            txn.emit(FileDeleted(path))
+    for path in state.files.keys() & (found.slots.keys() | found.logs.keys()):
+        slot = slot_of_path(state, path)
+        is_other = path in found.logs or (slot and any(path == name for name, _ in slot.names()))
+        if is_other and not state.files[path].deleted:
+            txn.emit(FileDeleted(path))  # It is kept as something else from here on.

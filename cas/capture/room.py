@@ -1,0 +1,37 @@
+"""Whether the disk has room for the copies."""
+
+import os
+from itertools import accumulate
+
+from ..model.errors import Failed
+from ..model.text import counted, human_size
+
+
+class NoRoom(Failed):
+    """The disk cannot hold the copies."""
+
+
+def check_room(root: str, needed: int) -> None:
+    if needed > (free := free_bytes(root)):
+        raise NoRoom(f"storing needs {human_size(needed)}, and the disk has {human_size(free)}")
+
+
+def free_bytes(root: str) -> int:
+    status = os.statvfs(root)
+    return status.f_bavail * status.f_frsize
+
+
+def floor_message(paths: list[str]) -> str:
+    others = f" and {counted(len(paths) - 1, 'other file')}" if len(paths) > 1 else ""
+    return (
+        f"not copying {paths[0]}{others}: too little of the disk would stay free; "
+        "make room, or lower store.min_free_mb in the config"
+    )
+
+
+def past_floor(root: str, sizes: dict[str, int], floor: int) -> list[str]:
+    """The files that do not fit. Smallest first, so one checkpoint does not hold up the rest."""
+    spare = free_bytes(root) - floor
+    by_size = sorted(sizes, key=sizes.__getitem__)
+    totals = accumulate(sizes[path] for path in by_size)
+    return sorted(path for path, total in zip(by_size, totals, strict=True) if total > spare)
