@@ -11,7 +11,7 @@ from ..store import files, local_facts
 from ..store.handle import Progress
 from ..store.layout import object_path, vault_path
 from ..store.survey import Seen, Survey
-from .compare_logs import copy_from_log
+from .compare_logs import copy_from_log, held_in_logs
 from .findings import REPAIR, SNAPSHOT, Checked, Fault, Finding
 from .found import record_slot, unknown_archives, was_regenerated
 from .rules import Rules
@@ -55,13 +55,16 @@ class Comparison:
         sizes = {_inode(seen): seen.status.st_size for seen in self._seen.values()}
         return Checked(len(sizes), sum(sizes.values()))
 
-    def faults(self, in_logs: dict[str, Sealed]) -> Iterator[Fault]:
-        """`in_logs` has the seals that the vault lacks and the log itself holds, by digest."""
+    def faults(self, seals: dict[str, list[Sealed]]) -> Iterator[Fault]:
+        """`seals` are those in force, by log."""
         expected = (digest for digest in self._homes if digest not in self._withheld)
         damaged = [digest for digest in expected if not self._holds(vault_path(digest), digest)]
+        unsound = set(damaged)
+        long_seals = [s for kept in seals.values() for s in kept if s.blake3 in unsound]
+        in_logs = held_in_logs(self._survey.root, long_seals)
         lost = {d for d in damaged if d not in in_logs and not self._has_copy(d)}
         if lost:
-            yield from self._lost(lost)
+            yield from self._lost(lost, {seal.blake3: seal.path for seal in long_seals})
         for slot, names in self._names:
             yield from self._slot(slot, names, lost)
         for tracked in self._state.files.values():
@@ -99,7 +102,7 @@ class Comparison:
         what = "does not match its hash" if path in self._seen else "is missing"
         return Finding("corrupt", path, f"this stored copy {what}; another is good", REPAIR)
 
-    def _lost(self, lost: set[str]) -> Iterator[Fault]:
+    def _lost(self, lost: set[str], logs: dict[str, str]) -> Iterator[Fault]:
         labels: dict[str, list[str]] = {digest: [] for digest in lost}
         for series in all_series(self._state):
             for take in series.versions:
@@ -108,9 +111,15 @@ class Comparison:
         for digest, named in sorted(labels.items()):
             homes, blob = self._homes[digest], self._state.objects[digest]
             path = homes[-1] if len(homes) > bool(blob.slot) else vault_path(digest)
-            ref = shlex.quote(named[0] if named else digest[:16])
-            detail = f"no good copy of {', '.join(named) or digest[:16]} is left here"
-            fix = f"{REPAIR} if a remote has it; else put the file again, or ralph-cas purge {ref}"
+            ref = shlex.quote(named[0] if len(named) == 1 else digest[:16])
+            what, way_out = ", ".join(named) or ref, f"put the file again, or ralph-cas purge {ref}"
+            if log := logs.get(digest):
+                what = f"some sealed lines of {log}"
+                way_out = f"{REPAIR} --accept {shlex.quote(log)} --reason TEXT"
+            elif not (named or digest in self._state.rescued):
+                continue  # A seal that was given up when its log was accepted.
+            detail = f"no good copy of {what} is left here"
+            fix = f"{REPAIR} if a remote has it; else {way_out}"
             mend = partial(_secure, digest=digest, homes=[])
             yield Fault(Finding("lost", path, detail, fix), mend=mend)
 

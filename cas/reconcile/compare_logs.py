@@ -1,6 +1,6 @@
 """Holding each log against its seals."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 
 from ..model.errors import Damaged
@@ -39,14 +39,12 @@ def log_faults(
             yield Fault(Finding("unsealed", path, detail, SNAPSHOT))
 
 
-def held_in_logs(survey: Survey, seals: dict[str, list[Sealed]]) -> dict[str, Sealed]:
-    """The long seals that the vault has lost and the log itself still has, by digest."""
+def held_in_logs(root: str, seals: Iterable[Sealed]) -> dict[str, Sealed]:
+    """Those of the seals whose bytes the log itself still has, by digest."""
     return {
         each.blake3: each
-        for kept in seals.values()
-        for each in kept
-        if each.text is None and not _in_vault(survey, each.blake3)
-        if files.hash_range(f"{survey.root}/{each.path}", each.offset, each.length) == each.blake3
+        for each in seals
+        if files.hash_range(f"{root}/{each.path}", each.offset, each.length) == each.blake3
     }
 
 

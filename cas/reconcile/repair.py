@@ -14,7 +14,7 @@ from ..store.handle import Progress, Store
 from ..store.layout import JOURNALS, OBJECTS, STORE, VAULT
 from . import config_file, log_repair
 from .findings import NOTE_KINDS, Fault, Finding
-from .obstacles import is_folder
+from .obstacles import check_folders, is_folder
 from .rules import Rules
 from .seals import events_of
 from .settle import settle
@@ -104,14 +104,19 @@ def _plan(txn: Transaction, found_before: list[Finding], vault_alone: bool) -> b
         elif fault.mend and _attempt(txn, partial(fault.mend, txn)):
             done.append(fault.finding)
     for (name, _), group in by_slot.items():
-        digests = {fault.digest or "" for fault in group}
-        _attempt(txn, partial(settle, txn, txn.state.slots[name], digests, relink=True))
+        _attempt(txn, partial(_settle, txn, name, {fault.digest or "" for fault in group}))
         done += [fault.finding for fault in group if fault.finding.path in txn.plan.targets]
     if vault_alone:
         _put_back_tracked(txn)
     for finding in done:
         txn.emit(Repaired(finding.kind, finding.path, finding.detail))
     return any(finding.kind == "lost" and ("lost", finding.path) in still for finding in done)
+
+
+def _settle(txn: Transaction, name: str, digests: set[str]) -> None:
+    slot = txn.state.slots[name]
+    check_folders(txn.store.root, [slot.path])
+    settle(txn, slot, digests, relink=True)
 
 
 def _put_back_tracked(txn: Transaction) -> None:

@@ -18,7 +18,7 @@ from ..store.layout import CONFIG, JOURNALS, MANIFEST, STORE
 from ..store.survey import Survey
 from . import config_file, trust
 from .compare import Comparison
-from .compare_logs import held_in_logs, log_faults
+from .compare_logs import log_faults
 from .findings import NOTE_KINDS, REPAIR, SNAPSHOT, Checked, Fault, Finding, Verdict
 from .manifest_file import ManifestFile
 from .seals import events_of, seals_in_force
@@ -104,7 +104,7 @@ def content_faults(
     """The faults of names, stored copies and logs."""
     comparison = Comparison(past.state, survey, quick=quick, progress=progress)
     seals = seals_in_force(events)
-    faults = list(comparison.faults({} if quick else held_in_logs(survey, seals)))
+    faults = list(comparison.faults(seals))
     faults += log_faults(past.state, survey, seals, quick=quick)
     logs = past.state.summary.logs.values()
     files_, bytes_ = comparison.checked.files, comparison.checked.bytes

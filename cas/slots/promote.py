@@ -45,7 +45,9 @@ def make_current(txn: Transaction, slot: Slot, which: str | None) -> None:
     if wanted.take.purged:
         raise Rejected(f"{wanted.label} was purged")
     if wanted.take.version != outgoing.version or slot.vacant:
-        if outgoing.file is None:
+        # Where another tool took its .vN name, an earlier demotion has given it one.
+        demotions = (take.demoted_from for take in slot.versions if not take.purged)
+        if outgoing.file is None and outgoing.version not in demotions:
             archive_current(txn, slot)
             number = slot.next_number
             demoted = replace(

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from ..model.errors import Rejected
 from ..model.records import Purged, Version
-from ..model.refs import all_series, holders, label
+from ..model.refs import all_series, label
 from ..model.state import Series, Slot, State, Tracked
 from ..reconcile.erasing import erase
 from ..reconcile.writer import transaction
@@ -49,6 +49,7 @@ def purge(store: Store, choose: Callable[[State], Choice], *, yes: bool) -> Purg
 def by_refs(store: Store, refs: Sequence[str], state: State) -> Choice:
     """A hash means every version and rescue with those bytes."""
     choice = Choice()
+    hashes: dict[str, str] = {}
     for ref in refs:
         target = find(store, state, ref)
         if isinstance(target.series, Tracked) and target.series.deleted and not target.exact:
@@ -59,12 +60,13 @@ def by_refs(store: Store, refs: Sequence[str], state: State) -> Choice:
                 raise Rejected(f"{target.label} was purged already")
             choice.versions.append((target.series, target.take))
         else:
-            held = [pair for pair in holders(state, target.blake3) if not pair[1].purged]
-            if target.blake3 in state.rescued:
-                choice.rescued.append(target.blake3)
-            elif not held:
-                raise Rejected(f"{ref} is part of a sealed log, which is never purged")
-            choice.versions += held
+            hashes[target.blake3] = ref
+    everything = ((s, take) for s in all_series(state) for take in s.versions) if hashes else ()
+    held = [(s, take) for s, take in everything if take.blake3 in hashes and not take.purged]
+    choice.versions += held
+    choice.rescued += [digest for digest in hashes if digest in state.rescued]
+    if sealed := hashes.keys() - {take.blake3 for _, take in held} - set(choice.rescued):
+        raise Rejected(f"{hashes[min(sealed)]} is part of a sealed log, which is never purged")
     return choice
 
 

@@ -9,6 +9,7 @@ class Take:
     ext: str
     file: str | None = None  # Its .vN name.
     purged: bool = False
+    demoted_from: int | None = None
 
 
 @dataclass
@@ -47,12 +48,15 @@ class Slot:
         outgoing = self.current
         if number == outgoing:
             return
-        if self.takes[outgoing].file is None:
+        if self.takes[outgoing].file is None and not self._was_demoted(outgoing):
             demoted = max(self.takes) + 1
-            self.takes[demoted] = self.takes[outgoing]
+            self.takes[demoted] = replace(self.takes[outgoing], demoted_from=outgoing)
             self._archive(outgoing)
             self._archive(demoted)
         self.promoted = number
+
+    def _was_demoted(self, number):
+        return any(self.takes[each].demoted_from == number for each in self.live)
 
     def _archive(self, number):
         take = self.takes[number]
@@ -65,6 +69,10 @@ class Slot:
 class Tracked:
     takes: dict[int, bytes | None] = field(default_factory=dict)  # None once purged.
     deleted: bool = False
+
+    @property
+    def live(self):
+        return {number: content for number, content in self.takes.items() if content is not None}
 
     @property
     def current(self):

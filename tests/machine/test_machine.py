@@ -151,16 +151,16 @@ class Machine(RuleBasedStateMachine):
         """Take in what was recorded. Nothing old may change, and nothing new be made up."""
         state = history.load_whole(str(self.root)).state
         known = [t.content for slot in self.slots.values() for t in slot.takes.values()]
-        by_hash = {
-            digest(c): c for c in (*possible, *known, *filter(None, self.plan.takes.values()), b"")
-        }
+        by_hash = {digest(c): c for c in (*possible, *known, *self.plan.live.values(), b"")}
         for name, stored in state.slots.items():
             slot, highest = self.slots[name], max(self.slots[name].takes, default=0)
             numbers = [take.version for take in stored.versions]
             assert numbers == sorted(set(numbers))
             assert [number for number in numbers if number <= highest] == list(slot.takes)
             for take in stored.versions:
-                now = model.Take(by_hash[take.blake3], take.ext, take.file, take.purged)
+                now = model.Take(
+                    by_hash[take.blake3], take.ext, take.file, take.purged, take.demoted_from
+                )
                 old = slot.takes.get(take.version, now)
                 assert (old.content, old.ext) == (now.content, now.ext)
                 assert old.file in (None, now.file) and old.purged <= now.purged
@@ -180,6 +180,8 @@ class Machine(RuleBasedStateMachine):
             for event in commit.events:
                 if type(event).__name__ == "Sealed":
                     sealed = sealed[: event.offset] + event.text.encode()
+                elif type(event).__name__ == "Accepted":
+                    sealed = b""
         assert all(line in sealed for line in self.log.reported)
         self.log.sealed = sealed
 
@@ -254,15 +256,59 @@ class Machine(RuleBasedStateMachine):
             stays = done[0].items[0].stays_for
             assert stays or not list(self.root.glob(f".ralph-cas/**/{digest(take.content)[2:]}"))
 
+    @rule(pick=picks)
+    def purge_an_earlier_plan(self, pick):
+        earlier = set(self.plan.live) - {max(self.plan.takes, default=0)}
+        if (number := choose(earlier, pick)) and not self.interrupted:
+            content = self.plan.takes[number]
+            self.command(lambda: self.project.purge([f"{PLAN}@v{number}"], yes=True))
+            assert self.plan.takes[number] is None
+            self.kept.discard(content)
+            self.manifest_spoiled = False
+
+    @rule()
+    def accept_the_log(self):
+        if self.log.sealed and not self.interrupted:
+            self.kept.add(self.log.sealed)
+            self.log = model.Log()
+            self.command(lambda: self.project.accept(self.root / LOG, "another branch"))
+            self.log.see(self.read(LOG))
+            self.manifest_spoiled = False
+
+    @rule(vault=st.booleans(), how=st.sampled_from(["cut", "edit", "delete"]), pick=picks)
+    def damage_a_journal_and_go_on(self, vault, how, pick):
+        if self.interrupted:
+            return
+        path = f".ralph-cas/{'vault/' * vault}journal.jsonl"
+        at = len(sound := self.read(path)) * pick // 12
+        self.write(path, sound[:at] + (b"\0" + sound[at + 1 :]) * (how == "edit"))
+        if how == "delete":
+            (self.root / path).unlink()
+        assert path in [problem.path for problem in self.project.verify().problems]
+        self.everything_reads_back()
+        self.snapshot(None)
+
+    @rule(crash=crashes)
+    def keep_only_the_vault(self, crash):
+        if self.spoiled or self.interrupted:
+            return
+        (self.root / ".ralph-cas/vault").rename(self.top / "vault")
+        shutil.rmtree(self.root)
+        os.renames(self.top / "vault", self.root / ".ralph-cas/vault")
+        self.repair(crash)
+        self.repair(None)
+        assert self.read(PLAN) == self.plan.current
+
     @rule(crash=crashes)
     def repair(self, crash):
+        was_interrupted = self.interrupted
         for done in self.command(self.project.repair, crash):
             assert done.ok, done.remaining
             self.manifest_spoiled, self.spoiled = False, None
             for slot in self.slots.values():
                 assert all(self.read(path) == held for path, held in slot.names().items())
             content = self.read(LOG) or b""
-            assert self.log.is_intact(content) or self.log.sealed.splitlines()[0] in content
+            assert self.log.is_intact(content) or was_interrupted
             lines = content.splitlines(keepends=True)
             assert [line for line in lines if line in self.log.reported] == self.log.reported
             self.learn_log()
@@ -287,10 +333,10 @@ class Machine(RuleBasedStateMachine):
 
     @rule(pick=picks, crash=crashes)
     def restore(self, pick, crash):
-        if number := choose(self.plan.takes, pick):
-            if self.command(lambda: self.project.restore(PLAN, at=number), crash):
-                assert self.read(PLAN) == self.plan.takes[number] == self.plan.current
-                self.manifest_spoiled = False
+        number = choose(self.plan.live, pick)
+        if number and self.command(lambda: self.project.restore(PLAN, at=number), crash):
+            assert self.read(PLAN) == self.plan.takes[number] == self.plan.current
+            self.manifest_spoiled = False
 
     @rule(name=slots)
     def restore_a_slot(self, name):
@@ -402,7 +448,7 @@ class Machine(RuleBasedStateMachine):
         for name, slot in self.slots.items():
             for number in slot.live:
                 assert self.project.get(f"{name}@v{number}") == slot.takes[number].content
-        for number, content in self.plan.takes.items():
+        for number, content in self.plan.live.items():
             assert self.project.get(f"{PLAN}@v{number}") == content
         for content in self.kept:
             assert self.project.get(digest(content)) == content

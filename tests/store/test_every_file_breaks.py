@@ -281,3 +281,28 @@ def test_a_folder_in_place_of_a_stored_copy_stops_nothing_else(project, where):
 
     assert [each.kind for each in project.repair().remaining] == ["corrupt"]
     assert assets(project) == {"s.v1.png": b"one", "s.png": b"two"}
+
+
+def test_a_file_in_place_of_a_slots_folder_stops_nothing_else(project, warned):
+    put_all(project, b"one", slot="deep/s")
+    put_all(project, b"two")
+    shutil.rmtree(project.root / "assets")
+    overwrite(project.root / "assets/deep", b"mine")
+
+    assert [each.path for each in project.repair().remaining] == ["assets/deep/s.png"]
+    assert assets(project) == {"deep": b"mine", "s.png": b"two"} and "is a file" in warned[0]
+
+
+def test_files_from_a_copy_that_went_its_own_way_change_no_version(project, tmp_path):
+    put_all(project, b"one")
+    other = copy_of(project.root, tmp_path / "other")
+    put_all(project, b"ours")
+    put_all(other, b"theirs", b"theirs again")
+    shutil.rmtree(project.root / "assets")
+    subprocess.run(["cp", "-R", "assets", "asset-manifest.json", project.root], cwd=other.root)
+
+    assert [kind for kind, _ in problems(project)] == ["journal"]
+    assert_repairs(project)
+
+    assert [project.get(f"s@v{n}") for n in (1, 2, 3)] == [b"one", b"ours", b"theirs again"]
+    assert project.get(digest(b"theirs")) == b"theirs"

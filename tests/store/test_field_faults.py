@@ -220,6 +220,15 @@ def test_purge_leaves_what_another_slot_or_a_running_put_needs(project):
         project.get("s@v1")
 
 
+def test_purging_a_hash_takes_every_version_with_those_bytes(project):
+    put_all(project, b"A", b"A", b"B")
+    overwrite(project.root / "assets/s.png", b"X")
+    project.repair()
+    done = project.purge([digest(b"A"), digest(b"X")[:8]], yes=True)
+    assert [item.ref for item in done.items] == ["s@v1", "s@v2", digest(b"X")[:16]]
+    assert not {b"A", b"X"} & set(tree(project.root).values()) and notes(project) == []
+
+
 def test_the_longest_name_still_fits_at_its_tenth_version(project):
     name = "x" * (255 - len(".v999999.png"))
     put_all(project, *(b"%d" % number for number in range(1, 12)), slot=name)

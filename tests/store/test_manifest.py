@@ -186,6 +186,17 @@ def test_repair_of_a_regeneration_that_repeats_old_bytes_is_done_in_one_go(proje
     assert notes(project) == []
 
 
+def test_going_back_and_forth_adds_nothing_where_another_tool_took_the_name(project):
+    put_all(project, b"A")
+    project.put(b"B", "s", force_overwrite=True)
+    regenerate(project, 1, b"C")
+    counts = []
+    for number in (1, 2, 1, 2, 1, 2):
+        project.promote("s", number)
+        counts.append(project.ls()[0].versions)
+    assert counts == [4, 5, 5, 5, 5, 5] and notes(project) == []
+
+
 @pytest.fixture
 def clone(project, tmp_path):
     project.log("user-prompt", {"text": "hello"})

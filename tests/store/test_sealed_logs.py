@@ -19,7 +19,9 @@ from .looking import (
     overwrite,
     problems,
     put_all,
+    stored_copy,
 )
+from .small_project import LONG_LINE
 
 ASSETS_LOG = "logs/user-assets.jsonl"
 NEW = b'{"timestamp":"2020-01-01T00:00:00.000Z","text":"theirs"}\n'
@@ -109,6 +111,28 @@ def test_accept_takes_a_rewrite_and_keeps_the_old_lines(project, log):
     assert notes(project) == [] and project.get(digest(old)) == old
     log.write_bytes(old)
     assert problems(project) == [("log-truncated", PROMPTS)]
+
+
+@pytest.fixture
+def long_seal(project, log):
+    """The vault's copy of a seal that is too long for the journal."""
+    append(log, LONG_LINE)
+    project.snapshot()
+    return stored_copy(project, LONG_LINE, "vault/objects")
+
+
+def test_a_seal_that_the_log_still_has_is_not_lost_even_to_a_quick_look(project, long_seal):
+    long_seal.unlink()
+    assert [kind for kind, _ in problems(project, quick=True)] == ["corrupt"]
+
+
+def test_accept_is_the_way_out_when_sealed_lines_are_lost(project, log, long_seal):
+    long_seal.unlink()
+    log.write_bytes(NEW)
+    project.log("user-prompt", {"text": "ours"})
+    assert "--accept" in project.repair().remaining[0].fix
+    project.accept(log, "the disk failed")
+    assert notes(project) == [] and texts(project) == ["theirs", "ours"]
 
 
 def test_quick_sees_a_cut_and_admits_that_it_misses_an_edit(project, log):

@@ -1,0 +1,49 @@
+"""A store written by version 0.1.0 must open in every later version. Never remake its archive."""
+
+import subprocess
+import typing
+from pathlib import Path
+
+import pytest
+
+import cas
+from cas.model.records import Event
+from cas.store import history
+
+from .looking import PROMPTS, assert_repairs, assets, digest, entries, manifest, tree
+from .small_project import RESCUED, VERSIONS
+
+HEAD = "ab34c792289e0a306cd912287eea92a226836fe05b6d8387d9dafa02861b7a07"
+
+
+@pytest.fixture
+def old(project):
+    archive = Path(__file__).with_name("format-1.tar.gz")
+    subprocess.run(["tar", "-xzf", archive, "-C", project.root], check=True)
+    return project
+
+
+def test_it_opens_whole_and_verifies(old):
+    verdict = old.verify(strict=True)
+    assert (verdict.ok, verdict.head) == (True, HEAD), verdict
+    assert old.verify(manifest_only=True, strict=True).ok
+    assert {ref: old.get(ref) for ref in VERSIONS} == VERSIONS
+    assert old.get(digest(RESCUED)) == RESCUED
+    with pytest.raises(cas.NotFound, match="purged"):
+        old.get("voice/clip@v1")
+
+
+def test_it_holds_every_kind_of_event(old):
+    commits = history.read_commits(str(old.root))
+    kinds = {type(event) for _, commit in commits for event in commit.events}
+    assert len(kinds & set(typing.get_args(Event))) == 17
+
+
+def test_it_can_be_rebuilt_and_written_to(old):
+    names, logs = assets(old), tree(old.root / "logs")
+    subprocess.run(["rm", "-r", "assets", "logs", "asset-manifest.json"], cwd=old.root, check=True)
+    assert_repairs(old)
+    assert (assets(old), tree(old.root / "logs"), manifest(old)["brand"]) == (names, logs, "tea")
+
+    assert old.put(b"next", "s", no_ref_consent="none to hand")[0].version == 5
+    assert len(entries(old, PROMPTS)) == 4 and old.verify(strict=True, against=HEAD).ok
