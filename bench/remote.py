@@ -39,7 +39,7 @@ STEPS = {
     ),
     "restic": Steps(
         "true",
-        "restic backup -q --no-scan assets",
+        "restic backup -q assets",
         "rm -rf ../home/.cache",
         "restic restore -q latest --target ../clone",
     ),
