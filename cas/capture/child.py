@@ -48,8 +48,10 @@ def wait(pid: int) -> int:
             return code if code >= 0 else SIGNALLED - code
         if changed and is_in_foreground():
             os.kill(os.getpid(), signal.SIGSTOP)  # The shell takes the terminal back only then.
-        if (number := _signal_for_us_alone()) in _PASSED_ON:
-            with suppress(ProcessLookupError, PermissionError):
+        number, went_to_group = _next_signal()
+        with suppress(ProcessLookupError, PermissionError):
+            # One Ctrl-C must not become two, nor miss a command that left the group.
+            if number in _PASSED_ON and not (went_to_group and os.getpgid(pid) == os.getpgrp()):
                 os.kill(pid, number)
 
 
@@ -61,16 +63,15 @@ def is_in_foreground() -> bool:
         return False
 
 
-def _signal_for_us_alone() -> int:
-    """0 for none. The terminal signals the whole group, and one Ctrl-C must not become two."""
+def _next_signal() -> tuple[int, bool]:
+    """Its number, or 0 for none, and whether the terminal sent it to our whole group."""
     if sys.platform == "linux":
-        info = signal.sigtimedwait(_HELD, _POLL_S)
-        if info is None or (info.si_signo in _FROM_TERMINAL and info.si_code > 0):
-            return 0
-        return info.si_signo
+        if (info := signal.sigtimedwait(_HELD, _POLL_S)) is None:
+            return 0, False
+        return info.si_signo, info.si_signo in _FROM_TERMINAL and info.si_code > 0
     # Elsewhere the sender is not known.
     if not (pending := signal.sigpending() & _HELD):
         time.sleep(_POLL_S)
-        return 0
+        return 0, False
     number = signal.sigwait(pending)
-    return 0 if number in _FROM_TERMINAL and is_in_foreground() else number
+    return number, number in _FROM_TERMINAL and is_in_foreground()

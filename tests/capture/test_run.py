@@ -28,13 +28,16 @@ export GIT_COMMITTER_NAME=Test GIT_COMMITTER_EMAIL=test@example.com
 set -e
 """
 COUNT_SIGNALS = """
-import signal, sys, time
+import os, signal, sys, time
 seen = []
+def note(number, _):
+    seen.append(number)
+    os.write(1, b"got %d" % number)
 for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1):
-    signal.signal(number, lambda number, _: seen.append(number))
+    signal.signal(number, note)
 print("ready", sys.stdin.isatty(), sys.stdout.isatty(), flush=True)
 deadline = time.time() + 30
-while not seen and time.time() < deadline:
+while len(seen) < int(sys.argv[1]) and time.time() < deadline:
     time.sleep(0.01)
 time.sleep(0.3)
 open(".ralph/AGENT.md", "w").write(str(seen))
@@ -85,7 +88,7 @@ def test_exit_codes_are_those_of_a_shell(loop, command, code):
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT, signal.SIGHUP])
 def test_a_signal_reaches_the_command_once_and_its_last_write_is_kept(loop, number):
-    command = [*COMMAND, "run", "--guard", "--", sys.executable, "-c", COUNT_SIGNALS]
+    command = [*COMMAND, "run", "--guard", "--", sys.executable, "-c", COUNT_SIGNALS, "1"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, start_new_session=True) as process:
         process.stdout.readline()
         process.send_signal(number)
@@ -119,15 +122,32 @@ class Terminal:
 
 
 def test_on_a_terminal_one_ctrl_c_is_one_signal(loop):
-    terminal = Terminal(*COMMAND, "run", "--", sys.executable, "-c", COUNT_SIGNALS)
+    terminal = Terminal(*COMMAND, "run", "--", sys.executable, "-c", COUNT_SIGNALS, "2")
     try:
         terminal.expect(b"ready True True")
+        # Held back, so that a second signal could not merge with the first.
+        os.kill(terminal.pid, signal.SIGSTOP)
         terminal.type(b"\x03")
+        terminal.expect(b"got 2")
+        os.kill(terminal.pid, signal.SIGCONT)
+        os.kill(terminal.pid, signal.SIGTERM)
         terminal.expect(b"exit code 7")
     finally:
         terminal.close()
 
-    assert loop.get(AGENT) == b"[2]"
+    assert loop.get(AGENT) == b"[2, 15]"
+
+
+def test_ctrl_c_reaches_a_command_that_left_the_process_group(loop):
+    script = "import os; os.setpgid(0, 0)" + COUNT_SIGNALS
+    terminal = Terminal(*COMMAND, "run", "--", sys.executable, "-c", script, "1")
+    try:
+        terminal.expect(b"ready")
+        terminal.type(b"\x03")
+        terminal.expect(b"got 2")
+        terminal.expect(b"exit code 7")
+    finally:
+        terminal.close()
 
 
 @pytest.mark.skipif(not shutil.which("bash"), reason="needs bash")
