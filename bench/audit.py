@@ -62,15 +62,19 @@ def build(root, takes, slots, content, ext, rows_each=1):
     return root
 
 
-def ready_s(browser, file, takes):
+def visit(browser, file, takes):
+    """Seconds until the page is painted, and then until the filter has found the last take."""
     page = browser.new_page()
     start = time.perf_counter()
     page.goto(file.as_uri())
     page.evaluate(PAINTED)
     seconds = time.perf_counter() - start
     assert page.inner_text("#count") == f"{takes} of {takes}"
+    page.fill("#filter", f"take {takes - 1}")
+    page.wait_for_selector(f".prompt:text-is('A pier, take {takes - 1}')")
+    filtered = time.perf_counter() - start - seconds
     page.close()
-    return seconds
+    return seconds, filtered
 
 
 def pages(folder, scale, runs):
@@ -85,9 +89,10 @@ def pages(folder, scale, runs):
         for number, (case, shape) in enumerate(cases.items()):
             root = build(folder / f"page-{number}", takes, *shape)
             written = timed([RALPH_CAS, "audit", "--html", file := folder / "audit.html"], root)
-            ready = statistics.median(ready_s(browser, file, takes) for _ in range(runs))
+            visits = [visit(browser, file, takes) for _ in range(runs)]
+            ready, filtered = map(statistics.median, zip(*visits, strict=True))
             size_mb = file.stat().st_size / 1e6
-            figures = (written.seconds, size_mb, ready, ready / TARGET_S)
+            figures = (written.seconds, size_mb, ready, ready / TARGET_S, filtered)
             yield case, takes, *(f"{figure:.2f}" for figure in figures)
 
 
@@ -115,7 +120,15 @@ def growth(folder, scale, runs):
 
 def run(folder, scale, runs):
     if shutil.which("chromium"):
-        header = ("Page", "Takes", "Written, s", "MB", "Ready, s", f"Share of {TARGET_S} s")
+        header = (
+            "Page",
+            "Takes",
+            "Written, s",
+            "MB",
+            "Ready, s",
+            f"Share of {TARGET_S} s",
+            "Filter, s",
+        )
         print_table("The audit's page in Chromium", header, pages(folder, scale, runs))
     else:
         print("The page is not measured: chromium is not on PATH.")

@@ -1,6 +1,7 @@
 """The audit as one model, from which its JSON, Markdown and HTML are all drawn."""
 
 import os
+import re
 from collections.abc import Callable, Iterator
 from datetime import datetime
 from decimal import Decimal
@@ -152,7 +153,7 @@ def audit(store: Store, since: datetime | None, progress: Progress | None = None
         failed_calls=[claim.entry for claim in calls if claim.entry.failed],
         slots=[
             _takes(lineage, line)
-            for line in catalog.lines()
+            for line in sorted(catalog.lines(), key=_reading_order)
             if _has_takes(lineage, line) and is_recent(_last_change(line))
         ],
         retakes=[each for each in retakes(catalog, said) if is_recent(each.time)],
@@ -182,6 +183,12 @@ def _has_takes(lineage: Lineage, line: Line) -> bool:
         return True
     is_media = line.path.lower().endswith(MEDIA_EXTENSIONS)
     return is_media and any(take.calls or take in lineage.sources for take in line.takes)
+
+
+def _reading_order(line: Line) -> tuple[bool, str]:
+    """Slots first, and scene-2 before scene-10."""
+    padded = re.sub("[0-9]+", lambda number: number[0].zfill(12), line.series.name.lower())
+    return not isinstance(line.series, Slot), padded
 
 
 def _last_change(line: Line) -> str:

@@ -2,11 +2,13 @@
 
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
+from functools import lru_cache, partial
 
 from ..logs import names
 from ..logs.reading import Reader
 from ..logs.rows import Row, stated_cost
 from ..model.clock import timestamp
+from ..model.logged_paths import project_path
 from ..model.names import kind_of
 from ..model.records import Commit
 from ..model.refs import slot_of_path
@@ -26,6 +28,9 @@ class Catalog:
         self, store: Store, state: State, commits: Iterable[tuple[str, Commit]] | None = None
     ) -> None:
         self.store, self.state = store, state
+        # Many rows name few paths.
+        self.path_of = lru_cache(4096)(partial(project_path, store.root))
+        self.line_at = lru_cache(4096)(self._line_at)
         self.reader = Reader(store.root, store.warn)
         self.past = Past(history.read_commits(store.root) if commits is None else commits)
         self.slots, self.files = lines_of(state, self.past)
@@ -62,7 +67,7 @@ class Catalog:
     def line_of(self, series: Series) -> Line:
         return (self.slots if isinstance(series, Slot) else self.files)[series.name]
 
-    def line_at(self, path: str) -> Line | None:
+    def _line_at(self, path: str) -> Line | None:
         slot = slot_of_path(self.state, path)
         return self.slots[slot.name] if slot else self.files.get(path)
 
@@ -79,7 +84,7 @@ class Catalog:
     def _claims(self, rows: Iterable[Row]) -> Iterator[Claim]:
         time = _BEFORE_ALL
         for row in rows:
-            claim = claim_of(self.store.root, row, time)
+            claim = claim_of(row, time, self.path_of)
             time = claim.time
             yield claim
 

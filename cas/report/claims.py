@@ -1,7 +1,7 @@
 """Log entries that speak of a file, cut down to what the reports need."""
 
 import base64
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from decimal import Decimal
 from typing import Any, Literal
@@ -13,7 +13,6 @@ from ..logs import rows
 from ..logs.named_files import named_file
 from ..logs.redaction import redacted
 from ..logs.rows import Row, text, word
-from ..model.logged_paths import project_path
 from ..model.text import shortened
 from ..model.times import format_time
 
@@ -65,7 +64,7 @@ def time_of(row: Row) -> str | None:
     return format_time(moment) if (moment := row.time) else None
 
 
-def claim_of(root: str, row: Row, time_before: str) -> Claim:
+def claim_of(row: Row, time_before: str, path_of: Callable[[str], str | None]) -> Claim:
     fields = row.fields
     output = fields["output"] if isinstance(fields.get("output"), dict) else {}
     settings = dict(_leaves(fields.get("input")))
@@ -81,7 +80,7 @@ def claim_of(root: str, row: Row, time_before: str) -> Claim:
         endpoint=endpoint,
         model=text(fields.get("model")) or endpoint,
         slot=rows.stated_slot(fields),
-        file=project_path(root, named) if named else None,
+        file=path_of(named) if named else None,
         failed=word(fields.get("status")) == "error",
         error=redacted(text(fields.get("error"))),
         cost_usd=row.cost,

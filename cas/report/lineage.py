@@ -6,7 +6,6 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from ..model.logged_paths import project_path
 from ..model.records import Input
 from ..model.state import State
 from ..store.handle import Store
@@ -119,7 +118,7 @@ class Lineage:
         catalog, certainty = self._catalog, claim.entry.match
         if text in catalog.holders or text in catalog.state.objects:
             return self._by_hash(text, certainty)
-        path = project_path(catalog.store.root, text) if "." in text or "/" in text else None
+        path = catalog.path_of(text) if "." in text or "/" in text else None
         if path and (line := catalog.line_at(path)):
             if named := line.by_file.get(path):
                 return _source(named, certainty, "path")

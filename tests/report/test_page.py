@@ -105,14 +105,19 @@ def test_a_video_has_a_poster_and_plays(project, visit, tmp_path):
     assert can_play(video)
 
 
-def test_a_player_far_down_is_set_up_when_it_comes_into_view(project, visit, source):
-    project.put([source(f"line-{n:02d}.wav", sound(800 + n)) for n in range(40)])
+def test_takes_far_down_are_built_when_they_are_scrolled_to_or_filtered(project, visit, source):
+    lines = [source(f"line-{n:03d}.wav", sound(800 + n)) for n in range(150)]
+    project.put(lines, note="</noscript>" + HOSTILE)
 
-    last = visit().locator(".frame").last
+    page = visit()
 
-    assert last.locator("audio").get_attribute("src") is None
-    last.scroll_into_view_if_needed()
+    assert page.locator(".take").count() == 90
+    (last := page.locator(".slot").last).scroll_into_view_if_needed()
     assert can_play(last.locator("audio[controls]"))
+    page.fill("#filter", "line-095")
+    assert page.inner_text("#count") == "1 of 150"
+    assert page.inner_text(".take:visible .note").startswith("</noscript><img")
+    assert page.evaluate("window.hit") is None
 
 
 @pytest.mark.parametrize(

@@ -19,6 +19,8 @@ from ...store import files
 from ...store.layout import object_path, vault_path
 
 _EDGE = 360
+# With many pictures, thumbnails are only as large as they are shown, to keep the page light.
+_MANY, _SMALL_EDGE = 300, 220
 # Files are put into the page while these allow, and linked where they lie in the store after that.
 _MOST_EMBEDDED_BYTES = 2 << 20
 _EMBEDDING_BUDGET_BYTES = 16 << 20
@@ -54,9 +56,10 @@ def previews(root: str, folder: str, wanted: Sequence[Content]) -> dict[Content,
     has_pillow, ffmpeg = _has_pillow(), shutil.which("ffmpeg")
     pictures = [e for e in paths if kind_of(e.ext) == "image" and e.ext != ".svg" and has_pillow]
     videos = [each for each in paths if kind_of(each.ext) == "video"][:_MOST_POSTERS]
+    edge = _SMALL_EDGE if len(pictures) > _MANY else _EDGE
     with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool, warnings.catch_warnings():
         warnings.simplefilter("ignore")  # Pillow remarks on odd files, which get a placeholder.
-        small = {each: pool.submit(_thumbnail, paths[each]) for each in pictures}
+        small = {each: pool.submit(_thumbnail, paths[each], edge) for each in pictures}
         if ffmpeg:
             small |= {each: pool.submit(_poster, ffmpeg, paths[each]) for each in videos}
         stills = {each: future.result() for each, future in small.items()}
@@ -90,16 +93,16 @@ def _has_pillow() -> bool:
     return importlib.util.find_spec("PIL") is not None
 
 
-def _thumbnail(path: str) -> str | None:
+def _thumbnail(path: str, edge: int) -> str | None:
     from PIL import Image, ImageOps
 
     out = io.BytesIO()
     try:
         with Image.open(path, formats=_PILLOW_FORMATS) as image:
-            image.thumbnail((_EDGE, _EDGE))
+            image.thumbnail((edge, edge), reducing_gap=1.0)
             upright = ImageOps.exif_transpose(image)
             mode = "RGBA" if upright.has_transparency_data else "RGB"
-            upright.convert(mode).save(out, "WEBP", quality=70, method=0)
+            upright.convert(mode).save(out, "WEBP", quality=60, method=0)
     except Exception:  # A damaged picture can raise nearly anything.
         return None
     return _uri("image/webp", out.getvalue())
