@@ -12,7 +12,7 @@ from ..reconcile.writer import Writer
 from ..store.handle import Store
 from ..store.lock import NoLocks
 from .entries import Entry, encode
-from .named_files import store_named_files
+from .named_files import store_named_files, with_hash
 
 _STORE_CLOSED = (errno.EACCES, errno.EPERM, errno.EROFS)
 
@@ -28,6 +28,7 @@ def append(store: Store, entry: Entry) -> Entry:
         # None of these follows the commit, so the entry is not written twice.
         if isinstance(error, OSError) and error.errno not in _STORE_CLOSED:
             raise
+        entry = with_hash(entry, None)
         sealing.append_unsealed(location, encode(entry))
         sync_log(store, entry.log)
         store.warn(f"the entry was written but not sealed: {error}")

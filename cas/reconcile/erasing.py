@@ -10,10 +10,13 @@ def erase(txn: Transaction, purge: Purged) -> None:
     """Only the recorded bytes go. Anything else found under their names is rescued."""
     state = txn.state
     doomed: list[tuple[str, str]] = []
-    for name in {name for name, _ in purge.versions}:
+    numbers: dict[str, list[int]] = {}
+    for name, number in purge.versions:
+        numbers.setdefault(name, []).append(number)
+    for name, chosen in numbers.items():
         slot = state.slots[name]
         in_use = {path for path, _ in slot.names()}
-        takes = (slot.find(number) for each, number in purge.versions if each == name)
+        takes = map(slot.find, chosen)
         doomed += [(t.file, t.blake3) for t in takes if t and t.file and t.file not in in_use]
     for path, _ in doomed:
         txn.plan.check_name(path)

@@ -9,7 +9,7 @@ from ..model.records import Accepted, Breached, Mended, Rescued, Sealed
 from ..store import disk, files, journal
 from ..store.handle import Store
 from ..store.layout import JOURNALS, vault_path
-from .seals import seal, sealed_lines, seals_of, whole_lines
+from .seals import is_intact, seal, sealed_lines, seals_of, whole_lines
 from .transaction import Transaction
 
 
@@ -71,7 +71,8 @@ def mend(txn: Transaction, path: str) -> None:
             _start_again(txn, location, status)
         disk.append(location, _sealed_from(txn, seals, found.offset))
         sync_log(txn.store, path)
-        return True
+        # Another program's line may have landed among ours.
+        return is_intact(location, os.stat(location), txn.state.summary.logs[path])
 
     txn.afterwards.append(rewrite)
 

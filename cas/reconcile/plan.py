@@ -11,7 +11,6 @@ from ..model.errors import Rejected
 from ..model.names import path_fault
 from ..store import disk, files
 from ..store.handle import Store
-from ..store.layout import STORE
 from ..store.staging import Staging
 
 _NO_LINK = (errno.EXDEV, errno.EPERM, errno.EMLINK, errno.ENOTSUP, errno.ENOSYS)
@@ -50,7 +49,8 @@ class Plan:
         self._installs: list[Step] = []
         self._mends: list[Step] = []
         self._swaps: list[Step] = []
-        self._folders: set[str] = set()
+        self._relied_on: set[str] = set()
+        self._stepped: set[str] = set()
         self.check_name = NameGuard(store.root).check
         self._copied = False
         self.targets: set[str] = set()
@@ -67,15 +67,16 @@ class Plan:
 
     def _note(self, step: Step) -> None:
         self.targets.add(step.target)
-        self.sync_folder_of(step.target)
+        self._stepped.add(step.target)
 
     def sync_folder_of(self, path: str) -> None:
-        self._folders.add(path.rpartition("/")[0])
+        """For a name that another program made, and that the commit will call for."""
+        self._relied_on.add(path.rpartition("/")[0])
 
     def prepare(self) -> None:
         """Refuse what would fail, and make the folders and the bytes ready."""
         placed = [step for step in (*self._installs, *self._mends, *self._swaps) if step.source]
-        for folder in sorted(_folders_of(placed)):
+        for folder in sorted(folders := _folders_of(placed)):
             disk.make_folders(self._store.path(folder))
         for folder in _folders_of(self._swaps):
             # Failing here changes nothing; failing after the commit would leave work to finish.
@@ -83,7 +84,7 @@ class Plan:
             if os.path.isdir(path) and not os.access(path, os.W_OK):
                 raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), path)
         for step in self._swaps:
-            if step.source and step.expected is None and step.target in self._folders:
+            if step.source and step.expected is None and step.target in folders:
                 raise Rejected(f"{step.target} would be both a file and a folder")
         # Bytes before names, or a power loss could leave a trusted name on an empty file.
         disk.sync_many(self.unsynced)
@@ -92,7 +93,10 @@ class Plan:
         """Put new copies in the store, durably, with the folders `also`. No name changes."""
         for step in self._installs:
             self._run(step)
-        self._sync({folder for folder in self._folders if _is_store(folder)} | set(also))
+        # A target without a step is a name that is left to another program.
+        for path in self.targets - self._stepped:
+            self.sync_folder_of(path)
+        self._sync(_folders_of(self._installs) | self._relied_on | set(also))
 
     def swap(self) -> bool:
         """Everything that comes after the commit. False if another program got in the way."""
@@ -101,8 +105,7 @@ class Plan:
         self._sync(_folders_of(self._mends))
         placed = [step for step in self._swaps if step.source]
         swapped = [self._run(step) for step in placed]
-        names = {folder for folder in self._folders if not _is_store(folder)}
-        self._sync(names | _folders_of(placed))
+        self._sync(_folders_of(placed))
         # Last, or a power loss could leave a slot with neither its old name nor its new one.
         removed = [step for step in self._swaps if step.source is None]
         swapped += [self._run(step) for step in removed]
@@ -166,7 +169,3 @@ def _if_unchanged(step: Step, target: str, replacement: str | None) -> bool:
 
 def _folders_of(steps: list[Step]) -> set[str]:
     return {step.target.rpartition("/")[0] for step in steps}
-
-
-def _is_store(folder: str) -> bool:
-    return folder.partition("/")[0] == STORE

@@ -10,6 +10,7 @@ from ..model.records import (
     Accepted,
     Added,
     Archived,
+    Commit,
     Configured,
     Event,
     FileChanged,
@@ -30,6 +31,9 @@ from .settle import drop_old_names, settle
 from .tracked import put_back
 from .transaction import Transaction
 
+# The other commands only record what is at a slot's current name.
+_SWAPPING_OPS = ("put", "promote", "restore", "guard", "repair", "rebuild")
+
 
 def sync_leftovers(root: str, state: State) -> None:
     """A killed writer's changes look done, so nothing else would sync them."""
@@ -44,22 +48,24 @@ def sync_leftovers(root: str, state: State) -> None:
     )
 
 
-def unfinished_events(root: str) -> list[Event]:
+def unfinished_commits(root: str) -> list[Commit]:
     offsets = pending.offsets(root)
     tail = files.read_bytes(f"{root}/{JOURNALS[0]}", offsets[0]) if offsets else None
-    return list(events_of(decode_records(tail))) if tail and tail.startswith(b'{"hash"') else []
+    records = decode_records(tail) if tail and tail.startswith(b'{"hash"') else ()
+    return [commit for _, commit in records]
 
 
-def recover(txn: Transaction, events: list[Event]) -> None:
-    """Plan for everything that these events touched. Any part may be done already."""
+def recover(txn: Transaction, commits: list[Commit]) -> None:
+    """Plan for everything that these commits touched. Any part may be done already."""
     if incoming.finish(txn):
         return
-    slots: dict[str, None] = {}
+    slots: dict[str, bool] = {}  # Whether the current name was to be swapped.
     logs: dict[str, Event] = {}
     brought: dict[str, None] = {}
-    for event in events:
+    events = [(commit.op, event) for commit in commits for event in commit.events]
+    for op, event in events:
         if isinstance(event, Added | Archived | Promoted):
-            slots[event.slot] = None
+            slots[event.slot] = slots.get(event.slot) or op in _SWAPPING_OPS
         elif isinstance(event, Sealed | Mended | Accepted):
             logs[event.path] = event
         elif isinstance(event, FileChanged) and event.take.origin != "found":
@@ -67,13 +73,13 @@ def recover(txn: Transaction, events: list[Event]) -> None:
         elif isinstance(event, Purged):
             with _or_warn(txn):
                 erase(txn, event)
-    for name in slots:
+    for name, swapping in slots.items():
         with _or_warn(txn):
-            _finish_slot(txn, txn.state.slots[name])
+            _finish_slot(txn, txn.state.slots[name], swapping)
     for path in brought:
         with _or_warn(txn):
             _finish_file(txn, txn.state.files[path])
-    if any(isinstance(event, Configured) for event in events):
+    if any(isinstance(event, Configured) for _, event in events):
         _finish_config(txn)
     for path, last in logs.items():
         with _or_warn(txn):
@@ -84,7 +90,12 @@ def recover(txn: Transaction, events: list[Event]) -> None:
                 finish_append(txn, last)
 
 
-def _finish_slot(txn: Transaction, slot: Slot) -> None:
+def _finish_slot(txn: Transaction, slot: Slot, swapping: bool) -> None:
+    if not swapping:
+        # Another tool may have just made room there, and would write through our link.
+        txn.plan.targets.add(slot.path)
+        settle(txn, slot)
+        return
     held = txn.survey.look(slot.path)
     # Bytes that are no version's were written since, by a tool whose work must not be undone.
     if held and all(take.blake3 != held.digest for take in slot.versions):

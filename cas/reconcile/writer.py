@@ -163,12 +163,12 @@ class _Session:
             self.recover()
 
     def recover(self) -> None:
-        from .recovery import recover, sync_leftovers, unfinished_events
+        from .recovery import recover, sync_leftovers, unfinished_commits
 
         sync_leftovers(self._root, self._past.state)
         for _ in range(_ATTEMPTS):
             txn = self.begin("recover")
-            recover(txn, unfinished_events(self._root))
+            recover(txn, unfinished_commits(self._root))
             if self._carry_out(txn):
                 pending.clear(self._root)
                 return

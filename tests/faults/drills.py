@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import shutil
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
@@ -11,12 +10,12 @@ import cas
 from cas.model.records import Added, Configured, Sealed
 from cas.reconcile.seals import events_of
 from cas.reconcile.writer import Unfinished
-from cas.store import history
-from cas.store.layout import CONFIG, MANIFEST
+from cas.store import cache, files, history
+from cas.store.layout import CONFIG, JOURNALS, MANIFEST
 
 from .faulty_disk import WRITE_FAULTS, FaultyDisk
-from .power import DROP, KEEP, OUTAGES
-from .scenarios import RACER, World, digest
+from .power import DROP, KEEP, OUTAGES, Image
+from .scenarios import LOG, RACER, World, digest
 
 _TIME = re.compile(rb'"timestamp":"[^"\n]*"')
 
@@ -44,13 +43,13 @@ class View:
         puts = sum(isinstance(each, Added) and each.take.origin == "put" for each in events)
         configs = sum(isinstance(each, Configured) for each in events)
         recorded[None] = entries + puts, max(configs, 1)
-        files = dict(_files(world.base))
-        logs = {path: _lines(files.pop(path)) for path in list(files) if path.endswith(".jsonl")}
+        held = dict(_files(world.base))
+        logs = {path: _lines(held.pop(path)) for path in list(held) if path.endswith(".jsonl")}
         with suppress(FileNotFoundError):
-            files[CONFIG] = (world.root / CONFIG).read_bytes()
-        manifest = files.pop(f"project/{MANIFEST}", None)
+            held[CONFIG] = (world.root / CONFIG).read_bytes()
+        manifest = held.pop(f"project/{MANIFEST}", None)
         currents = {name: f"project/{slot.path}" for name, slot in state.slots.items()}
-        return cls(recorded, currents, files, logs, manifest)
+        return cls(recorded, currents, held, logs, manifest)
 
     def versions(self):
         for name, series in self.recorded.items():
@@ -62,7 +61,7 @@ class View:
 def _files(base):
     for folder, folders, names in os.walk(base):
         folders[:] = [name for name in folders if name != ".ralph-cas"]
-        for name in (name for name in names if not name.startswith("shared-")):
+        for name in names:
             with open(f"{folder}/{name}", "rb") as file:
                 yield f"{folder}/{name}"[len(base) + 1 :], file.read()
 
@@ -77,8 +76,14 @@ class Drill:
         self._scenario, self._base = scenario, base
         self._checked = set()
         self._moments = []
-        with self._world(watch=True) as world:
+        with self._booted(Image({"/project": (0, 0o755, None)})) as world:
+            scenario.prepare(world)
+            self._prepared = world.disk.platter.moment().image()
+            self._stamps = _stamps(str(world.root))
+            self._start = View.of(world)
+        with self._world() as world:
             self._before = View.of(world)
+            self._originals = dict(_files(base))
             world.disk.watchers.append(lambda *_: self._moments.append(world.disk.platter.moment()))
             with world.disk.failing(None, None):
                 scenario.act(world)
@@ -94,7 +99,6 @@ class Drill:
                     self._fail(world, fault, number)
 
     def cut_power_at_each_step(self):
-        self._originals = self._watched_originals
         moments = [("done", "after the end", self._end)]
         moments += [("crashed", f"before step {n}", m) for n, m in enumerate(self._moments)]
         for outcome, when, moment in moments:
@@ -126,6 +130,8 @@ class Drill:
         # A power loss may also take what other programs, or a killed writer, had not synced.
         shaky = power_lost and self._start != before
         allowed = [before.recorded, after.recorded, *([self._start.recorded] if shaky else [])]
+        if self._scenario.run_again:  # It may change the config in a commit of its own.
+            allowed.append(before.recorded | {None: after.recorded[None]})
         assert now.recorded in allowed, "a commit is there in part"
         committed = now.recorded == after.recorded
         if outcome in ("done", "unfinished"):
@@ -147,8 +153,9 @@ class Drill:
     def _check_files(self, now, committed):
         before, after = self._before, self._after
         for path in before.files.keys() | after.files.keys():
-            may_change = committed or (path == CONFIG and path not in before.files)
-            allowed = (before.files.get(path), (after if may_change else before).files.get(path))
+            if path == CONFIG and path not in before.files:
+                continue  # A new store starts with a commit of its own.
+            allowed = (before.files.get(path), (after if committed else before).files.get(path))
             assert now.files.get(path) in allowed, f"{path} is partial, or changed uncommitted"
         for name, path in before.currents.items():
             if path in before.files:
@@ -157,9 +164,9 @@ class Drill:
             assert isinstance(json.loads(now.manifest), dict)
 
     def _check_nothing_lost(self, world, now, committed):
-        files = dict(_files(self._base))
+        held = dict(_files(self._base))
         for path, data in self._originals.items():
-            stays = path in files and files[path].startswith(data)
+            stays = path in held and held[path].startswith(data)
             is_ours = path.endswith(MANIFEST) and b'"cas"' in data
             if not (stays or is_ours or (committed and data in self._scenario.destroys)):
                 assert world.project.get(digest(data)) == data, f"{path} was lost"
@@ -206,22 +213,11 @@ class Drill:
         return not known
 
     @contextmanager
-    def _world(self, *, watch=False):
-        with suppress(FileNotFoundError):
-            shutil.rmtree(self._base)
-        os.makedirs(f"{self._base}/project")
-        with FaultyDisk(self._base, links=self._scenario.links) as faulty:
-            world = World(self._base, faulty)
-            self._scenario.prepare(world)
-            faulty.platter.sync_all()
-            if watch:
-                self._start = View.of(world)
+    def _world(self):
+        with self._booted(self._prepared) as world:
+            _restamp(str(world.root), self._stamps)
             if self._scenario.disturb:
                 self._scenario.disturb(world)
-            originals = dict(_files(self._base))
-            self._originals = originals
-            if watch:
-                self._watched_originals = originals
             yield world
 
     @contextmanager
@@ -230,6 +226,23 @@ class Drill:
         with FaultyDisk(self._base, links=self._scenario.links) as faulty:
             faulty.platter.sync_all()
             yield World(self._base, faulty)
+
+
+def _stamps(root):
+    return {files.fingerprint_of(f"{root}/{path}"): path for path in (*JOURNALS, MANIFEST, LOG)}
+
+
+def _restamp(root, stamps):
+    """Have the cache know the copied files where it knew the originals, as in a real project."""
+
+    def moved(stamp):
+        return files.fingerprint_of(f"{root}/{stamps[stamp]}") if stamp in stamps else stamp
+
+    if seen := cache.load(root, "seen", history.LastSeen):
+        seen.journals = [stamp and moved(stamp) for stamp in seen.journals]
+        seen.manifest = seen.manifest and moved(seen.manifest)
+        seen.logs = {path: (moved(stamp), chain) for path, (stamp, chain) in seen.logs.items()}
+        cache.save(root, "seen", seen)
 
 
 def _outages(moment):

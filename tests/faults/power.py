@@ -61,7 +61,7 @@ class Image:
         return {p: e for p, e in entries if not (is_disposable(p) or "/vault/pending-" in p)}
 
     def write_to(self, base):
-        shutil.rmtree(base)
+        shutil.rmtree(base, ignore_errors=True)
         os.mkdir(base)
         made = {}
         for path, (inode, mode, data) in self.entries.items():

@@ -132,11 +132,20 @@ def share_with_a_copy(w):
         os.link(w.root / path, f"{w.base}/sources/shared-{number}")
 
 
-def tracked(w):
+def spoiled(path):
+    data = path.read_bytes()
+    return data[:-20] + b"#" + data[-19:]
+
+
+def tracked_note(w):
     w.save("notes/plan.md", b"plan one")
+    w.project.track("notes/**")
+
+
+def tracked(w):
     w.save("notes/todo.md", b"todo one")
     w.put(A)
-    w.project.track("notes/**")
+    tracked_note(w)
 
 
 def other_programs_work(w):
@@ -155,6 +164,7 @@ def set_back(w):
 
 def keep_only_the_vault(w):
     shutil.rmtree(w.root / "assets")
+    shutil.rmtree(w.root / "notes")
     shutil.rmtree(w.root / ".ralph-cas/objects")
     delete(MANIFEST, CONFIG, JOURNALS[1], ".ralph-cas/.gitignore")(w)
 
@@ -222,7 +232,10 @@ SCENARIOS = {
         lambda w: w.save(MANIFEST, b"{}"),
         delete(CONFIG),
     ),
-    "repair from the vault alone": repairing(keep_only_the_vault),
+    "repair from the vault alone": repairing(tracked_note, keep_only_the_vault),
+    "repair of both journals": repairing(
+        *(lambda w, path=path: w.write_through(path, spoiled(w.root / path)) for path in JOURNALS)
+    ),
     "repair of a store set back": repairing(set_back),
     "repair of an edited log": Scenario(steps(logged, edit_log), repair, damaged=True),
     "repair of a deleted log": Scenario(
@@ -239,9 +252,23 @@ SCENARIOS = {
     "append without journals": Scenario(
         steps(takes(A), logged, delete(*JOURNALS)), new_entry, damaged=True, leaves=("journal",)
     ),
-    "snapshot": Scenario(steps(tracked, other_programs_work), lambda w: w.project.snapshot()),
+    "adopt": Scenario(
+        steps(lambda w: w.save("assets/s.png", B), lambda w: w.append(FOREIGN)),
+        lambda w: w.project.adopt(),
+        run_again=True,
+    ),
+    "snapshot": Scenario(
+        steps(tracked, logged, other_programs_work), lambda w: w.project.snapshot()
+    ),
     "snapshot of unsynced files": Scenario(
-        tracked, lambda w: w.project.snapshot(), other_programs_work
+        steps(tracked, logged), lambda w: w.project.snapshot(), other_programs_work
+    ),
+    "append that names an unsynced take": Scenario(
+        takes(A),
+        lambda w: w.project.log(
+            "generation", GENERATION | {"status": "ok", "output": {"local": "assets/new/t.png"}}
+        ),
+        lambda w: w.save("assets/new/t.png", B),
     ),
     "accept of a rewritten log": Scenario(
         logged, lambda w: w.project.accept(LOG, "on purpose"), edit_log, damaged=True

@@ -17,9 +17,28 @@ from .scenarios import SCENARIOS
 
 PACKAGE = Path(cas.__file__).parent
 LAYERS = ("store", "reconcile", "slots", "logs", "capture")
+# The steps of a pull, and the editing of Claude Code's settings, have no scenario here.
+NOT_DRILLED = ("incoming", "hooks")
 SYNCING = re.compile(r"(^|[._])(sync|unsynced)($|[._])")
 # Where to look first, by function. It only saves time: every scenario is tried if need be.
-LIKELY = {}
+LIKELY = {
+    "append.append": ["append without journals"],
+    "config_file.put_back": ["track"],
+    "disk.replace": ["put --log after cp -al"],
+    "disk.sync_many": ["put of a large batch"],
+    "journal.mend": ["first append"],
+    "log_repair.mend": ["repair of an edited log"],
+    "log_repair.seal_found": ["accept of a rewritten log"],
+    "log_repair.sync_log": ["first append"],
+    "pending.clear": ["purge"],
+    "plan.Plan._copy": ["put without hard links"],
+    "plan.Plan.install": ["snapshot of unsynced files"],
+    "plan.Plan.swap": ["put with another extension", "repair of copies"],
+    "repair._mark_if_vault_alone": ["repair from the vault alone"],
+    "sealing._land": ["append"],
+    "settle._settle_content": ["append that names an unsynced take"],
+    "transaction.Transaction.private_copy": ["restore of an edited file"],
+}
 
 
 def _functions(node, prefix=""):
@@ -42,7 +61,7 @@ def _callee(call):
 
 def _sites():
     for path in sorted(path for layer in LAYERS for path in (PACKAGE / layer).glob("*.py")):
-        if path.stem.startswith("incoming"):  # A pull's; tests/remote interrupts those.
+        if path.stem.startswith(NOT_DRILLED):
             continue
         for name, function in _functions(ast.parse(path.read_text())):
             for index in range(len(_syncs(function))):
@@ -67,8 +86,7 @@ def _noticed_by(names, base):
         try:
             drill.cut_power_at_each_step()
             drill.fail_each_step("crash")
-        except (AssertionError, ValueError, cas.CasError) as error:
-            print(name, getattr(error, "__notes__", ""), str(error)[:80])
+        except (AssertionError, ValueError, cas.CasError):
             return name
     return None
 

@@ -142,8 +142,10 @@ class Workload:
         return self._putting(sources, None)
 
     def _put_over_an_edit(self):
+        # A write through the link takes one copy, so the other must not be gone already.
+        in_place = not self._damaged and self.random.random() < 0.6
         slot, self._damaged = self._slot(), True
-        self._as_another_program(slot.path, self._content(), in_place=self.random.random() < 0.5)
+        self._as_another_program(slot.path, self._content(), in_place=in_place)
         return self._putting(self._source(), slot.name)
 
     def _older(self):
