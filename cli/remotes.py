@@ -114,9 +114,7 @@ def push(
     if done.behind:
         say(f"it also has {counted(done.behind, 'newer commit')}; `ralph-cas pull` gets them")
     if done.withheld and done.commits:
-        warn(
-            ".ralphrc may hold keys, so its content was not pushed; see push_secrets in the config"
-        )
+        warn("what may hold keys, such as .ralphrc, was not pushed; see push_secrets in the config")
 
 
 @app.command(epilog=examples("pull", "pull --join", "pull /mnt/disk/film"))

@@ -9,6 +9,7 @@ from ..model.settings import RemoteSettings, Settings
 from ..model.state import State
 from ..reconcile import config_file
 from ..store import config, local_facts
+from ..store.layout import CONFIG
 from ..store.local_facts import LocalFacts, RemoteOverride
 
 _HELD = "; that applies here only after `ralph-cas remote trust`"
@@ -45,6 +46,8 @@ def hold(facts: LocalFacts, now: InForce, pulled: Settings) -> list[str]:
         if new and new not in (here, old):
             auto = ", to be pushed to automatically" if new.auto else ""
             notes.append(f"the pulled config names the remote {name} at {new.url}{auto}{_HELD}")
+    if pulled.rule != before.rule and before is not config.DEFAULT:
+        notes.append(f"the pull changes which files are kept; see {CONFIG}")
     wanted = pulled.store.push_secrets
     facts.holds_secrets = wanted and not now.push_secrets
     if wanted and not before.store.push_secrets:

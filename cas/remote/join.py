@@ -39,6 +39,10 @@ class Join:
         self._ours, self._theirs, self._shared = ours, theirs, shared
         self._base = fold.fold(decode_records(ours[:shared]))
         self._local = fold.fold(decode_records(ours))
+        base_logs = self._base.summary.logs
+        self._their_logs = {
+            p for p, log in txn.state.summary.logs.items() if log != base_logs.get(p)
+        }
         self._slot_names: dict[str, str] = {}
         self._numbers: dict[_Key, int] = {}
         self._added: set[_Key] = set()
@@ -56,7 +60,8 @@ class Join:
                 self._replay(event)
             self._close(commit.op)
         txn.now = now
-        self._logs({e.path for e in events_of(commits) if isinstance(e, records.Sealed)}, locate)
+        sealed = {e.path for e in events_of(commits) if isinstance(e, records.Sealed)}
+        self._logs(sealed & self._their_logs, locate)
         self._config()
         # Naming the old heads tells a manifest that has one from a store that was set back.
         facts = {"replaced": [head for head, _ in commits], "renumbered": self.renumbered}
@@ -101,9 +106,8 @@ class Join:
                 self._purge(event)
             case records.ForeignKeys():
                 emit(replace(event, top=self._state.summary.foreign_top | event.top))
-            case records.Breached() | records.Mended() | records.Accepted():
-                # Their offsets and lines are those of a log that the join rebuilds.
-                emit(records.Noted("joined-log", msgspec.to_builtins(event)))
+            case records.Sealed() | records.Breached() | records.Mended() | records.Accepted():
+                self._log_event(event, event.path)
             case records.Rescued() | records.Repaired() | records.Noted():
                 emit(event)
 
@@ -231,6 +235,17 @@ class Join:
                     choice.versions.append((series, take))
         if choice.versions or choice.rescued:
             self._txn.emit(purge.plan(self._state, choice)[1])
+
+    def _log_event(self, event: Event, path: str) -> None:
+        if path not in self._their_logs:
+            self._txn.emit(event)
+        elif not isinstance(event, records.Sealed):
+            # Its offsets and lines are those of a log that `_logs` rebuilds.
+            self._txn.emit(records.Noted("joined-log", msgspec.to_builtins(event)))
+            if isinstance(event, records.Accepted):
+                self.notes.append(
+                    f"{path} was rewritten here and grew there; it has both sides' lines"
+                )
 
     def _logs(self, paths: set[str], locate: Callable[[str], str | None]) -> None:
         """A line that both sides have, as often as both have it, is one line."""

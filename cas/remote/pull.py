@@ -7,7 +7,7 @@ from contextlib import suppress
 from msgspec import Struct
 
 from ..model.chain import decode_records
-from ..model.errors import Damaged, NotFound, Rejected
+from ..model.errors import Damaged, Failed, NotFound, Rejected
 from ..model.records import Rescued
 from ..model.refs import holders, label
 from ..model.settings import RemoteSettings
@@ -30,6 +30,8 @@ from .manage import choose, outside
 from .receiving import Receiver
 from .validation import checked_state
 from .withholding import secret_digests
+
+_ATTEMPTS = 8
 
 
 class Pulled(Struct):
@@ -122,8 +124,8 @@ class _Pull:
             above = {*disk.make_folders(root), os.path.dirname(root)}
             disk.sync_many([folder for folder in above if os.access(folder, os.R_OK)])
         with self._writer:
-            while state and not self._take(theirs, state):
-                continue
+            if state and not any(self._take(theirs, state) for _ in range(_ATTEMPTS)):
+                raise Failed("other commands keep writing here; pull again when they are done")
             # Like any writer, this one first finishes what the pending marker lists.
             with self._writer.transaction("pull") as txn:
                 pass
@@ -212,7 +214,7 @@ class _Pull:
     ) -> incoming.Incoming:
         result = self._result
         absent = absent & new.objects.keys()
-        secrets = absent & secret_digests(new)
+        secrets = (absent & secret_digests(new)) - self._receiver.offered
         result.lost = [_name(new, digest) for digest in sorted(absent - secrets)]
         if result.lost and not self._partial:
             more = f" and {len(result.lost) - 1:,} more" if result.lost[1:] else ""

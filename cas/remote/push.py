@@ -6,13 +6,17 @@ from contextlib import suppress
 
 from msgspec import Struct
 
+from ..model.chain import decode_records
 from ..model.errors import Failed, Rejected
+from ..model.fold import fold
+from ..model.state import State
 from ..reconcile import config_file, trust
 from ..reconcile.manifest_file import ManifestFile
 from ..reconcile.sealing import seal_log
 from ..reconcile.writer import transaction
-from ..store import files, history, local_facts, lock
+from ..store import files, history, journal, local_facts, lock
 from ..store.handle import Progress, Store
+from ..store.history import History, LastSeen
 from ..store.layout import JOURNALS
 from . import check as checking
 from . import content, marks, segments, sides
@@ -34,7 +38,7 @@ class Pushed(Struct):
     objects: int = 0
     bytes: int = 0
     behind: int = 0  # Commits that only the remote has.
-    withheld: int = 0  # Versions of .ralphrc that stay here.
+    withheld: int = 0  # Objects that may hold keys, and stay here.
     checked_bytes: int | None = None
     mended: list[str] = []  # The remote's files that were damaged.
 
@@ -49,9 +53,13 @@ def push(
     on_contact: Callable[[], None] | None = None,
 ) -> Pushed:
     root = store.root
-    name, url = choose(root, in_force(root, history.read_state(store)), remote)
+    state = history.load(root).state
+    if state.summary.started is None:
+        _trusted_history(store)  # A store that was lost has another way out than a new one.
+        raise history.no_store(root)
+    name, url = choose(root, in_force(root, state), remote)
     if seal:
-        _record_loose_ends(store)
+        _record_loose_ends(store, state)
     # A folder that was pushed to and is gone is more likely unmounted than unwanted.
     backend = connect(url, may_start=marks.load(root, url) is None)
     result = Pushed(name, url)
@@ -68,9 +76,8 @@ def push(
     raise Failed(f"{name} keeps changing under other pushes; try again")
 
 
-def _record_loose_ends(store: Store) -> None:
+def _record_loose_ends(store: Store, state: State) -> None:
     """Lines that others appended to known logs, and an edited config, belong in a backup."""
-    state = history.load(store.root).state
     grown = [
         path
         for path, log in state.summary.logs.items()
@@ -85,6 +92,18 @@ def _record_loose_ends(store: Store) -> None:
                 seal_log(txn, path)
 
 
+def _trusted_history(store: Store) -> tuple[bytes, State]:
+    """Writers are kept out while the files are read, and not while they are folded."""
+    with lock.shared(store):
+        scan = journal.scan(store.root)
+        manifest = ManifestFile(store.root, state := State())
+        _ = manifest.data
+    past = History(fold(decode_records(scan.data), state), len(scan.data), LastSeen(), scan=scan)
+    if doubt := trust.doubt(store.root, past, manifest):
+        raise trust.refusal(doubt)
+    return scan.data, state
+
+
 class _Attempt:
     def __init__(
         self, store: Store, backend: Backend, result: Pushed, progress: Progress | None
@@ -93,12 +112,7 @@ class _Attempt:
         self._backend = backend
         self._result = result
         self._progress = progress
-        with lock.shared(store):
-            past = history.load_whole(root)
-            if doubt := trust.doubt(root, past, ManifestFile(root, past.state)):
-                raise trust.refusal(doubt)
-        assert past.scan
-        self._ours, self._state = past.scan.data, past.state
+        self._ours, self._state = _trusted_history(store)
         statuses = (files.status_of(store.path(path)) for path in JOURNALS)
         self._mode = min(status.st_mode & 0o044 for status in statuses if status) | 0o400
         self._mark = marks.load(root, backend.url)

@@ -28,6 +28,7 @@ class Receiver:
         # Threads that make small files only fight over the GIL.
         self._one_unpacker = threading.Lock()
         self.objects = self.bytes = 0
+        self.offered: set[str] = set()  # What the remote lists, sound or not.
 
     def locate(self, digest: str) -> str | None:
         """A local file that holds these bytes."""
@@ -45,6 +46,7 @@ class Receiver:
         self._modes = _modes(state)
         inventory = content.take_inventory(self._backend, None)
         untried = {d: inventory.find(d, state.objects[d].size) for d in wanted}
+        self.offered.update(inventory.places)
         staged = self._survey.staged
         while batch := [(d, left.pop()) for d, left in untried.items() if left and d not in staged]:
             groups = content.by_file(batch)

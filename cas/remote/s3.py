@@ -53,10 +53,12 @@ class Bucket:
     def __init__(self, url: str) -> None:
         self.url = url
         bucket, _, prefix = url.removeprefix("s3://").partition("/")
-        if not any(all(map(os.environ.get, names)) for names in _CREDENTIALS):
+        if not any(
+            all(os.environ.get(name, "").strip() for name in names) for names in _CREDENTIALS
+        ):
             raise Failed(f"{url}: no credentials; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY")
         endpoint, patience = _endpoint(), _timeout()
-        settings: Any = {"endpoint": endpoint} if endpoint else {}
+        settings: Any = _words() | ({"endpoint": endpoint} if endpoint else {})
         with self._worded():
             self._store = S3Store(
                 bucket,
@@ -128,6 +130,18 @@ class Bucket:
             known = (cause for signs, cause in _CAUSES.items() if re.search(signs, text))
             cause = next(known, None) or shortened(text.partition("\n")[0], 300)
             raise Failed(f"{self.url}: {cause}") from None
+
+
+def _words() -> dict[str, str]:
+    """Settings that go into a header. An env file with CRLF line ends leaves a CR on each."""
+    found = {}
+    for key in ("access_key_id", "secret_access_key", "session_token", "region", "default_region"):
+        if value := os.environ.get(name := f"AWS_{key.upper()}", "").strip():
+            allowed = r"[\w-]+" if key.endswith("region") else "[ -~]+"
+            if not re.fullmatch(allowed, value, re.ASCII):
+                raise Rejected(f"{name} holds a character that it cannot have")
+            found[key] = value
+    return found
 
 
 def _endpoint() -> str:

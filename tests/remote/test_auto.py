@@ -56,3 +56,14 @@ def test_unpushed_counts_only_what_is_new(pair):
     ours.push()
     theirs.pull()
     assert unpushed(ours._store) == unpushed(theirs._store) == [Unpushed("origin", 0, 0)]
+
+
+def test_run_pushes_at_its_end_and_outlives_a_silent_server(project, other, cli, bucket, relay):
+    project.remote_add("s3", bucket.url, auto=True)
+    command = ("run", "--", "sh", "-c")
+    cli(*command, "mkdir assets && printf one > assets/s.png")
+    other.clone(bucket.url)
+    assert other.get("s") == b"one"
+    relay.budget, relay.hangs = 0, True
+    assert "not pushed to s3" in cli(*command, "printf two > assets/t.png; exit 7", code=7).stderr
+    assert project.get("t") == b"two"

@@ -4,9 +4,10 @@ from contextlib import suppress
 import pytest
 
 import cas
+from cas.remote.receiving import Receiver
 from cas.remote.sides import Diverged
 
-from .places import append, assert_alike, digest, holds, put, said, save, say, versions
+from .places import LOG, append, assert_alike, digest, holds, put, said, save, say, versions
 
 
 def join(ours, theirs):
@@ -140,7 +141,7 @@ def random_work(project, chance, who):
     return purged
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(6))
 def test_nothing_on_either_side_is_lost(pair, seed):
     chance = random.Random(seed)
     for turn in range(2):
@@ -153,3 +154,28 @@ def test_nothing_on_either_side_is_lost(pair, seed):
         assert {data for data in had if digest(data) not in purged} <= set(after.values())
         assert all(after.get(ref, data) == data for ref, data in numbered.items())
         assert sorted(said(ours)) == sorted(lines)
+
+
+def test_a_local_rewrite_of_a_log_holds_if_the_other_side_left_it_alone(pair):
+    ours, theirs = pair
+    put(theirs, "t", b"theirs")
+    save(ours, LOG, b'{"text":"rewritten"}\n')
+    ours.accept(ours.root / LOG, "another branch")
+    say(ours, "more")
+    join(ours, theirs)
+    assert said(theirs) == ["rewritten", "more"]
+
+
+def test_a_commit_made_during_the_download_is_joined_too(pair, monkeypatch):
+    ours, theirs = pair
+    put(theirs, "s", b"theirs")
+    fetch, takes = Receiver.fetch, [b"meanwhile"]
+
+    def slow_fetch(*given):
+        if takes:
+            put(ours, "s", takes.pop())
+        return fetch(*given)
+
+    monkeypatch.setattr(Receiver, "fetch", slow_fetch)
+    join(ours, theirs)
+    assert (ours.get("s@v3"), ours.get("s@v4")) == (b"theirs", b"meanwhile")

@@ -103,3 +103,14 @@ def test_a_server_that_stops_midway(project, other, bucket, relay, monkeypatch, 
         relay.budget = float("inf")
         attempt(bucket.url)
     assert versions(other) == versions(project)
+
+
+def test_settings_from_a_file_with_crlf_and_a_prefix_in_any_script(
+    project, other, bucket, monkeypatch
+):
+    for name in minio.environment(0):
+        monkeypatch.setenv(name, os.environ[name] + "\r")
+    put(project, "s", b"one")
+    project.push(url := f"{bucket.url}/my fïlm [1]/")
+    other.clone(url)
+    assert_alike(project, other)

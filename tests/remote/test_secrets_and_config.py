@@ -101,3 +101,18 @@ def test_a_clone_from_a_moved_remote_uses_that_place(pair, folder, tmp_path):
     third.clone(tmp_path / "mounted")
     put(third, "s", b"more")
     assert third.push().url == str(tmp_path / "mounted")
+
+
+def test_a_pull_cannot_fetch_a_local_env_file_by_replacing_it(pair, folder):
+    ours, theirs = pair
+    save(theirs, ".env", b"theirs")
+    theirs.track(".env")
+    theirs.push()
+    save(ours, ".env", KEYS[0])
+    pulled = ours.pull()
+    assert ours.get(pulled.rescued[0].blake3) == KEYS[0]
+    assert "changes which files are kept" in pulled.notes[0]
+    ours.push()
+    assert not leaks(folder)
+    theirs.pull()
+    assert_sound(theirs)
