@@ -82,6 +82,7 @@ def _mark_if_vault_alone(store: Store) -> bool:
     if not any(os.path.exists(store.path(path)) for path in (JOURNALS[1], OBJECTS)):
         with suppress(FileExistsError):
             disk.write_new(store.path(_REBUILDING), [])
+        disk.sync(store.path(VAULT))
     return os.path.exists(store.path(_REBUILDING))
 
 
