@@ -1,5 +1,6 @@
 """The entry point, and the one place where errors become exit codes."""
 
+import gc
 import os
 import sys
 
@@ -7,6 +8,15 @@ from cas.model.errors import CasError, failure
 
 
 def main() -> None:
+    # Records hold no cycles, and looking for some every 700 objects slows bulk work.
+    gc.set_threshold(200_000)
+    try:
+        _run()
+    finally:
+        gc.freeze()  # Spares the collection at exit.
+
+
+def _run() -> None:
     if sys.argv[1:2] == ["hook"] and "--help" not in sys.argv:
         # Ahead of typer, which is slow to load and exits 2, and so blocks a call, on wrong usage.
         from .hook import run_hook

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from ..model.errors import Rejected
+from ..model.records import Configured
 from ..model.settings import Owner, Rule, Settings
 from ..model.state import State
 from ..model.text import counted
@@ -14,7 +15,7 @@ from ..reconcile.manifest_file import ManifestFile
 from ..reconcile.rules import literal
 from ..reconcile.writer import Writer
 from ..slots.lookup import project_relative
-from ..store import config, config_edit
+from ..store import config
 from ..store.handle import Progress, Store
 from ..store.layout import STORE
 from . import presets
@@ -49,9 +50,9 @@ def adopt(store: Store, *, dry_run: bool = False, progress: Progress | None = No
             "name what to keep with `ralph-cas track PATTERN`"
         )
     rules = presets.preset_rules(root, tools)
-    current = config_file.edited(root, state) or state.summary.config
-    text = current.text if current else config.render(config.DEFAULT)
-    settings = config.parse(config_edit.with_rules(text, rules, first=False).encode())
+    settings = _with_presets(
+        config_file.edited(root, state) or state.summary.config, rules
+    ).settings
     found = scan(root, state, settings, explain=True)
     planned = [
         Planned(path, treat, rule.owner if rule and treat == "tracked" else None, status.st_size)
@@ -65,9 +66,21 @@ def adopt(store: Store, *, dry_run: bool = False, progress: Progress | None = No
         return Adoption(tools, planned, found.skipped, needed, None)
     check_room(root, needed)
     with Writer(store, creates=True, mends=True) as writer, writer.transaction("adopt") as txn:
-        config_file.change(txn, config_edit.with_rules(config_file.text(txn), rules, first=False))
+        config_file.change_to(txn, _with_presets(config_file.in_force(txn), rules))
     taken = snapshot(store, op="adopt", progress=progress)
     return Adoption(tools, planned, sorted({*found.skipped, *taken.skipped}), needed, taken)
+
+
+def _with_presets(current: Configured | None, rules: list[Rule]) -> Configured:
+    if current is None or current.text == config.render(config.DEFAULT):
+        # There is nothing of the user's to keep, so no TOML to parse or validate.
+        added = [rule for rule in rules if rule != config.DEFAULT_RULE]
+        settings = Settings(config.DEFAULT.store, [*added, config.DEFAULT_RULE])
+        return Configured(config.render(settings), settings)
+    from ..store.config_edit import with_rules
+
+    text = with_rules(current.text, rules, first=False)
+    return Configured(text, config.parse(text.encode()))
 
 
 def adopt_if_new(store: Store) -> None:
@@ -88,6 +101,8 @@ def track(
     progress: Progress | None = None,
 ) -> Snapshot:
     """Put the patterns first in the config, and take a snapshot."""
+    from ..store import config_edit
+
     if ignore and (required or log or owner):
         raise Rejected("an ignored file has no owner, and is neither required nor a log")
     if not patterns:

@@ -19,18 +19,11 @@ def stores_near(folders: list[str]) -> list[str]:
         if _has_store(folder):
             roots.append(folder)
         else:
+            from ..store.workspace import ralphy_projects
+
+            # Ralphy's agent starts at the top of the workspace, above every project.
             roots += filter(_has_store, ralphy_projects(start))
     return list(dict.fromkeys(roots))
-
-
-def ralphy_projects(folder: str) -> list[str]:
-    """Ralphy's agent starts at the top of the workspace, above every project."""
-    import glob
-
-    from ..store.workspace import _PLACES
-
-    patterns = (f"{glob.escape(folder)}/{place}/*/" for place in _PLACES)
-    return sorted(os.path.realpath(match) for each in patterns for match in glob.glob(each))
 
 
 def catch_up(root: str) -> list[str]:

@@ -15,8 +15,8 @@ from msgspec import Struct
 from ..model.errors import Rejected
 from ..store import disk, files
 from ..store.handle import Store
+from ..store.workspace import ralphy_projects
 from .adopt import adopt_if_new
-from .hook import ralphy_projects
 
 PERSONAL = ".claude/settings.local.json"
 SHARED = ".claude/settings.json"

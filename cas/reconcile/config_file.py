@@ -36,17 +36,25 @@ def follow(txn: Transaction) -> None:
         put_back(txn)
 
 
-def text(txn: Transaction) -> str:
+def in_force(txn: Transaction) -> Configured:
     """The config, for a command that is about to edit it."""
     if txn.config_error:
         raise txn.config_error
     assert txn.state.summary.config
-    return txn.state.summary.config.text
+    return txn.state.summary.config
+
+
+def text(txn: Transaction) -> str:
+    return in_force(txn).text
 
 
 def change(txn: Transaction, new_text: str) -> None:
-    if new_text != text(txn):
-        txn.emit(Configured(new_text, config.parse(new_text.encode())))
+    change_to(txn, Configured(new_text, config.parse(new_text.encode())))
+
+
+def change_to(txn: Transaction, new: Configured) -> None:
+    if new.text != text(txn):
+        txn.emit(new)
         put_back(txn)
 
 

@@ -1,4 +1,4 @@
-"""Finding a Ralphy project by its id."""
+"""Finding the projects of a Ralphy workspace."""
 
 import glob
 import os
@@ -8,16 +8,19 @@ from ..model.errors import NotFound, Rejected
 _PLACES = ("workspace/projects", ".ralphy/workspaces/*/projects")
 
 
+def ralphy_projects(folder: str, ids: str = "*") -> list[str]:
+    """The projects of the workspace whose top is `folder`, by a glob for their ids."""
+    patterns = (f"{glob.escape(folder)}/{place}/{ids}/" for place in _PLACES)
+    return sorted(os.path.realpath(match) for each in patterns for match in glob.glob(each))
+
+
 def find_ralphy_project(project_id: str) -> str:
     """The project of that id in the nearest Ralphy workspace at or above the current folder."""
     folder = os.getcwd()
     while True:
-        patterns = (
-            f"{glob.escape(folder)}/{place}/{glob.escape(project_id)}/" for place in _PLACES
-        )
-        found = sorted(match for pattern in patterns for match in glob.glob(pattern))
+        found = ralphy_projects(folder, glob.escape(project_id))
         if len(found) == 1:
-            return os.path.realpath(found[0])
+            return found[0]
         if found:
             raise Rejected(f"{project_id} is in several workspaces; give one of {', '.join(found)}")
         if folder == os.path.dirname(folder):
