@@ -189,9 +189,26 @@ class Machine(RuleBasedStateMachine):
     def start(self, takes):
         self.project.track("notes/")
         self.project.track("logs/", log=True)
-        for _ in range(takes):
-            self.put("a", None, ".png", False, None)
+        for content in (b"same", None, b"same")[:takes]:
+            self.put("a", content, ".png", False, None)
             self.append(None)
+
+    @rule(name=slots, pick=picks, how=st.sampled_from(["in place", "rename"]), put=st.booleans())
+    def edit_and_replace_the_current_name(self, name, pick, how, put):
+        if (slot := self.slots[name]).takes and not (self.spoiled or self.interrupted):
+            if how == "rename":
+                (self.root / slot.path).unlink(missing_ok=True)
+            self.write(slot.path, edit := self.fresh())
+            self.put(name, None, ".png", False, None) if put else self.promote(name, pick, None)
+            assert edit in [take.content for take in slot.takes.values()]
+
+    @rule(name=slots, pick=picks, step=st.integers(1, 45), put=st.booleans())
+    def crash_and_go_on(self, name, pick, step, put):
+        """The next command leaves the slot whole, wherever the last one stopped."""
+        if self.is_calm(slot := self.slots[name]):
+            self.put(name, None, ".png", False, step) if put else self.promote(name, pick, step)
+            self.append(None)
+            assert self.is_calm(slot)
 
     @rule(name=slots, content=contents, ext=exts, force=st.booleans(), crash=crashes)
     def put(self, name, content, ext, force, crash):
@@ -364,11 +381,11 @@ class Machine(RuleBasedStateMachine):
         line = b'{"text":"%b"}\n' % self.fresh()
         self.write(LOG, line[:-3] if torn else line, "ab")
 
-    @rule(how=st.sampled_from(["cut", "tear", "edit", "swap", "drop", "delete"]), pick=picks)
+    @rule(how=st.sampled_from(["edit", "swap", "cut", "tear", "drop", "delete"]), pick=picks)
     def damage_the_log(self, how, pick):
         if not (lines := (self.read(LOG) or b"").splitlines(keepends=True)):
             return
-        at = pick % len(lines)
+        at = -pick % len(lines)
         before, line, after = lines[:at], lines[at], lines[at + 1 :]
         if how == "delete":
             (self.root / LOG).unlink()
@@ -509,7 +526,7 @@ def test_any_order_of_events_keeps_the_guarantee(monkeypatch):
     run_state_machine_as_test(
         Machine,
         settings=settings(
-            max_examples=longer or 40,
+            max_examples=longer or 70,
             stateful_step_count=25,
             derandomize=not longer,
             database=None,
