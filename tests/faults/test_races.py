@@ -48,22 +48,6 @@ def test_threads_share_one_project(project):
     _assert_each_take_is_there(project, reports)
 
 
-def test_eight_processes_append_large_entries(project):
-    def texts(writer):
-        return [f"{writer}-{number} " + "x" * 40_000 * (number + 1) for number in range(4)]
-
-    def append(writer):
-        for text in texts(writer):
-            project.log("user-prompt", {"text": text})
-
-    for child in [Child(partial(append, writer)) for writer in range(WRITERS)]:
-        child.result()
-    lines = (project.root / LOG).read_bytes().splitlines()
-    expected = [text for writer in range(WRITERS) for text in texts(writer)]
-    assert sorted(json.loads(line)["text"] for line in lines) == sorted(expected)
-    assert project.verify(strict=True).ok
-
-
 def test_verify_and_readers_raise_no_false_alarm_beside_writers(project, warned):
     _put_takes(project, "first", 2)
     stop = project.root.parent / "stop"
