@@ -133,6 +133,7 @@ def test_join_over_unrecorded_bytes(world):
     save(ours, "notes/plan.md", b"not recorded")
     expected = None
     for ended in world.remains_of(lambda: ours.pull(join=True)):
+        assert "journal" not in {each.kind for each in ours.verify().problems}
         if not ended:
             ours.pull(join=True)
         assert_sound(ours)
