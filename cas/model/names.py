@@ -68,12 +68,14 @@ def path_fault(path: str) -> str | None:
     """Why the store may not write at this project-relative path, if it may not."""
     if not path.isascii() and path.encode(errors="replace").decode() != path:
         return "is not valid UTF-8"
-    parts = folded(path).split("/")
-    if ".." in parts or path.startswith("/"):
+    parts = f"/{path}/"
+    if "/." not in parts and "//" not in parts and "\0" not in parts:
+        return None
+    if "/../" in parts or path.startswith("/"):
         return "leaves the project"
-    if "" in parts or "." in parts or "\0" in path:
+    if "//" in parts or "/./" in parts or "\0" in parts:
         return "has an empty part"
-    if _RESERVED[0] in parts or _RESERVED[1] in parts:
+    if any(f"/{name}/" in folded(parts) for name in _RESERVED):
         return "lies in .git or .ralph-cas"
     return None
 

@@ -2,7 +2,7 @@
 
 import shlex
 from collections.abc import Iterator
-from functools import partial
+from functools import cached_property, partial
 
 from ..model.records import Sealed, Version
 from ..model.refs import all_series, label
@@ -50,7 +50,7 @@ class Comparison:
         self._explained: set[tuple[int, int]] = set()
         self._accounted = {path for homes in self._homes.values() for path in homes}
 
-    @property
+    @cached_property
     def checked(self) -> Checked:
         sizes = {_inode(seen): seen.status.st_size for seen in self._seen.values()}
         return Checked(len(sizes), sum(sizes.values()))

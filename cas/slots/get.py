@@ -89,7 +89,7 @@ def save(store: Store, state: State, target: Target, path: str) -> Written:
         with open(path, "wb") as out:  # A device or a pipe.
             return stream(store, state, target, out)
     inside = project_relative(store, real)
-    if inside and _is_the_stores(state, inside):
+    if inside and is_the_stores(state, inside):
         raise Rejected(f"{path} is kept by the store; use promote or restore, or another path")
     digest = _hash(real) if held else None
     if digest and digest != target.blake3 and _hash(store.path(vault_path(digest))) != digest:
@@ -170,7 +170,7 @@ def _on_disk(store: Store, prefix: str) -> str | None:
     return found[0] if len(found) == 1 else None
 
 
-def _is_the_stores(state: State, path: str) -> bool:
+def is_the_stores(state: State, path: str) -> bool:
     kept = path == MANIFEST or path in state.summary.logs or slot_of_path(state, path)
     return bool(kept or path_fault(path))
 

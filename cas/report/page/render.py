@@ -9,14 +9,13 @@ from importlib.resources import files as package_files
 from msgspec import Struct
 
 from ...model.errors import Rejected
-from ...model.names import path_fault, split_extension
-from ...model.refs import slot_of_path
+from ...model.names import split_extension
 from ...model.state import State
 from ...model.text import counted, human_size
+from ...slots.get import is_the_stores
 from ...slots.lookup import project_relative
 from ...store import disk, files, history
 from ...store.handle import Store
-from ...store.layout import MANIFEST
 from .. import labels, wording
 from ..audit import Audit, Takes
 from ..cost import Cost
@@ -41,11 +40,8 @@ def check_destination(store: Store, path: str) -> str:
         raise Rejected(f"'{path}' is not a file's name; give one such as audit.html")
     real = os.path.realpath(path)
     inside = project_relative(store, real)
-    if inside:
-        state = history.load(store.root).state
-        kept = inside == MANIFEST or inside in state.summary.logs or slot_of_path(state, inside)
-        if kept or path_fault(inside):
-            raise Rejected(f"{path} is kept by the store; write the page elsewhere")
+    if inside and is_the_stores(history.load(store.root).state, inside):
+        raise Rejected(f"{path} is kept by the store; write the page elsewhere")
     if status := files.status_of(real):
         start = None
         if files.is_file(status):
