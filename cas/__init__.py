@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from .model.errors import CasError, Damaged, Failed, LockTimeout, NotFound, Rejected
+from .model.errors import CasError, Damaged, Failed, LockTimeout, NotFound, Rejected, Unfinished
 
 TYPE_CHECKING = False  # Importing typing would cost the hook a tenth of its time.
 if TYPE_CHECKING:
@@ -19,6 +19,7 @@ __all__ = [
     "NotFound",
     "Project",
     "Rejected",
+    "Unfinished",
     "open",
 ]
 

@@ -27,6 +27,10 @@ class LockTimeout(Failed):
     """Another writer held the lock for too long."""
 
 
+class Unfinished(Failed):
+    """The work was committed, and then the disk failed. Doing it again would do it twice."""
+
+
 def failure(error: OSError) -> Failed:
     """An operating system error, in words for a user."""
     name = error.filename2 or error.filename

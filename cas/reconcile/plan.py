@@ -88,6 +88,7 @@ class Plan:
                 raise Rejected(f"{step.target} would be both a file and a folder")
         # Bytes before names, or a power loss could leave a trusted name on an empty file.
         disk.sync_many(self.unsynced)
+        self._staging.check_written_back()
 
     def install(self, *also: str) -> None:
         """Put new copies in the store, durably, with the folders `also`. No name changes."""

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 
-from ..model.errors import CasError, Damaged, Failed
+from ..model.errors import CasError, Damaged, Failed, Unfinished
 from ..model.fold import moves_manifest
 from ..model.records import FORMAT, ForeignKeys, Repaired, Started
 from ..store import files, history, journal, lock, pending, scaffold
@@ -20,10 +20,6 @@ from .transaction import Transaction
 _ATTEMPTS = 5
 # Run again, these would add a second version or entry; any other command just finishes.
 _NOT_REPEATABLE = ("put", "log")
-
-
-class Unfinished(Failed):
-    """The work was committed, and then the disk failed. Doing it again would do it twice."""
 
 
 class Writer:

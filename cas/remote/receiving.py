@@ -84,6 +84,7 @@ class Receiver:
         # Those of all the digests: a killed pull may have left a name that is not synced.
         folders = {store.path(f"{VAULT_OBJECTS}/{digest[:2]}") for digest in digests}
         disk.sync_many(list(moves.values()))
+        self._writer.staging.check_written_back()
         for folder in sorted(folders):
             disk.make_folders(folder)
         for digest, source in moves.items():

@@ -3,6 +3,8 @@
 import fcntl
 import itertools
 import os
+import sys
+import threading
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
@@ -13,6 +15,7 @@ from . import disk, files
 from .layout import STORE, TMP
 
 _WRITE_BACK_BYTES = 8 << 20
+_WRITE_BACK_FILES = 2048
 
 
 class Staged(Struct, frozen=True, gc=False):
@@ -31,6 +34,8 @@ class Staging:
         self._descriptor = -1
         self._numbers = itertools.count()
         self._clones = True
+        self._writing_back: list[threading.Thread] = []
+        self._errors: list[OSError] = []
 
     def __enter__(self) -> "Staging":
         while not self._folder:
@@ -58,7 +63,26 @@ class Staging:
             os.close(self._descriptor)
 
     def new_path(self) -> str:
-        return f"{self._folder}/{next(self._numbers)}"
+        number = next(self._numbers)
+        # Small files are not worth a call each; they go to the disk in batches while we work on.
+        if number and not number % _WRITE_BACK_FILES and sys.platform == "linux":
+            thread = threading.Thread(target=self._write_back)
+            thread.start()
+            self._writing_back.append(thread)
+        return f"{self._folder}/{number}"
+
+    def _write_back(self) -> None:
+        try:
+            disk.sync_file_system(self._root)
+        except OSError as error:
+            self._errors.append(error)
+
+    def check_written_back(self) -> None:
+        """The kernel reports a failed write once, so the sync that counts would not hear of it."""
+        for thread in self._writing_back:
+            thread.join()
+        if self._errors:
+            raise self._errors[0]
 
     def copy_stream(
         self,

@@ -1,9 +1,9 @@
-"""Spreading file work over the cores. Hashing and file I/O release the GIL."""
+"""Spreading work over threads. Hashing, file I/O and the network release the GIL."""
 
 import os
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from typing import TypeVar
+from collections.abc import Callable, Iterable, Sequence
+from typing import Generic, TypeVar
 
 from .files import Tick
 from .handle import Progress
@@ -17,50 +17,80 @@ class _Stopped(Exception):
     """Another worker failed."""
 
 
+class Crew(Generic[_Item]):
+    """Threads that share a list of (item, size in bytes). The first failure stops them all."""
+
+    def __init__(
+        self, work: Callable[[_Item, Tick], None], total: int, progress: Progress | None
+    ) -> None:
+        self._work = work
+        self._total = total
+        self._progress = progress
+        self._done = 0
+        self._errors: list[BaseException] = []
+
+    def tick(self, count: int) -> None:
+        if self._errors:
+            raise _Stopped
+        self._done += count
+        if self._progress:
+            self._progress(self._done, self._total)
+
+    def run(
+        self,
+        jobs: Iterable[tuple[_Item, int]],
+        count: int,
+        meanwhile: Callable[[], None] = lambda: None,
+        *,
+        may_hang: bool = False,
+    ) -> None:
+        """With `may_hang`, Ctrl-C does not wait for the threads."""
+        waiting = sorted(jobs, key=lambda job: job[1])
+
+        def drain() -> None:
+            try:
+                for item, _ in shared:
+                    self.tick(0)
+                    self._work(item, self.tick)
+            except BaseException as error:
+                self._errors.append(error)
+
+        shared = reversed(waiting)  # Largest first, so that no thread is left alone with one.
+        threads = [threading.Thread(target=drain, daemon=may_hang) for _ in waiting[:count]]
+        if len(threads) == 1 and not may_hang:
+            threads = []
+        try:
+            for thread in threads:
+                thread.start()
+            meanwhile()
+            if not threads:
+                drain()
+            for thread in threads:
+                thread.join()
+        except BaseException as error:
+            self._errors.append(error)
+            for thread in () if may_hang else filter(threading.Thread.is_alive, threads):
+                thread.join()
+        if self._errors:
+            raise self._errors[0]
+
+
 def for_each(
     work: Callable[[_Item, Tick], None],
     jobs: Sequence[tuple[_Item, int]],
     progress: Progress | None = None,
 ) -> None:
-    """Run `work` on each (item, size in bytes). It may tick off bytes as it goes."""
-    total, done = sum(size for _, size in jobs), 0
-    errors: list[BaseException] = []
+    """Run `work` on each (file, size in bytes), on all cores. It ticks off bytes as it goes."""
+    crew = Crew(work, sum(size for _, size in jobs), progress)
 
-    def tick(count: int) -> None:
-        nonlocal done
-        if errors:
-            raise _Stopped
-        done += count
-        if progress:
-            progress(done, total)
-
-    def drain(queue: Iterator[tuple[_Item, int]]) -> None:
-        try:
-            for item, _ in queue:
-                work(item, tick)
-        except BaseException as error:
-            errors.append(error)
-
-    large = sorted((j for j in jobs if j[1] >= _THREADED_FROM_BYTES), key=lambda job: -job[1])
-    shared = iter(large)
-    helpers = min(os.cpu_count() or 1, 16, len(large)) - 1
-    threads = [threading.Thread(target=drain, args=(shared,)) for _ in range(helpers)]
-    try:
-        for thread in threads:
-            thread.start()
+    def do_small_files() -> None:
         for item, size in jobs:
             if size < _THREADED_FROM_BYTES:
                 work(item, _ignore)
-                tick(size)
-        drain(shared)
-        for thread in threads:
-            thread.join()
-    except BaseException as error:
-        errors.append(error)
-        for thread in filter(threading.Thread.is_alive, threads):
-            thread.join()
-    if errors:
-        raise errors[0]
+                crew.tick(size)
+
+    large = (job for job in jobs if job[1] >= _THREADED_FROM_BYTES)
+    crew.run(large, min(os.cpu_count() or 1, 16), do_small_files)
 
 
 def _ignore(count: int) -> None:

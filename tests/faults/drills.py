@@ -7,9 +7,9 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 import cas
+from cas import Unfinished
 from cas.model.records import Added, Configured, Sealed
 from cas.reconcile.seals import events_of
-from cas.reconcile.writer import Unfinished
 from cas.store import cache, files, history
 from cas.store.layout import CONFIG, JOURNALS, MANIFEST
 

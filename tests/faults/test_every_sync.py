@@ -18,7 +18,8 @@ from .scenarios import SCENARIOS
 PACKAGE = Path(cas.__file__).parent
 LAYERS = ("store", "reconcile", "slots", "logs", "capture")
 # The steps of a pull, and the editing of Claude Code's settings, have no scenario here.
-NOT_DRILLED = ("incoming", "hooks")
+# Nor has staging, whose syncs only start the disk early.
+NOT_DRILLED = ("incoming", "hooks", "staging")
 SYNCING = re.compile(r"(^|[._])(sync|unsynced)($|[._])")
 # Where to look first, by function. It only saves time: every scenario is tried if need be.
 LIKELY = {

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 import cas
-from cas.reconcile.writer import Unfinished
+from cas import Unfinished
 from cas.store.layout import MANIFEST, STORE, VAULT, vault_path
 
 from .faulty_disk import FaultyDisk

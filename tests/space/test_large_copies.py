@@ -1,5 +1,11 @@
+import errno
+import os
+import sys
+
 import pytest
 
+import cas
+from cas.store import disk, staging
 from cas.store.files import CHUNK_BYTES
 
 SIZE = 2 * CHUNK_BYTES + 100
@@ -27,3 +33,20 @@ def test_two_copies_with_the_same_damage_are_not_taken_for_sound(project):
         path.write_bytes(b"\1" * SIZE)
 
     assert [problem.kind for problem in project.verify().problems] == ["lost"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux syncs a whole file system")
+def test_an_error_that_only_early_write_back_hears_of_stops_the_commit(
+    project, source, monkeypatch
+):
+    project.put(b"take", "scene.png")
+    paths = [source(f"{number}.png", b"%d" % number) for number in range(3)]
+
+    def fail(path):
+        raise OSError(errno.EIO, os.strerror(errno.EIO))
+
+    monkeypatch.setattr(staging, "_WRITE_BACK_FILES", 2)
+    monkeypatch.setattr(disk, "sync_file_system", fail)
+    with pytest.raises(cas.Failed, match="Input/output"):
+        project.put(paths)
+    assert [item.name for item in project.ls()] == ["scene"]
