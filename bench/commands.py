@@ -37,7 +37,13 @@ COMMANDS = [
     (["restore", "."], "p.restore('.')"),
     (["purge", "--rejected", "--yes"], None),
 ]
-_TIMED = "import cas, time; p = cas.open('.'); t = time.perf_counter(); {}; print(time.perf_counter() - t)"
+_TIMED = """
+import cas, time
+p = cas.open(".")
+start = time.perf_counter()
+{}
+print(time.perf_counter() - start)
+"""
 
 
 def _many_takes(count):

@@ -1,17 +1,33 @@
 """The commands, gathered."""
 
+from importlib import import_module
 from typing import Annotated
 
 import typer
 
 import cas
 
-from . import capture, checks, logs, remotes, reports, running, slots, space
 from .options import Where, examples, leading, new_app
 
-app = new_app()
-for group in (slots, checks, logs, capture, running, reports, space, remotes):
-    app.add_typer(group.app)
+# The most often called come first.
+_GROUPS = ("slots", "logs", "checks", "capture", "running", "reports", "space", "remotes")
+
+
+def build_app(first_word: str = "") -> typer.Typer:
+    """With only the command that `first_word` names, if it does: each one costs start-up time."""
+    app = new_app()
+    epilog = examples("put take1.png --slot scene-01-bg", "verify")
+    app.callback(no_args_is_help=True, epilog=epilog)(_root)
+    groups: list[typer.Typer] = []
+    for name in _GROUPS:
+        groups.append(import_module(f"{__package__}.{name}").app)
+        for command in groups[-1].registered_commands:
+            if (command.name or getattr(command.callback, "__name__", None)) == first_word:
+                app.registered_commands.append(command)
+                return app
+    for group in groups:
+        app.add_typer(group)
+    return app
 
 
 def _print_version(wanted: bool) -> None:
@@ -20,7 +36,6 @@ def _print_version(wanted: bool) -> None:
         raise typer.Exit
 
 
-@app.callback(no_args_is_help=True, epilog=examples("put take1.png --slot scene-01-bg", "verify"))
 def _root(
     where: Where = None,
     version: Annotated[

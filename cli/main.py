@@ -23,10 +23,10 @@ def _run() -> None:
 
         sys.exit(run_hook())
     try:
-        from .app import app
+        from .app import build_app
 
         try:
-            app(prog_name="ralph-cas")
+            build_app("".join(sys.argv[1:2]))(prog_name="ralph-cas")
         finally:
             sys.stdout.flush()
     except BrokenPipeError:

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 import typer
 from blake3 import blake3
-from ralph_cas_cli.app import app
+from ralph_cas_cli.app import build_app
 
 ROOT = Path(__file__).resolve().parents[2]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
@@ -65,7 +65,7 @@ def commands_in(page):
 def test_every_command_shown_parses_and_every_link_leads_somewhere(page):
     for words in commands_in(page):
         words = words[: next((n for n, w in enumerate(words) if w[:1] in "|>&;<"), len(words))]
-        command = typer.main.get_command(app)
+        command = typer.main.get_command(build_app())
         words = words[2:] if words[0] == "-C" else words
         while hasattr(command, "commands"):
             command = command.commands[words.pop(0)]
@@ -75,7 +75,7 @@ def test_every_command_shown_parses_and_every_link_leads_somewhere(page):
 
 
 def test_every_command_has_json_and_an_example():
-    pending = list(typer.main.get_command(app).commands.values())
+    pending = list(typer.main.get_command(build_app()).commands.values())
     assert len(pending) > 20
     while pending:
         command = pending.pop()
