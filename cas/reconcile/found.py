@@ -6,7 +6,7 @@ from typing import Any
 
 from ..model.clock import timestamp
 from ..model.names import archived_name, kind_of, split_name
-from ..model.records import Added, Archived, Promoted, Version
+from ..model.records import Added, Archived, Noted, Promoted, Version
 from ..model.state import Slot
 from ..store import files
 from ..store.layout import object_path
@@ -95,6 +95,8 @@ def record_slot(
     numbered = sorted(((split_name(s.path)[1] or 0, s) for s in archives), key=lambda n: n[0])
     replaced = bool(current and before and current.digest != before.blake3)
     if slot and before and replaced and not was_regenerated(txn.survey, slot, archives):
+        assert current
+        txn.emit(Noted("overwritten", {"path": slot.path, "blake3": current.digest}))
         taken = archived_name(stem, before.version, before.ext)
         if all(seen.path != taken for seen in archives):
             archive_current(txn, slot)
