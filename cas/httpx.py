@@ -77,7 +77,7 @@ class _Exchange(httpx.SyncByteStream, httpx.AsyncByteStream):
             fields["input"] = _json_fields(request.read())
         self._price = fields.get("cost_usd")
         # Checked now, but charged only if the request succeeds.
-        project.generation(**fields)
+        project.generation(**{name: value for name, value in fields.items() if name != "slot"})
         fields.pop("cost_usd", None)
         self._call = project.generation(**fields)
         self._call.secrets = secrets_in(

@@ -1,5 +1,6 @@
 """Rows of logs and sums of costs, for people to read."""
 
+import shlex
 from collections.abc import Iterator
 
 import msgspec
@@ -7,7 +8,8 @@ import msgspec
 from cas.logs.rows import Row, stated_slot, text
 from cas.model.text import counted, shortened
 from cas.report.cost import Cost, CostGroup
-from cas.report.wording import dollars, sum_of
+from cas.report.wording import dollars, inferred_part, sum_of
+from cas.store.layout import JOURNALS
 
 from .output import print_table, say
 
@@ -19,7 +21,8 @@ _SAID_ELSEWHERE = ("timestamp", "ts", "type", "slot")
 
 def row_line(row: Row) -> str:
     time = f"{moment:%Y-%m-%d %H:%M:%S}Z" if (moment := row.time) else "no time"
-    details = _call(row) if row.type == "generation" else _fields(row)
+    is_run = row.log in JOURNALS and row.type in ("run", "run-start")
+    details = _run(row) if is_run else _call(row) if row.type == "generation" else _fields(row)
     line = "  ".join(shortened(detail, _FIELD_WIDTH) for detail in details if detail)
     return shortened(f"{time:<20}  {row.type or '-':<11}  {line}".rstrip(), _LINE_WIDTH)
 
@@ -37,6 +40,17 @@ def _call(row: Row) -> Iterator[str | None]:
     yield from (text(fields.get(name)) for name in ("error", "note"))
     if isinstance(given := fields.get("input"), dict) and (prompt := text(given.get("prompt"))):
         yield f"prompt={prompt}"
+
+
+def _run(row: Row) -> Iterator[str | None]:
+    fields = row.fields
+    if (code := fields.get("exit_code")) is not None:
+        yield f"exit {code}"
+    yield shlex.join(fields.get("command", ()))
+    yield "guarded" if fields.get("guard") else None
+    for name in ("user_files_changed", "put_back", "dropped_tasks"):
+        if listed := fields.get(name):
+            yield f"{name.replace('_', ' ')}: {', '.join(listed)}"
 
 
 def _fields(row: Row) -> Iterator[str | None]:
@@ -61,7 +75,7 @@ def print_cost(cost: Cost) -> None:
     table = []
     for group in cost.groups:
         table.append(cells(group.key or f"(no {cost.by})", group))
-        table += (cells(f"  of which {part.key} (inferred)", part) for part in group.inferred)
+        table += (cells(f"  {inferred_part(cost, part)}", part) for part in group.inferred)
     print_table(
         (cost.by.upper(), "USD", "CALLS", "UNPRICED", "ERRORS"), [*table, cells("total", cost)]
     )

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from .options import Json, Where, chosen_folder, examples, new_app, open_project
-from .output import print_json, say
+from .output import print_json, say, warn
 from .workspace import All, report_all
 
 if TYPE_CHECKING:
@@ -125,6 +125,7 @@ def cost(
     where: Where = None,
 ) -> None:
     """Sum what the logged calls cost, and count those with no price."""
+    from cas.logs.names import GENERATIONS
     from cas.report.cost import GROUPINGS
 
     from .log_lines import print_cost
@@ -139,7 +140,10 @@ def cost(
         figures = {name: attrgetter(name) for name in names}
         report_all(where, as_json, lambda project: project.cost(grouping), figures)
         return
-    report = open_project(where).cost(grouping)
+    project = open_project(where)
+    report = project.cost(grouping)
+    if not (project.root / GENERATIONS).exists():
+        warn(f"there is no {GENERATIONS} in {project.root}; for the projects below it, add --all")
     if as_json:
         print_json(report)
     else:

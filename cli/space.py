@@ -71,5 +71,10 @@ def purge(
         return
     freed = f"{human_size(done.freed_bytes)} of content in {counted(len(done.items), 'item')}"
     say(f"freed {freed}" if yes else f"would free {freed}; add --yes to do it")
+    for log in sorted({item.copy_of_log for item in done.items if item.copy_of_log}):
+        say(
+            f"that is only a copy of {log}: its sealed lines stay in the store for good, "
+            "and are pushed; rotate any key that they hold"
+        )
     if done.remotes:
         say(f"remotes keep their bytes: {', '.join(done.remotes)}")

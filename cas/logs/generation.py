@@ -3,43 +3,63 @@
 import os
 import time
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from types import TracebackType
 from typing import Any, Self
 
-from ..model.errors import CasError, Rejected
+from ..model.errors import CasError, Rejected, Unfinished
 from ..model.names import ASSETS, slot_fault
 from ..model.text import shortened
 from .entries import fields_of, prepare
+from .json_values import json_object
 from .redaction import redacted, without_queries
+from .refused_output import Content, Kept
 
-Content = bytes | str | os.PathLike[str]
 Log = Callable[[dict[str, Any]], object]
 # Stores content with this extension as a take of the entry's slot, and logs the entry with it.
 Put = Callable[[Content, str | None, dict[str, Any]], object]
+Keep = Callable[[Content], Kept | None]
 _LONGEST_ERROR = 2000
 
 
 class Call:
-    # With slots, a misspelt attribute is an error rather than a cost that is never logged.
-    __slots__ = ("_fields", "_log", "_output", "_put", "_started", "finished", "secrets")
+    """Once it has begun it is paid for, so a mistake is raised only after all is stored."""
 
-    def __init__(self, fields: Mapping[str, object], log: Log, put: Put) -> None:
+    # With slots, a misspelt attribute is an error rather than a cost that is never logged.
+    __slots__ = (
+        "_fields",
+        "_keep",
+        "_log",
+        "_mistakes",
+        "_outputs",
+        "_put",
+        "_started",
+        "finished",
+        "secrets",
+    )
+
+    def __init__(self, fields: Mapping[str, object], log: Log, put: Put, keep: Keep) -> None:
         """Validates at once, so that a bad field is found before the call is paid for."""
-        self._log, self._put = log, put
-        self._fields: dict[str, Any] = {}
-        self._output: tuple[Content, str | None] | None = None
+        self._log, self._put, self._keep = log, put, keep
+        self._fields = _checked(_without_none({**fields, "status": fields.get("status", "ok")}))
+        self._outputs: list[tuple[Content, str | None]] = []
+        self._mistakes: list[str] = []
         self.finished = False
         self.secrets: set[str] = set()
-        self.record(**{**fields, "status": fields.get("status", "ok")})
         self._started = time.perf_counter()
 
     def record(self, **fields: object) -> None:
         """Add fields to the entry, such as cost_usd, request_id or note."""
-        merged = fields_of("generation", self._fields | _without_none(fields))
-        prepare("generation", merged)
-        if (slot := merged.get("slot")) and (fault := slot_fault(slot, f"{ASSETS}/{slot}", "")):
-            raise Rejected(f"the slot name '{shortened(slot)}' {fault}")
-        self._fields = merged
+        for name, value in _without_none(fields).items():
+            try:
+                self._fields = _checked(self._fields | {name: value})
+            except Rejected as refusal:
+                cause = ", ".join(getattr(refusal, "__notes__", [str(refusal)]))
+                self._mistakes.append(f"the entry lacks a field that was refused ({cause})")
+                if not json_object({name: value}, depth=1)[1]:
+                    with suppress(Rejected):
+                        refused = self._fields.get("refused", {}) | {name: value}
+                        self._fields = _checked(self._fields | {"refused": refused})
 
     @property
     def cost_usd(self) -> float | None:
@@ -51,11 +71,11 @@ class Call:
 
     def output(self, content: Content, *, ext: str | None = None) -> None:
         """Bytes, or the path of a file, to be stored as the slot's next take when the call ends."""
-        if "slot" not in self._fields:
-            raise Rejected("an output needs a slot; give slot= to generation()")
-        if self._output is not None:
-            raise Rejected("a call has one output; store the others with put()")
-        self._output = content, ext
+        if not isinstance(content, bytes | str | os.PathLike):
+            content = content.read() if hasattr(content, "read") else bytes(memoryview(content))
+        if self.finished:
+            raise self._rescued(content, Rejected("the call has ended and is logged already"))
+        self._outputs.append((content, ext))
 
     def finish(self, error: BaseException | None = None) -> None:
         """Log the call, unless that was done. A failure to log never hides the call's own error."""
@@ -63,23 +83,46 @@ class Call:
             return
         self.finished = True
         self._fields.setdefault("latency_ms", round((time.perf_counter() - self._started) * 1000))
-        try:
-            self._write(self._fields, error)
-        except CasError as failure:
-            if error is None:
-                raise
-            error.add_note(f"ralph-cas could not record this call in full: {failure}")
-
-    def _write(self, fields: dict[str, Any], error: BaseException | None) -> None:
-        if self._output is None:
-            self._log(self._entry(fields, error))
+        failures = [*self._write(error), *map(Rejected, self._mistakes)]
+        if not failures:
             return
+        raised = error or failures.pop(0)
+        for failure in failures:
+            raised.add_note(f"ralph-cas could not record this call in full: {failure}")
+        if error is None:
+            raise raised
+
+    def _write(self, error: BaseException | None) -> list[CasError]:
+        """Stores every output and logs one entry, as far as can be. Returns what went wrong."""
+        failures = [
+            self._rescued(content, Rejected("a call has one output; store the others with put()"))
+            for content, _ in self._outputs[1:]
+        ]
+        if self._outputs:
+            content, ext = self._outputs[0]
+            try:
+                if "slot" not in self._fields:
+                    raise Rejected("an output needs a slot; give slot= to generation()")
+                self._put(content, ext, self._entry(self._fields, error))
+                return failures
+            except Unfinished as committed:
+                return [committed, *failures]
+            except CasError as refusal:
+                failures.insert(0, self._rescued(content, refusal))
+                error = error or refusal
         try:
-            self._put(*self._output, self._entry(fields, error))
-        except Rejected as refusal:
-            # Nothing was written, and the call has been paid for all the same.
-            self._log(self._entry(fields, error or refusal))
-            raise
+            self._log(self._entry(self._fields, error))
+        except CasError as failure:
+            failures.append(failure)
+        return failures
+
+    def _rescued(self, content: Content, refusal: CasError) -> CasError:
+        """Keep the content, and have the error and the entry say where."""
+        if kept := self._keep(content):
+            refusal.args = (f"{str(refusal).removesuffix('.')}; {kept.how}",)
+            if kept.blake3:
+                self._fields["rescued"] = [*self._fields.get("rescued", ()), kept.blake3]
+        return refusal
 
     def _entry(self, fields: dict[str, Any], error: BaseException | None) -> dict[str, Any]:
         if error is not None:
@@ -110,3 +153,11 @@ class Call:
 
 def _without_none(fields: Mapping[str, object]) -> dict[str, object]:
     return {name: value for name, value in fields.items() if value is not None}
+
+
+def _checked(given: Mapping[str, object]) -> dict[str, Any]:
+    fields = fields_of("generation", given)
+    prepare("generation", fields)
+    if (slot := fields.get("slot")) and (fault := slot_fault(slot, f"{ASSETS}/{slot}", "")):
+        raise Rejected(f"the slot name '{shortened(slot)}' {fault}")
+    return fields

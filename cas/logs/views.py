@@ -5,10 +5,12 @@ import re
 from collections.abc import Iterable, Iterator
 
 import msgspec
+from blake3 import blake3
 
 from ..model.errors import Rejected
 from ..model.text import shortened
-from ..store import disk
+from ..store import disk, files, history
+from ..store.handle import Store
 from .names import LOGS, VIEWS
 from .rows import Row
 
@@ -21,8 +23,9 @@ class View(msgspec.Struct, frozen=True):
     entries: int
 
 
-def write_view(root: str, name: str, source: str, rows: Iterable[Row]) -> View:
+def write_view(store: Store, name: str, source: str, rows: Iterable[Row]) -> View:
     """Replace the view with these rows, whole or not at all."""
+    root = store.root
     name = name.removesuffix(".jsonl")
     if not re.fullmatch(r"\w[\w .+=@-]*", name) or len(name.encode()) > _LONGEST_NAME_BYTES:
         raise Rejected(f"'{shortened(name)}' cannot name a view; use letters, digits, - and _")
@@ -36,11 +39,28 @@ def write_view(root: str, name: str, source: str, rows: Iterable[Row]) -> View:
 
     def lines() -> Iterator[bytes]:
         nonlocal entries
+        old = files.status_of(location := f"{root}/{file}")
+        size = left = old.st_size if old and files.is_file(old) else 0
+        start = blake3()
         for row in rows:
             entries += 1
-            yield row.json + b"\n"
+            yield (line := row.json + b"\n")
+            if left > 0:
+                start.update(line[:left])
+                left -= len(line)
+        # Somebody may have edited it. A view that only grows loses nothing.
+        if size and history.exists(root) and files.hash_file(location, size) != start.hexdigest():
+            _keep(store, file)
 
     disk.make_folders(f"{root}/{VIEWS}")
     # A view is no more readable than its source.
     disk.replace(f"{root}/{file}", lines(), os.stat(f"{root}/{source}").st_mode & 0o666 | 0o200)
     return View(file, source, entries)
+
+
+def _keep(store: Store, file: str) -> None:
+    from ..reconcile.writer import transaction
+
+    with transaction(store, "view") as txn:
+        if held := txn.survey.look(file):
+            txn.rescue(held)

@@ -45,6 +45,7 @@ class Run(Struct, frozen=True):
 
 
 _BREAKS_APPEND_ONLY = ("missing", "edited", "log-truncated", "log-edited", "log-reordered")
+_PUT_NAMES_BACK = ("put", "promote", "restore", "recover", "pull")
 
 
 class Happenings:
@@ -53,8 +54,10 @@ class Happenings:
         self.actions: list[Action] = []
         self.runs: dict[str, Run] = {}
         self._open: dict[str, list[Breach]] = {}
+        self._archives: dict[str, tuple[str, int]] = {}  # The version at each .vN name.
         for _, commit in commits:
             self._read(commit)
+            self._follow_archives(commit)
         present = {each.path: each for each in problems if each.kind in _BREAKS_APPEND_ONLY}
         for path in self._open.keys() - present.keys():
             self._close(path, "undone", None)
@@ -78,13 +81,20 @@ class Happenings:
                 case records.Accepted():
                     self._close(event.path, "accepted", time, event.reason)
                 case records.Repaired() if event.kind in _BREAKS_APPEND_ONLY:
-                    if event.path not in mended:
+                    if event.path in self._archives and event.path in self._open:
+                        self._close(event.path, "repaired", time)
+                    elif event.path not in mended:
                         found = rescued.get(event.path)
                         breach = Breach(time, event.path, event.kind, None, found, "repaired", time)
                         self.breaches.append(breach)
                 case records.Repaired():
                     detail = f"{event.kind}: {event.detail}"
                     self.actions.append(Action(time, "repaired", event.path, detail))
+                case records.Rescued() if event.path in self._archives:
+                    self.breaches.append(Breach(time, event.path, "edited", None, event.blake3))
+                    self._open.setdefault(event.path, []).append(self.breaches[-1])
+                    if commit.op in _PUT_NAMES_BACK:
+                        self._close(event.path, "repaired", time)
                 case records.Rescued() if event.path != MANIFEST:  # That one is routine.
                     detail = f"ralph-cas get {event.blake3[:16]}"
                     self.actions.append(Action(time, "rescued", event.path, detail))
@@ -94,6 +104,23 @@ class Happenings:
                     self.actions += (Action(time, "purged", *each) for each in gone)
                 case records.Noted(subject="run" | "run-start"):
                     self.runs[event.data["id"]] = _run(event.data)
+                case records.Noted(
+                    subject="overwritten", data={"path": str(path), "blake3": str(new)}
+                ):
+                    reason = "it became a version, and the one before is kept"
+                    breach = Breach(time, path, "overwritten", None, new, "accepted", time, reason)
+                    self.breaches.append(breach)
+
+    def _follow_archives(self, commit: Commit) -> None:
+        for event in commit.events:
+            match event:
+                case records.Added(take=take) if take.file:
+                    self._archives[take.file] = event.slot, take.version
+                case records.Archived():
+                    self._archives[event.file] = event.slot, event.version
+                case records.Purged():
+                    gone = set(event.versions)
+                    self._archives = {p: v for p, v in self._archives.items() if v not in gone}
 
     def _breached(self, event: records.Breached, time: str) -> None:
         earlier = self._open.setdefault(event.path, [])
@@ -109,11 +136,11 @@ class Happenings:
 
 def _run(data: dict[str, Any]) -> Run:
     known = {key: data[key] for key in Run.__struct_fields__ if key in data}
-    known["command"] = _without_credentials(data["command"])
+    known["command"] = without_credentials(data["command"])
     return Run(**known)
 
 
-def _without_credentials(command: list[str]) -> list[str]:
+def without_credentials(command: list[str]) -> list[str]:
     """`NAME=value` and `--name value` are masked where a field of that name would be."""
     words = []
     for before, word in zip(["", *command], command, strict=False):

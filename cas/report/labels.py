@@ -7,6 +7,8 @@ from .wording import price
 
 def standing(version: VersionView) -> list[str]:
     words = [f"copy of v{version.copy_of}" if version.copy_of else version.outcome]
+    if version.purged and version.outcome == "kept":
+        words = ["duplicate"]  # What is kept is another version with its bytes.
     flags = {"current": version.current, "stale": version.stale, "purged": version.purged}
     return [*words, *(word for word, holds in flags.items() if holds)]
 

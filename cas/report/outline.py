@@ -13,7 +13,7 @@ from .feedback import Retake
 from .happenings import Breach
 from .labels import cost_of, input_state, score_of, scored_file, standing
 from .research import Hypothesis
-from .wording import dollars, moment, one_line, price, sum_of
+from .wording import dollars, inferred_part, moment, one_line, price, sum_of
 
 MOST_ROWS = 500
 _MOST_NOTES = 50
@@ -83,11 +83,12 @@ def _verdict(audit: Audit) -> Section:
             f"{counted(len(verdict.problems), 'problem')}, {counted(len(verdict.notes), 'note')}"
         )
         read = f"{counted(verdict.checked.files, 'file')} ({human_size(verdict.checked.bytes)})"
+        takes = f"{counted(counts.slots, 'slot')} with {counted(counts.takes, 'take')}"
+        slots = f"{takes}, and " if counts.slots else ""
         text = [
             f"{'OK' if audit.ok else 'FAILED'}: {found}, after reading every byte of {read}.",
             f"Head: {audit.head}",
-            f"The store holds {counted(counts.slots, 'slot')} with {counted(counts.takes, 'take')}"
-            f", and {counted(counts.tracked_files, 'tracked file')}.",
+            f"The store holds {slots}{counted(counts.tracked_files, 'tracked file')}.",
             *_unpushed(audit),
         ]
     logged = {
@@ -166,9 +167,7 @@ def _spend(audit: Audit) -> Section:
 def _cost_rows(cost: Cost) -> Iterator[tuple[object, ...]]:
     for group in cost.groups:
         named = [(group.key or f"(no {cost.by})", group)]
-        for part in group.inferred:
-            name = "inferred" if cost.by == "outcome" else f"{part.key} (inferred)"
-            named.append((f"… of which {name}", part))
+        named += ((f"… {inferred_part(cost, part)}", part) for part in group.inferred)
         for name, each in named:
             yield name, sum_of(each), each.calls, each.unpriced, each.errors
     yield "total", sum_of(cost), cost.calls, cost.unpriced, cost.errors
@@ -268,11 +267,16 @@ def _runs(audit: Audit) -> Section:
         (moment(run.started), path, "put back" if path in put_back else "left changed")
         for run in audit.runs
         for put_back in [set(run.put_back)]
-        for path in dict.fromkeys([*run.user_files_changed, *run.put_back])
+        for path in run.user_files_changed
+    ]
+    others = [
+        (moment(run.started), path)
+        for run in audit.runs
+        for path in sorted(set(run.put_back).difference(run.user_files_changed))
     ]
     text = ["No run under ralph-cas run was recorded."]
     if audit.runs:
-        paths = counted(len({path for _, path, _ in touched}), "protected file")
+        paths = counted(len({row[1] for row in (*touched, *others)}), "protected file")
         text = [f"{counted(len(audit.runs), 'run')}, which changed {paths}."]
     if loops := audit.loops:
         text.append(
@@ -298,6 +302,7 @@ def _runs(audit: Audit) -> Section:
     tables = [
         *_table(None, ("Started", "Ended", "Command", "Exit", "Guard"), runs),
         *_table("User-owned files changed during runs", ("Run", "File", "Then"), touched),
+        *_table("Other files that the guard put back", ("Run", "File"), others),
         *_table("Tasks dropped from the plan", ("Run", "Task"), dropped),
         *_table("Tracked files that changed", ("File", "Owner", "Changes", "Now", "Time"), changed),
     ]

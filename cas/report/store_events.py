@@ -9,6 +9,7 @@ from ..logs.rows import Row
 from ..model import records
 from ..store import history
 from ..store.layout import JOURNALS
+from .happenings import without_credentials
 
 # Bookkeeping that goes with an event or a log entry which is shown already.
 _UNSHOWN = (records.Started, records.Sealed, records.Archived, records.ForeignKeys)
@@ -27,6 +28,11 @@ def store_events(root: str) -> Iterator[Row]:
 def _fields(event: records.Event) -> dict[str, Any]:
     if isinstance(event, records.Configured):
         return {"type": "config"}  # Its text may hold a remote's credentials.
+    if isinstance(event, records.Noted):
+        facts = event.data | {"type": event.subject}
+        if isinstance(command := facts.get("command"), list):
+            facts["command"] = without_credentials(list(map(str, command)))
+        return facts
     fields: dict[str, Any] = msgspec.to_builtins(event)
     if isinstance(event, records.Tagged):
         fields["path" if event.tracked else "slot"] = fields.pop("name")

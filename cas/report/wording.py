@@ -21,6 +21,10 @@ def sum_of(figures: Cost | CostGroup) -> str:
     return dollars(figures.total_usd) if known else "unknown"
 
 
+def inferred_part(cost: Cost, part: CostGroup) -> str:
+    return "of which inferred" if cost.by == "outcome" else f"of which {part.key} (inferred)"
+
+
 def moment(time: str | None) -> str:
     return f"{time[:10]} {time[11:19]}Z" if time else ""
 

@@ -20,6 +20,7 @@ class Doomed(Struct, frozen=True):
     blake3: str
     size: int
     stays_for: str | None  # What still needs these bytes, if anything does.
+    copy_of_log: str | None = None  # That log's sealed lines stay, whatever happens to the copy.
 
 
 class Purge(Struct, frozen=True):
@@ -104,9 +105,17 @@ def plan(state: State, choice: Choice) -> tuple[Purge, Purged]:
         for digest in sorted(needs)
         if (owner := state.objects[digest].slot) and owner not in users.get(digest, ())
     }
+
+    def doomed(ref: str, digest: str, path: str) -> Doomed:
+        log = path if path in state.summary.logs else None
+        return Doomed(ref, digest, state.objects[digest].size, needs.get(digest), log)
+
     items = [
-        *(Doomed(label(s, t), t.blake3, t.size, needs.get(t.blake3)) for s, t in chosen.values()),
-        *(Doomed(d[:16], d, state.objects[d].size, needs.get(d)) for d in rescued),
+        *(
+            doomed(label(series, take), take.blake3, series.name)
+            for series, take in chosen.values()
+        ),
+        *(doomed(digest[:16], digest, state.rescued[digest].path) for digest in rescued),
     ]
     assert state.summary.config
     remotes = list(state.summary.config.settings.remotes)

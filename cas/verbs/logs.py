@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from functools import partial
 from typing import TYPE_CHECKING, Any, cast
 
 from ..model.errors import NotFound, failure
@@ -12,9 +13,10 @@ if TYPE_CHECKING:
     from datetime import datetime
 
     from ..logs.entries import Entry
-    from ..logs.generation import Call, Content
+    from ..logs.generation import Call
     from ..logs.json_values import Given
     from ..logs.reading import Reader
+    from ..logs.refused_output import Content
     from ..logs.rows import Row
     from ..logs.views import View
     from ..report.cost import Cost
@@ -44,13 +46,17 @@ class LogVerbs(Verbs):
     ) -> Call:
         """For `with`: time a call, store its output, and log it once, on an exception too."""
         from ..logs.generation import Call
+        from ..logs.refused_output import keep
 
         def put(content: Content, ext: str | None, entry: dict[str, Any]) -> None:
             cast(SlotVerbs, self).put(content, entry["slot"], ext=ext, log=entry)
 
         named = {"provider": provider, "endpoint": endpoint, "kind": kind, "slot": slot}
         given = {**named, "input": input or {}, **fields}
-        return Call(given, lambda entry: self.log("generation", entry), put)
+        call = Call(given, partial(self.log, "generation"), put, partial(keep, self._store))
+        if slot is not None:
+            self._check_slot(slot)
+        return call
 
     @verb
     def log_schema(self, type: str) -> dict[str, Any]:
@@ -85,7 +91,7 @@ class LogVerbs(Verbs):
         from ..logs.views import write_view
 
         source = choose_log(self._store.root, log, filters.get("type"))
-        return write_view(self._store.root, name, source, self.read_log(source, **filters))
+        return write_view(self._store, name, source, self.read_log(source, **filters))
 
     @verb
     def timeline(
@@ -118,6 +124,19 @@ class LogVerbs(Verbs):
         catalog = Catalog(self._store, read_state(self._store, required=False))
         catalog.finish()
         return spend(catalog, catalog.calls, by)
+
+    def _check_slot(self, slot: str) -> None:
+        """Refuse now what `put` would refuse whatever the content."""
+        from ..model.state import State
+        from ..reconcile.plan import NameGuard
+        from ..slots.destination import destinations
+        from ..slots.sources import gather
+        from ..store import history
+
+        root = self._store.root
+        state = history.load(root).state if history.exists(root) else State()
+        for where in destinations(root, state, gather(self._store, b"", slot, None)):
+            NameGuard(root).check(where.stem + where.ext)
 
     def _ml_ralph_store(self) -> Store:
         from ..logs.names import find_ml_ralph

@@ -142,3 +142,66 @@ def test_a_failure_to_log_does_not_hide_the_calls_own_error(project):
     with pytest.raises(ZeroDivisionError) as caught, project.generation(**FIELDS):
         raise ZeroDivisionError
     assert "could not record" in caught.value.__notes__[0]
+
+
+def test_a_slot_that_put_would_refuse_is_found_before_the_call_is_made(project):
+    project.put(b"one", "sky.png")
+    with pytest.raises(cas.Rejected, match="only by case"):
+        project.generation(**FIELDS | {"slot": "SKY"})
+
+
+@pytest.mark.parametrize(("slot", "ext"), [(None, "png"), ("sky", "a/b")])
+@pytest.mark.parametrize("as_file", [False, True])
+def test_refused_output_is_rescued(project, source, slot, ext, as_file):
+    call = project.generation(**FIELDS | {"slot": slot})
+    with pytest.raises(cas.Rejected) as caught, call:
+        call.output(source("take.png", b"paid") if as_file else b"paid", ext=ext)
+        call.cost_usd = 2
+    [row] = logged(project)
+    [digest] = row["rescued"]
+    assert digest in str(caught.value) and digest in row["error"]
+    assert (project.get(digest), row["cost_usd"]) == (b"paid", 2)
+    assert project.verify().ok
+
+
+def test_a_refused_field_costs_neither_the_output_nor_the_other_fields(project):
+    with pytest.raises(cas.Rejected, match="cost_usd"), project.generation(**FIELDS) as call:
+        call.record(cost_usd="0.15", note="warmer")
+        call.output(b"paid", ext="png")
+    [row] = logged(project)
+    assert (row["refused"], row["note"], row["status"]) == ({"cost_usd": "0.15"}, "warmer", "ok")
+    assert project.get("sky") == b"paid"
+
+
+def test_a_second_or_late_output_is_rescued(project):
+    with pytest.raises(cas.Rejected, match="one output"), project.generation(**FIELDS) as call:
+        call.output(b"one", ext="png")
+        call.output(b"two", ext="png")
+    with pytest.raises(cas.Rejected, match="has ended") as late:
+        call.output(b"three")
+    [row] = logged(project)
+    refs = ("sky", *row["rescued"], str(late.value)[-65:-1])
+    assert [project.get(ref) for ref in refs] == [b"one", b"two", b"three"]
+
+
+@pytest.mark.filterwarnings("ignore:the entry was written but not sealed")
+def test_output_and_entry_outlive_a_damaged_store(project):
+    project.put(b"one", "sky.png")
+    for journal in project.root.glob(".ralph-cas/**/journal.jsonl"):
+        journal.write_bytes(b"junk\n")
+    with pytest.raises(cas.Damaged, match="unstored-"), project.generation(**FIELDS) as call:
+        call.output(b"paid", ext="png")
+    [row] = logged(project)
+    assert (project.root / f"unstored-{row['rescued'][0]}").read_bytes() == b"paid"
+
+
+def test_a_view_is_kept_before_it_is_replaced_unless_it_only_grows(project):
+    for _ in range(2):
+        project.log("generation", CALL)
+        view = project.root / project.log_view("all").file
+    assert not list(project.timeline(type="rescue"))
+    view.write_bytes(b"my notes\n")
+    project.log_view("all")
+    [rescue] = project.timeline(type="rescue")
+    assert project.get(rescue.fields["blake3"]) == b"my notes\n"
+    assert len(view.read_bytes().splitlines()) == 2
