@@ -1,6 +1,7 @@
 """put, promote, tag, ls and get."""
 
 import io
+import os
 import sys
 from typing import TYPE_CHECKING, Annotated
 
@@ -157,7 +158,7 @@ def get(
 ) -> None:
     """Write a version's bytes, checked, to standard output or a file."""
     project = open_project(where)
-    if output in (None, "-"):
+    if _is_standard_output(output):
         if as_json:
             raise typer.BadParameter("the bytes need somewhere to go: add -o", param_hint="--json")
         if sys.stdout.isatty():
@@ -170,6 +171,16 @@ def get(
         print_json(written)
     else:
         say(f"{written.ref} written to {written.path}")
+
+
+def _is_standard_output(path: str | None) -> bool:
+    """Under any name, such as /dev/stdout, since a message there would join the bytes."""
+    if path is None or path == "-":
+        return True
+    try:
+        return path != os.devnull and os.path.samestat(os.stat(path), os.fstat(1))
+    except OSError:
+        return False
 
 
 class _Terminal(io.BytesIO):

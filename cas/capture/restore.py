@@ -14,17 +14,16 @@ from ..model.refs import all_series, pick
 from ..model.state import Series, Slot, State, Tracked
 from ..model.times import format_time, parse_moment
 from ..reconcile import log_repair
-from ..reconcile.found import catch_up, unknown_archives, was_regenerated
+from ..reconcile.found import catch_up, new_takes
 from ..reconcile.rules import Rules
 from ..reconcile.settle import settle
-from ..reconcile.tracked import bring
+from ..reconcile.tracked import bring, newest_here
 from ..reconcile.transaction import Transaction
 from ..reconcile.writer import transaction
 from ..slots.lookup import find, working_path
 from ..slots.promote import make_current
 from ..store import history, local_facts
 from ..store.handle import Store
-from ..store.layout import vault_path
 
 # In place of a version: put back a slot's names, and leave the current version as it is.
 _NAMES_ONLY = "names only"
@@ -41,17 +40,18 @@ def restore(store: Store, paths: Sequence[str], at: str | int | datetime | None)
     with transaction(store, "restore") as txn:
         chosen: dict[int, tuple[Series, str | None]] = {}
         logs: set[str] = set()
+        withheld = local_facts.load(store.root).withheld
         for text in paths:
             path = working_path(store, text)
             logs.update(found := [log for log in txn.state.summary.logs if _is_under(log, path)])
-            for series, which in _matching(txn, text, path, may_be_empty=bool(found)):
+            for series, which in _matching(txn, text, path, withheld, may_be_empty=bool(found)):
                 chosen[id(series)] = series, which
         wanted = _at(txn, list(chosen.values()), at)
         if at is not None and logs and not chosen:
             raise Rejected(
                 "a log only grows, so it cannot be set back; `log --since` reads part of it"
             )
-        restored = [_restore(txn, series, which) for series, which in wanted]
+        restored = [_restore(txn, series, which, withheld) for series, which in wanted]
         for log in sorted(logs) if at is None else ():
             before = len(txn.events)
             log_repair.mend(txn, log)
@@ -60,14 +60,14 @@ def restore(store: Store, paths: Sequence[str], at: str | int | datetime | None)
 
 
 def _matching(
-    txn: Transaction, text: str, path: str, *, may_be_empty: bool
+    txn: Transaction, text: str, path: str, withheld: set[str], *, may_be_empty: bool
 ) -> list[tuple[Series, str | None]]:
     exact = txn.state.files.get(path)
     if exact and not exact.deleted:
         return [(exact, None)]
     under = [series for series in all_series(txn.state) if _is_under(_path(series), path)]
     if under or may_be_empty:
-        return [(series, None) for series in _restorable(txn, under, path)]
+        return [(series, None) for series in _restorable(txn, under, path, withheld)]
     target = find(txn.store, txn.state, text)
     if target.series is None or target.take is None:
         raise NotFound(f"{text} is only a hash; `ralph-cas get {text} -o PATH` writes it out")
@@ -76,10 +76,11 @@ def _matching(
     return [(target.series, str(target.take.version) if target.exact else None)]
 
 
-def _restorable(txn: Transaction, under: list[Series], asked: str) -> Iterator[Series]:
+def _restorable(
+    txn: Transaction, under: list[Series], asked: str, withheld: set[str]
+) -> Iterator[Series]:
     """A folder leaves out what cannot come back, or is no longer kept; a name gets an answer."""
-    state, rules = txn.state, Rules(txn.settings)
-    withheld = local_facts.load(txn.store.root).withheld
+    root, state, rules = txn.store.root, txn.state, Rules(txn.settings)
     taken_over = {path for slot in under if isinstance(slot, Slot) for path, _ in slot.names()}
     for series in under:
         path, take = _path(series), series.current
@@ -87,7 +88,7 @@ def _restorable(txn: Transaction, under: list[Series], asked: str) -> Iterator[S
             continue
         rule = rules.classify(path) if isinstance(series, Tracked) else None
         is_ignored = rule and rule.treat == "ignored"
-        never_sent = take.blake3 in withheld and not txn.survey.look(vault_path(take.blake3))
+        never_sent = isinstance(series, Tracked) and not newest_here(root, series, withheld)
         if path == asked or not (take.purged or is_ignored or never_sent):
             yield series
 
@@ -138,18 +139,18 @@ def _version_in(then: State, series: Series) -> str | None:
     return None if old is None or gone else str(old.current.version)
 
 
-def _restore(txn: Transaction, series: Series, which: str | None) -> Restored:
+def _restore(txn: Transaction, series: Series, which: str | None, withheld: set[str]) -> Restored:
     if isinstance(series, Slot) and (which == _NAMES_ONLY or (series.vacant and which is None)):
         return _restore_names(txn, series)
-    target = pick(series, which or str(series.current.version))
+    here = newest_here(txn.store.root, series, withheld) if isinstance(series, Tracked) else None
+    target = pick(series, which or str((here or series.current).version))
     take = target.take
     assert take
     if take.purged:
         raise Rejected(f"{target.label} was purged, so nothing was restored")
     if isinstance(series, Slot):
-        archives = unknown_archives(txn.survey, series.stem, take.ext, series)
         # Another tool's new take is not something to be undone, unless a version was asked for.
-        keep_newest = which is None and was_regenerated(txn.survey, series, archives)
+        keep_newest = which is None and new_takes(txn.survey, txn.state, series)
         make_current(txn, series, None if keep_newest else str(take.version))
         if which is None:
             settle(txn, series)

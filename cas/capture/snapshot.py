@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from ..model import fold
 from ..model.errors import Rejected
-from ..model.records import Added, Event, FileChanged, FileDeleted, Sealed
+from ..model.records import Added, Event, FileChanged, FileDeleted, Narrowed, Sealed
 from ..model.settings import Settings
 from ..model.state import State
 from ..reconcile import config_file
@@ -24,6 +24,7 @@ from ..store.layout import CONFIG, JOURNALS, MANIFEST, vault_path
 from ..store.survey import Seen
 from ..store.workers import for_each
 from . import known_files, quiet
+from .narrowing import follow_modes
 from .recording import is_being_rewritten, record_absences, record_files
 from .room import check_room, past_floor
 from .scan import Scan, recorded_digests, scan
@@ -32,7 +33,7 @@ _ATTEMPTS = 4
 
 
 class Change(Struct, frozen=True, gc=False):
-    type: str  # slot, tracked, deleted or log
+    type: str  # slot, tracked, deleted, log or mode
     name: str
     version: int | None = None
     size: int = 0
@@ -107,6 +108,7 @@ def _attempt(
             missing = list(record_absences(txn, found))
             busy += (path for path in found.logs if is_being_rewritten(txn, path, settle_s))
             damaged = [path for path in found.logs if path not in busy and not seal_log(txn, path)]
+            follow_modes(txn, seen, found.logs)
     _remember(txn, seen, known, read_at)
     watched |= {**found.absent, **found.folders, **found.slots, **found.tracked, **found.logs}
     for path in (*busy, *no_room):
@@ -230,5 +232,7 @@ def _changes(events: list[Event]) -> Iterator[Change]:
                 yield Change("tracked", path, take.version, take.size)
             case FileDeleted(path=path):
                 yield Change("deleted", path)
+            case Narrowed(name=name):
+                yield Change("mode", name)
             case Sealed(path=path, length=length):
                 yield Change("log", path, size=length)

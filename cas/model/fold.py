@@ -6,6 +6,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from . import records as event
+from .modes import narrowed
 from .names import folded
 from .records import Commit, Event
 from .state import Blob, Log, ManifestMark, Rescue, Series, Slot, State, Tracked
@@ -73,6 +74,8 @@ def apply(state: State, each: Event, time: str) -> None:
                 del tags[each.tag]
             else:
                 tags[each.tag] = each.version
+        case event.Narrowed():
+            _narrow(state, each)
         case event.Rescued():
             state.rescued[each.blake3] = Rescue(each.blake3, each.size, each.path, time)
             state.objects.setdefault(each.blake3, Blob(each.size))
@@ -112,6 +115,14 @@ def _add_version(state: State, added: event.Added) -> None:
 def _amend(series: Series, number: int, **changes: Any) -> None:
     at = series.position(number)
     series.versions[at] = replace(series.versions[at], **changes)
+
+
+def _narrow(state: State, change: event.Narrowed) -> None:
+    series: Series = (state.files if change.tracked else state.slots)[change.name]
+    digests = set(change.digests)
+    for at, take in enumerate(series.versions):
+        if take.blake3 in digests:
+            series.versions[at] = replace(take, mode=narrowed(take.mode, change.mode))
 
 
 def _seal(state: State, seal: event.Sealed) -> None:

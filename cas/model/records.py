@@ -89,6 +89,15 @@ class FileDeleted(_Event, tag="delete", frozen=True):
     path: str
 
 
+class Narrowed(_Event, tag="narrow", frozen=True):
+    """Versions with these digests lose the permissions that `mode` denies to other people."""
+
+    name: str
+    digests: list[str]
+    mode: int
+    tracked: bool = False
+
+
 class Rescued(_Event, tag="rescue", frozen=True):
     path: str
     blake3: str
@@ -164,6 +173,7 @@ Event = (
     | Tagged
     | FileChanged
     | FileDeleted
+    | Narrowed
     | Rescued
     | Sealed
     | Breached

@@ -1,22 +1,26 @@
 """Holding every name and every stored copy against the state."""
 
+import os
 import shlex
+import stat
 from collections.abc import Iterator
 from functools import cached_property, partial
 
+from ..model.modes import is_wider
 from ..model.records import Sealed, Version
-from ..model.refs import all_series, label
+from ..model.refs import all_series, label, slot_of_path
 from ..model.state import Slot, State, Tracked
+from ..model.take_keys import open_claim
 from ..store import files, local_facts
 from ..store.handle import Progress
 from ..store.layout import object_path, vault_path
 from ..store.survey import Seen, Survey
 from .compare_logs import copy_from_log, held_in_logs
 from .findings import REPAIR, SNAPSHOT, Checked, Fault, Finding
-from .found import record_slot, unknown_archives, was_regenerated
+from .found import catch_up, is_left_behind, new_takes
 from .rules import Rules
 from .settle import may_link, settle
-from .tracked import put_back
+from .tracked import newest_here, put_back
 from .transaction import Transaction
 from .walk import walk
 
@@ -39,13 +43,17 @@ class Comparison:
         for _, names in self._names:
             for path, take in names:
                 self._homes[take.blake3].append(path)
-        for tracked in state.files.values():
-            if not tracked.deleted and not self._is_ignored(tracked.name):
-                self._homes[tracked.current.blake3].append(tracked.name)
-        paths = [path for d, homes in self._homes.items() for path in (vault_path(d), *homes)]
-        self._seen = survey.look_at_all(paths, progress, read=not quick)
         # Secrets that no remote sent to this copy. Their absence is no fault.
         withheld = local_facts.load(survey.root).withheld
+        self._tracked_takes = [
+            (tracked, newest_here(survey.root, tracked, withheld))
+            for tracked in state.files.values()
+        ]
+        for tracked, here in self._tracked_takes:
+            if not tracked.deleted and not self._is_ignored(tracked.name):
+                self._homes[(here or tracked.current).blake3].append(tracked.name)
+        paths = [path for d, homes in self._homes.items() for path in (vault_path(d), *homes)]
+        self._seen = survey.look_at_all(paths, progress, read=not quick)
         self._withheld = {digest for digest in withheld if vault_path(digest) not in self._seen}
         self._explained: set[tuple[int, int]] = set()
         self._accounted = {path for homes in self._homes.values() for path in homes}
@@ -67,8 +75,8 @@ class Comparison:
             yield from self._lost(lost, {seal.blake3: seal.path for seal in long_seals})
         for slot, names in self._names:
             yield from self._slot(slot, names, lost)
-        for tracked in self._state.files.values():
-            yield from self._tracked(tracked, lost)
+        for tracked, here in self._tracked_takes:
+            yield from self._tracked(tracked, here or tracked.current, lost)
         for digest in damaged:
             if digest in in_logs:
                 mend = partial(copy_from_log, seal=in_logs[digest])
@@ -126,14 +134,23 @@ class Comparison:
     def _slot(
         self, slot: Slot, names: list[tuple[str, Version]], lost: set[str]
     ) -> Iterator[Fault]:
+        fresh = {seen.path: seen for seen in self._new_takes(slot)}
+        if fresh:
+            note = Finding("changed", next(iter(fresh)), "another tool made a new take", SNAPSHOT)
+            yield Fault(note, mend=partial(_record_takes, slot=slot))
         for path, take in reversed(names):
             digest, seen = take.blake3, self._seen.get(path)
             if self._holds(path, digest):
                 if seen and self._is_unlinked(slot, seen, take):
                     note = Finding("unlinked", path, "is a sound copy, not a link", REPAIR)
                     yield Fault(note, slot.name, digest)
-            elif seen and path != take.file and (fault := self._regenerated(slot, path)):
-                yield fault
+                elif seen and (owner := self._other_slot_sharing(slot, seen, digest)):
+                    detail = f"is linked with the slot {owner}, so a write would change both"
+                    mend = partial(_separate, path=path, digest=digest)
+                    yield Fault(Finding("unlinked", path, detail, REPAIR), mend=mend)
+            elif path in fresh:
+                if take.file is None:  # A write in place changed the object too.
+                    self._explained.add(_inode(fresh[path]))
             elif digest in lost:
                 continue
             elif seen is None:
@@ -155,37 +172,42 @@ class Comparison:
             and self._state.objects[take.blake3].slot == slot.name
             and self._holds(stored.path, take.blake3)
             and may_link(stored.status, take)
+            and not is_wider(stored.status.st_mode, seen.status.st_mode)
         )
 
-    def _regenerated(self, slot: Slot, path: str) -> Fault | None:
-        archives = unknown_archives(self._survey, slot.stem, slot.current.ext, slot)
-        current = self._survey.look(path)
-        if not (current and current.digest and was_regenerated(self._survey, slot, archives)):
-            return None
-        self._accounted.update(seen.path for seen in archives)
+    def _other_slot_sharing(self, slot: Slot, seen: Seen, digest: str) -> str | None:
+        owner = self._state.objects[digest].slot
+        stored = self._seen.get(object_path(digest)) if owner != slot.name else None
+        return owner if stored and _inode(stored) == _inode(seen) else None
 
-        def record(txn: Transaction) -> None:
-            touched = record_slot(txn, slot.name, slot.stem, current, archives)
-            settle(txn, slot, touched, relink=True)
+    def _new_takes(self, slot: Slot) -> list[Seen]:
+        is_claimed = open_claim(self._state.foreign.get(slot.name))
+        if not is_claimed and (slot.vacant or self._holds(slot.path, slot.current.blake3)):
+            return []
+        found = new_takes(self._survey, self._state, slot)
+        self._accounted.update(seen.path for seen in found)
+        return found
 
-        return Fault(
-            Finding("changed", path, "another tool made a new take", SNAPSHOT), mend=record
-        )
+    def _is_left_behind(self, path: str) -> bool:
+        seen = self._survey.look(path) if slot_of_path(self._state, path) else None
+        return seen is not None and is_left_behind(self._state, seen)
 
-    def _tracked(self, tracked: Tracked, lost: set[str]) -> Iterator[Fault]:
-        path, take = tracked.name, tracked.current
+    def _tracked(self, tracked: Tracked, take: Version, lost: set[str]) -> Iterator[Fault]:
+        path = tracked.name
         rule = self._rules.classify(path)
         if rule and rule.treat == "ignored":
             return
-        if files.status_of(f"{self._survey.root}/{path}") is not None:
+        status = files.status_of(location := f"{self._survey.root}/{path}")
+        is_required = rule and rule.required and not take.purged
+        if files.is_file(status) or (status and (not is_required or os.path.isfile(location))):
             if not tracked.deleted and not self._holds(path, take.blake3):
                 yield Fault(Finding("changed", path, f"differs from v{take.version}", SNAPSHOT))
         elif take.blake3 in self._withheld:
             return
-        elif rule and rule.required and not take.purged:
+        elif is_required:
             if take.blake3 not in lost:
                 mend = partial(put_back, path=path, take=take)
-                yield Fault(Finding("missing", path, "is a required file", REPAIR), mend=mend)
+                yield Fault(_missing_required(path, status), mend=mend)
         elif not tracked.deleted:
             detail = "was deleted; `ralph-cas restore` would bring it back"
             yield Fault(Finding("changed", path, detail, SNAPSHOT))
@@ -193,12 +215,32 @@ class Comparison:
     def _untracked(self) -> Iterator[Fault]:
         logs = self._state.summary.logs
         for path, (rule, status) in walk(self._survey.root, self._rules).files.items():
-            if path in self._accounted or path in logs:
+            if path in self._accounted or path in logs or self._is_left_behind(path):
                 continue
             if rule.treat != "log":
                 yield Fault(Finding("untracked", path, "is not stored yet", SNAPSHOT))
             elif status.st_size:
                 yield Fault(Finding("unsealed", path, "none of its lines is sealed yet", SNAPSHOT))
+
+
+def _missing_required(path: str, in_its_place: os.stat_result | None) -> Finding:
+    detail, fix = "is a required file", REPAIR
+    if in_its_place and stat.S_ISDIR(in_its_place.st_mode):
+        detail, fix = f"{detail}, but a folder is in its place", f"move it away, then {REPAIR}"
+    elif in_its_place:
+        detail += ", but its name leads to no file"
+    return Finding("missing", path, detail, fix)
+
+
+def _separate(txn: Transaction, path: str, digest: str) -> bool:
+    held, source = txn.survey.look(path), txn.secure(digest, [path])
+    if held and source:
+        txn.place(path, held, txn.private_copy(digest, source, held.status.st_mode & 0o777))
+    return path in txn.plan.targets
+
+
+def _record_takes(txn: Transaction, slot: Slot) -> None:
+    settle(txn, slot, catch_up(txn, slot.name, slot.stem, slot.current.ext), relink=True)
 
 
 def _secure(txn: Transaction, digest: str, homes: list[str]) -> bool:

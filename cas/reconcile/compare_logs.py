@@ -7,6 +7,7 @@ from ..model.errors import Damaged
 from ..model.log_damage import diagnose
 from ..model.records import Sealed
 from ..model.state import Log, State
+from ..model.text import counted
 from ..store import files
 from ..store.layout import vault_path
 from ..store.survey import Survey
@@ -35,7 +36,7 @@ def log_faults(
         elif not (trusted or is_intact(location, status, log)):
             yield Fault(_damage(survey, path, log, seals[path]), mend=mend)
         elif size > log.length:
-            detail = f"its last {size - log.length:,} bytes are not sealed yet"
+            detail = f"has {counted(size - log.length, 'byte')} at its end, not sealed yet"
             yield Fault(Finding("unsealed", path, detail, SNAPSHOT))
 
 

@@ -6,19 +6,20 @@ from contextlib import suppress
 from functools import partial
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from ..model.errors import Damaged, Rejected
 from ..model.records import Repaired, Rescued
-from ..store import disk, files, history, scaffold, staging
+from ..store import disk, files, history, local_facts, scaffold, staging
 from ..store.handle import Progress, Store
 from ..store.layout import JOURNALS, OBJECTS, STORE, VAULT
 from . import config_file, log_repair
-from .findings import NOTE_KINDS, Fault, Finding
+from .findings import NOTE_KINDS, SNAPSHOT, Fault, Finding
 from .obstacles import check_folders, is_folder
 from .rules import Rules
 from .seals import events_of
 from .settle import settle
-from .tracked import put_back
+from .tracked import newest_here, put_back
 from .transaction import Transaction
 from .verify import content_faults, verify
 from .writer import Writer, transaction
@@ -65,7 +66,7 @@ def repair(store: Store, *, dry_run: bool = False, progress: Progress | None = N
             disk.remove(store.path(_REBUILDING))
     after = verify(store, survey=writer.survey)
     left = {(fault.finding.kind, fault.finding.path) for fault in after.faults}
-    mended = [finding for finding in wanted if (finding.kind, finding.path) not in left]
+    mended = [_as_mended(each) for each in wanted if (each.kind, each.path) not in left]
     remaining = after.verdict().problems
     return Repair(not remaining, mended, rescued, remaining, swept)
 
@@ -109,9 +110,14 @@ def _plan(txn: Transaction, found_before: list[Finding], vault_alone: bool) -> b
         done += [fault.finding for fault in group if fault.finding.path in txn.plan.targets]
     if vault_alone:
         _put_back_tracked(txn)
-    for finding in done:
+    for finding in map(_as_mended, done):
         txn.emit(Repaired(finding.kind, finding.path, finding.detail))
     return any(finding.kind == "lost" and ("lost", finding.path) in still for finding in done)
+
+
+def _as_mended(finding: Finding) -> Finding:
+    """Without the advice on what to do instead, for which it is too late."""
+    return replace(finding, detail=finding.detail.partition(f"; `{SNAPSHOT}`")[0])
 
 
 def _settle(txn: Transaction, name: str, digests: set[str]) -> None:
@@ -122,12 +128,13 @@ def _settle(txn: Transaction, name: str, digests: set[str]) -> None:
 
 def _put_back_tracked(txn: Transaction) -> None:
     """With the rest of the store gone too, an absent file is a loss, not a deletion."""
-    rules = Rules(txn.settings)
+    rules, withheld = Rules(txn.settings), local_facts.load(txn.store.root).withheld
     for path, tracked in txn.state.files.items():
         absent = path not in txn.plan.targets and files.status_of(txn.store.path(path)) is None
         ignored = (rule := rules.classify(path)) and rule.treat == "ignored"
         if absent and not (tracked.deleted or ignored):
-            _attempt(txn, partial(put_back, txn, path, tracked.current))
+            take = newest_here(txn.store.root, tracked, withheld) or tracked.current
+            _attempt(txn, partial(put_back, txn, path, take))
 
 
 def _attempt(txn: Transaction, mend: Callable[[], object]) -> bool:

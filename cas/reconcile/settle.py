@@ -4,10 +4,11 @@ import os
 from collections.abc import Container
 from contextlib import suppress
 
+from ..model.modes import is_wider
 from ..model.names import archived_name
 from ..model.records import Archived, Version
 from ..model.state import Slot
-from ..store import disk
+from ..store import disk, files
 from ..store.layout import object_path
 from ..store.survey import Seen
 from .transaction import Transaction
@@ -73,8 +74,8 @@ def _settle_content(
     relink: bool,
 ) -> bool:
     digest = first.blake3
-    for _, _, held in names:
-        # First, so that a write through a link is recorded by its name, not by the object's.
+    for _, _, held in reversed(names):
+        # First, so that a write through a link is recorded by the current name, if it has it.
         if held and held.digest != digest and held.path not in txn.plan.targets:
             txn.rescue(held)
     good = [held for _, _, held in names if held and held.digest == digest]
@@ -87,15 +88,25 @@ def _settle_content(
         return False
     links: dict[int, str] = {}  # What to link a name from, by executable bit.
     shared: os.stat_result | None = None
+    due = {
+        path
+        for path, take, held in names
+        if path not in txn.plan.targets
+        and not (held and held.digest == digest and not _has_another_takes_mode(slot, held, take))
+    }
+    # A name that was moved away takes its inode along, and may be another slot's by now.
+    foreign = _held_elsewhere(txn, slot, digest, names) if due or relink else set()
+    due.update(name.path for name in good if name.status.st_ino in foreign)
+    good = [name for name in good if name.status.st_ino not in foreign]
     if txn.state.objects[digest].slot == slot.name:
-        mode, shared = _settle_object(txn, first, good, source)
+        mode, shared = _settle_object(txn, first, good, source, foreign)
         links[mode & _EXECUTABLE] = txn.store.path(object_path(digest))
     for name in good:
         links.setdefault(name.status.st_mode & _EXECUTABLE, txn.store.path(name.path))
     for path, take, held in names:
         if path in txn.plan.targets:
             continue
-        if held and held.digest == digest and not _has_another_takes_mode(slot, held, take):
+        if held and path not in due:
             txn.plan.sync_folder_of(path)
             if not (relink and shared and _could_share(txn, held, shared, take)):
                 continue
@@ -105,8 +116,24 @@ def _settle_content(
     return True
 
 
+def _held_elsewhere(
+    txn: Transaction, slot: Slot, digest: str, names: list[tuple[str, Version, Seen | None]]
+) -> set[int]:
+    """Those inodes of the content's names and object that have a link outside this slot."""
+    own = {path: held.status if held else None for path, _, held in names}
+    others = {slot.stem + take.ext for _, take, _ in names}
+    if txn.state.objects[digest].slot == slot.name:
+        others.add(object_path(digest))
+    for path in others - own.keys():
+        own[path] = files.status_of(txn.store.path(path))
+    unexplained: dict[int, int] = {}
+    for status in filter(None, own.values()):
+        unexplained[status.st_ino] = unexplained.get(status.st_ino, status.st_nlink) - 1
+    return {inode for inode, links in unexplained.items() if links > 0}
+
+
 def _settle_object(
-    txn: Transaction, first: Version, good: list[Seen], source: str
+    txn: Transaction, first: Version, good: list[Seen], source: str, foreign: set[int]
 ) -> tuple[int, os.stat_result | None]:
     """Returns the object's mode, and its status if it is an inode that exists already."""
     digest, path = first.blake3, object_path(first.blake3)
@@ -114,11 +141,12 @@ def _settle_object(
         return first.mode, None
     held = txn.survey.look(path)
     # A leftover from an unfinished write may be linked to another slot's file.
-    if held and held.digest == digest and digest not in txn.claimed:
+    is_ours = held and digest not in txn.claimed and held.status.st_ino not in foreign
+    if held and held.digest == digest and is_ours:
         return held.status.st_mode, held.status
     for name in reversed(good):
         # A link in objects/ would get round a folder that keeps people from this name.
-        if not name.status.st_mode & 0o044 & ~first.mode:
+        if not is_wider(name.status.st_mode, first.mode):
             txn.replace_stored(path, held, txn.store.path(name.path), link=True)
             return name.status.st_mode, name.status
     staged = txn.survey.staged.get(digest)
@@ -138,6 +166,8 @@ def _has_another_takes_mode(slot: Slot, name: Seen, take: Version) -> bool:
 
 def _could_share(txn: Transaction, name: Seen, shared: os.stat_result, take: Version) -> bool:
     if os.path.samestat(name.status, shared) or not may_link(shared, take):
+        return False
+    if is_wider(shared.st_mode, name.status.st_mode):
         return False
     # Where links cannot be made, one copy would only be swapped for another.
     with suppress(OSError):

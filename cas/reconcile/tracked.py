@@ -1,12 +1,15 @@
 """Tracked files: kept by copy, and put back by copy."""
 
+from collections.abc import Container
 from typing import Any
 
 from msgspec.structs import replace
 
+from ..model.modes import narrowed
 from ..model.records import FileChanged, Version
 from ..model.state import Tracked
-from ..store.layout import object_path
+from ..store import files
+from ..store.layout import object_path, vault_path
 from ..store.survey import Seen
 from .found import found_version
 from .transaction import Transaction
@@ -16,6 +19,16 @@ def is_recorded(tracked: Tracked | None, seen: Seen) -> bool:
     if tracked is None or tracked.deleted:
         return False
     return is_same(tracked.current, seen.digest, seen.status.st_mode)
+
+
+def newest_here(root: str, tracked: Tracked, withheld: Container[str]) -> Version | None:
+    """The current version or, if no remote sent that secret, the newest that this copy has."""
+    for take in reversed(tracked.versions):
+        if take.purged and take is not tracked.current:
+            continue
+        if take.blake3 not in withheld or files.status_of(f"{root}/{vault_path(take.blake3)}"):
+            return take
+    return None
 
 
 def record_file(txn: Transaction, seen: Seen, **details: Any) -> bool:
@@ -35,7 +48,8 @@ def put_back(txn: Transaction, path: str, take: Version) -> bool:
         return False
     held = txn.survey.look(path)
     if not (held and is_same(take, held.digest, held.status.st_mode)):
-        txn.place(path, held, txn.private_copy(take.blake3, source, take.mode))
+        mode = narrowed(take.mode, held.status.st_mode) if held and held.digest else take.mode
+        txn.place(path, held, txn.private_copy(take.blake3, source, mode))
     return True
 
 
@@ -50,6 +64,10 @@ def bring(txn: Transaction, path: str, take: Version) -> bool:
     if (held := txn.survey.look(path)) and held.digest:
         record_file(txn, held)
     tracked = txn.state.files.get(path)
+    if tracked:  # The file may have been made private since that version.
+        take = replace(take, mode=narrowed(take.mode, tracked.current.mode))
+    if held and held.digest:
+        take = replace(take, mode=narrowed(take.mode, held.status.st_mode))
     if tracked is None or tracked.deleted or not is_same(tracked.current, take.blake3, take.mode):
         number = tracked.next_number if tracked else 1
         txn.emit(FileChanged(path, replace(take, version=number, created=txn.now)))

@@ -102,6 +102,8 @@ class Join:
                     self.notes.append(f"{path} was deleted here and changed there, so it stays")
                 else:
                     emit(event)
+            case records.Narrowed(name=name):
+                emit(event if event.tracked else replace(event, name=self._slot_name(name)))
             case records.Purged():
                 self._purge(event)
             case records.ForeignKeys():

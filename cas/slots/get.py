@@ -7,6 +7,7 @@ from typing import IO
 
 from blake3 import blake3
 from msgspec import Struct
+from msgspec.structs import replace
 
 from ..model.errors import Damaged, NotFound, Rejected
 from ..model.names import is_digest, path_fault
@@ -87,7 +88,7 @@ def save(store: Store, state: State, target: Target, path: str) -> Written:
     held = files.status_of(real)
     if os.path.exists(path) and not os.path.isfile(path):
         with open(path, "wb") as out:  # A device or a pipe.
-            return stream(store, state, target, out)
+            return replace(stream(store, state, target, out), path=path)
     inside = project_relative(store, real)
     if inside and is_the_stores(state, inside):
         raise Rejected(f"{path} is kept by the store; use promote or restore, or another path")

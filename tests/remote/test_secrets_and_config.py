@@ -3,6 +3,8 @@ import shutil
 import pytest
 
 import cas
+from cas.capture.guard import Guard
+from cas.store.handle import Store
 from cas.store.layout import CONFIG
 
 from .places import assert_sound, put, save, state_of
@@ -116,3 +118,23 @@ def test_a_pull_cannot_fetch_a_local_env_file_by_replacing_it(pair, folder):
     assert not leaks(folder)
     theirs.pull()
     assert_sound(theirs)
+
+
+@pytest.mark.parametrize("way", ["repair", "restore", "guard"])
+def test_a_colleagues_ralphrc_leaves_the_owners_protected(owner, other, folder, way):
+    other.clone(folder.url)
+    save(other, ".ralphrc", KEYS[2])
+    other.snapshot()
+    other.push()
+    owner.pull()
+    assert owner.verify(strict=True).ok
+    (owner.root / ".ralphrc").unlink()
+    assert [(p.kind, p.path) for p in owner.verify().problems] == [("missing", ".ralphrc")]
+    assert owner.snapshot().missing == [".ralphrc"]
+    {
+        "repair": owner.repair,
+        "restore": lambda: owner.restore([".ralphrc"]),
+        "guard": lambda: Guard(Store(str(owner.root), print)).enforce(),
+    }[way]()
+    assert (owner.root / ".ralphrc").read_bytes() == KEYS[1]
+    assert owner.verify().ok

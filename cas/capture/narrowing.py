@@ -1,0 +1,90 @@
+"""Following a chmod: what fewer people may now read is closed to them in the store too."""
+
+from collections.abc import Iterable
+
+from ..model.modes import READERS_AND_WRITERS, is_wider, narrowed
+from ..model.records import Narrowed, Version
+from ..model.state import Series, Slot, Tracked
+from ..reconcile.transaction import Transaction
+from ..store import disk, files
+from ..store.layout import JOURNALS, object_path, vault_path
+from ..store.survey import Seen
+
+
+def follow_modes(txn: Transaction, seen: dict[str, Seen], logs: Iterable[str]) -> None:
+    """Copies are closed before the commit, so that a crash leaves the work to be found again."""
+    state, prefix = txn.state, txn.store.root + "/"
+    mode_for = txn.survey.privacy.mode_for
+    limits: dict[str, int] = {}
+    for path, tracked in state.files.items():
+        if (held := seen.get(path)) and held.digest and not tracked.deleted:
+            limit = mode_for(prefix + path, held.status)
+            wide = [t for t in tracked.versions if is_wider(t.mode, limit, READERS_AND_WRITERS)]
+            if wide:
+                _narrow(txn, tracked, wide, limits.setdefault(path, limit))
+    for slot in state.slots.values():
+        for path, take in slot.names():
+            if (held := seen.get(path)) and held.digest == take.blake3:
+                limit = mode_for(prefix + path, held.status)
+                # Read afresh, as a name that is linked with this one may have narrowed it.
+                if is_wider(take.mode, limit) and is_wider(_mode_now(slot, take), limit):
+                    # A version with no name of its own was last seen at the current one.
+                    nameless = (t for t in slot.versions if path != take.file and not t.file)
+                    _narrow(txn, slot, [take, *nameless], limits.setdefault(path, limit))
+    limits |= _follow_logs(txn, logs)
+    for rescue in state.rescued.values() if limits else ():
+        if rescue.path in limits:
+            _close(txn, vault_path(rescue.blake3), limits[rescue.path])
+
+
+def _mode_now(slot: Slot, take: Version) -> int:
+    return slot.versions[slot.position(take.version)].mode
+
+
+def _narrow(txn: Transaction, series: Series, takes: list[Version], limit: int) -> None:
+    digests = sorted({take.blake3 for take in takes})
+    for digest in digests:
+        _close(txn, vault_path(digest), limit)
+        blob = txn.state.objects.get(digest)
+        if isinstance(series, Slot) and blob and blob.slot == series.name:
+            _close_object(txn, digest, limit)
+    txn.emit(Narrowed(series.name, digests, limit, isinstance(series, Tracked)))
+
+
+def _close_object(txn: Transaction, digest: str, limit: int) -> None:
+    path = object_path(digest)
+    status = files.status_of(txn.store.path(path))
+    if not (status and is_wider(status.st_mode, limit)) or path in txn.plan.targets:
+        return
+    if status.st_nlink == 1:
+        _close(txn, path, limit)
+    elif source := txn.secure(digest, [path]):  # Its mode is a working name's too, and must stay.
+        copy = txn.private_copy(digest, source, narrowed(status.st_mode, limit))
+        txn.replace_stored(path, txn.survey.look(path), copy)
+
+
+def _follow_logs(txn: Transaction, logs: Iterable[str]) -> dict[str, int]:
+    """Sealed lines are as private as the most private log. The journal's mode is the record."""
+    limits: dict[str, int] = {}
+    least = 0o777
+    for path in txn.state.summary.logs.keys() & logs:
+        if status := files.status_of(location := txn.store.path(path)):
+            limit = txn.survey.privacy.mode_for(location, status)
+            if is_wider(0o777, limit):
+                limits[path], least = limit, least & limit
+    if limits:
+        sealed = (vault_path(digest) for digest, blob in txn.state.objects.items() if blob.sealed)
+        for path in (*JOURNALS, *sealed):
+            _close(txn, path, least)
+    return limits
+
+
+def _close(txn: Transaction, path: str, limit: int) -> None:
+    status = files.status_of(location := txn.store.path(path))
+    if status and files.is_file(status) and is_wider(status.st_mode, limit):
+        try:
+            disk.set_mode(location, narrowed(status.st_mode, limit))
+        except PermissionError:
+            txn.store.warn(f"{path} belongs to another user, so it stays readable")
+        else:
+            txn.plan.unsynced.append(location)
