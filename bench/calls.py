@@ -4,6 +4,7 @@ import json
 import shlex
 import subprocess
 import sys
+from pathlib import Path
 
 from .measure import RALPH_CAS, Timing, discard, median, print_table, timed, write_random
 from .peers import OURS, peers
@@ -18,23 +19,7 @@ for path in sys.argv[1:]:
     project.put(path, "scene")
     print(time.perf_counter() - start)
 """
-# A history as use builds it: 10 takes to a slot, and a commit for each entry.
-_GROW = """
-import cas, pathlib, sys, tempfile
-from cas.store import disk
-disk.sync = disk.sync_file_system = lambda path: None  # Only while building; never when timing.
-versions, appends = map(int, sys.argv[1:])
-project = cas.open(".")
-with tempfile.TemporaryDirectory() as folder:
-    for take in range(10):
-        for slot in range(versions // 10):
-            path = pathlib.Path(folder, f"{slot // 100}/{slot}.png")
-            path.parent.mkdir(exist_ok=True)
-            path.write_text(f"{slot} {take}")
-        project.put(folder, "takes")
-for number in range(appends):
-    project.log("user-prompt", {"text": f"attempt {number}"})
-"""
+_GROW = Path(__file__).with_name("grow.py")
 
 
 def run(folder, scale, runs):
@@ -78,7 +63,7 @@ def _as_history_grows(folder, takes, scale):
     projects = [folder / f"history-{number}" for number in range(len(sizes))]
     for project, size in zip(projects, sizes, strict=True):
         project.mkdir()
-        timed([sys.executable, "-c", _GROW, *map(str, size)], project)
+        timed([sys.executable, _GROW, *map(str, size)], project)
     timed("sync", folder)
     puts, logs = ({project: [] for project in projects} for _ in range(2))
     for take in takes:  # In turn, so that a slow moment of the machine falls on all alike.

@@ -8,6 +8,8 @@ from collections import defaultdict
 from .measure import RALPH_CAS, discard, disk_mb, median, print_table, timed, write_random
 from .peers import FLOOR, OURS, peers
 
+_ADD = "add in place"
+
 
 def shapes(scale):
     chance = random.Random(1)
@@ -28,10 +30,16 @@ def run(folder, scale, runs):
             source = folder / "source/assets"
             for number, size in enumerate(sizes):
                 write_random(source / f"{number // 100:03d}/take-{number}.bin", size)
-            for tool in tools:
+            for tool in (tool for tool in tools if not _is_far_behind(tool, rivals, timings)):
                 disk[tool.name] = _one_round(tool, folder / "run", source, timings)
             discard(source)
         _report(f"{shape}, {sum(sizes) / 1e6:,.0f} MB", tools, rivals, timings, disk)
+
+
+def _is_far_behind(tool, rivals, timings):
+    """A peer that took five times as long as another cannot be the best, and is run once."""
+    first = {t.name: runs[0].seconds for t in rivals if (runs := timings.get((_ADD, t.name)))}
+    return tool.name in first and first[tool.name] > 5 * min(first.values())
 
 
 def _one_round(tool, folder, source, timings):
@@ -40,7 +48,7 @@ def _one_round(tool, folder, source, timings):
     os.sync()
     copying = timed(f"{copy_in} && sync", work)
     adding = timed(f"{tool.add} && sync", work, env)
-    timings["add in place", tool.name].append(adding)
+    timings[_ADD, tool.name].append(adding)
     if tool.check:
         timed(tool.check, work, env)  # So that every tool reads from the page cache.
         timings["verify", tool.name].append(timed(tool.check, work, env))
@@ -61,7 +69,7 @@ def _one_round(tool, folder, source, timings):
 
 def _report(title, tools, rivals, timings, disk):
     rows = []
-    for job in ("add in place", "copy in and add", "verify"):
+    for job in (_ADD, "copy in and add", "verify"):
         medians = {name: median(runs) for (each, name), runs in timings.items() if each == job}
         cells = [medians.get(tool.name) for tool in tools]
         best = min((medians[t.name].seconds for t in rivals if t.name in medians), default=0)
