@@ -37,7 +37,7 @@ def test_a_required_file_that_is_gone_is_a_problem(loop):
 def test_touching_or_saving_the_same_bytes_records_nothing(loop):
     before = journal(loop)
     os.utime(loop.root / AGENT)
-    (loop.root / ".ralph/PROMPT.md").chmod(0o640)
+    (loop.root / ".ralph/PROMPT.md").chmod(0o666)
     write(loop.root, {"new": PLAN})
     (loop.root / "new").rename(loop.root / ".ralph/fix_plan.md")
 
