@@ -6,6 +6,7 @@ from typing import Any
 from blake3 import blake3
 from msgspec.json import encode
 
+from . import take_keys
 from .records import Version
 from .state import Slot, State
 
@@ -82,6 +83,10 @@ def slot_entry(slot: Slot) -> dict[str, Any]:
     return {"kind": slot.kind, "current": path, "promoted": slot.promoted, "versions": versions}
 
 
+def shown_path(slot: Slot) -> str | None:
+    return slot.file_of(slot.current) if slot.vacant else slot.path
+
+
 def foreign_part(entry: object) -> dict[str, Any]:
     """The keys of a slot's entry, and of its versions, that are not the store's."""
     if not isinstance(entry, dict):
@@ -114,9 +119,14 @@ def _version_entry(take: Version, tags: list[str] | None) -> dict[str, Any]:
 def _entry_text(state: State, slot: Slot, root: str) -> bytes:
     entry = slot_entry(slot)
     versions = entry.pop("versions")
-    if state.summary.absolute_paths:
-        entry["path"] = f"{root}/{slot.file_of(slot.current) if slot.vacant else slot.path}"
-    if foreign := foreign_part(state.foreign.get(slot.name)):
+    foreign = foreign_part(known := state.foreign.get(slot.name))
+    if claim := take_keys.open_claim(known):
+        path = take_keys.claimed_path(root, state, slot)
+        entry["path"] = f"{root}/{path}" if path else claim
+    elif state.summary.absolute_paths:
+        entry["path"] = f"{root}/{shown_path(slot)}"
+        entry |= take_keys.keys_of_current(foreign, slot)
+    if foreign:
         theirs = {row["version"]: row for row in foreign.pop("versions", ())}
         versions = [row | theirs.get(row["version"], {}) for row in versions]
         entry |= foreign

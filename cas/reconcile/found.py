@@ -5,12 +5,15 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ..model.clock import timestamp
-from ..model.names import archived_name, kind_of, split_name
+from ..model.names import archived_name, folded, kind_of, slot_fault, split_name
 from ..model.records import Added, Archived, Noted, Promoted, Version
-from ..model.state import Slot
+from ..model.refs import slot_of_path
+from ..model.state import Slot, State
+from ..model.take_keys import claimed_path
 from ..store import files
 from ..store.layout import object_path
 from ..store.survey import Seen, Survey
+from .secrets import never_captured
 from .settle import archive_current
 from .transaction import Transaction
 
@@ -43,10 +46,77 @@ def was_regenerated(survey: Survey, slot: Slot, archives: Sequence[Seen]) -> boo
     )
 
 
+def claimed_name(root: str, state: State, slot: Slot) -> str | None:
+    """The current name, in any extension, at which another tool's entry says it made a take."""
+    path = claimed_path(root, state, slot)
+    if path is None or never_captured(path) or path in state.summary.logs:
+        return None
+    stem, number, ext = split_name(path)
+    is_free = state.slot_at.get(folded(path), slot.name) == slot.name
+    fits = stem == slot.stem and not number and not slot_fault(slot.name, stem, ext)
+    return path if fits and is_free else None
+
+
+def is_left_behind(state: State, seen: Seen) -> bool:
+    """A former current name, which stays when another tool goes on in another extension."""
+    _, number, ext = split_name(seen.path)
+    slot = None if number else slot_of_path(state, seen.path)
+    if slot is None or slot.current.ext == ext:
+        return False
+    return any((take.blake3, take.ext) == (seen.digest, ext) for take in slot.versions)
+
+
+def new_takes(survey: Survey, state: State, slot: Slot) -> list[Seen]:
+    """The files of takes that an entry or a .vN move vouches for, the newest first."""
+    claim = claimed_name(survey.root, state, slot)
+    found: list[Seen] = []
+    for path in dict.fromkeys(filter(None, (claim, slot.path))):
+        current = survey.look(path)
+        if not (current and current.digest):
+            continue
+        if (path, current.digest) != (slot.path, slot.current.blake3):
+            archives = unknown_archives(survey, slot.stem, split_name(path)[2], slot)
+            if archives or path == claim:
+                found += [current, *archives, *_displaced(survey, state, slot, current, archives)]
+    return found
+
+
+def _displaced(
+    survey: Survey, state: State, slot: Slot, current: Seen, archives: Sequence[Seen]
+) -> list[Seen]:
+    """Takes under older versions' names: in an emptied folder, Ralphy counts from .v1 again."""
+    if claimed_name(survey.root, state, slot) != current.path:
+        return []
+    if was_regenerated(survey, slot, archives):
+        return []
+    ext, found = split_name(current.path)[2], []
+    for take in slot.versions:
+        seen = survey.look(take.file) if take.file and take.ext == ext and not take.purged else None
+        if seen and seen.digest and seen.digest != take.blake3:
+            stored = files.status_of(f"{survey.root}/{object_path(take.blake3)}")
+            if not (stored and os.path.samestat(seen.status, stored)):  # Else written in place.
+                found.append(seen)
+    return found
+
+
 def catch_up(
     txn: Transaction, name: str, stem: str, ext: str, kind: str | None = None, **details: Any
 ) -> set[str]:
     """Before a slot changes, record what was written at its name. Returns the digests involved."""
+    slot = txn.state.slots.get(name)
+    claim = claimed_name(txn.store.root, txn.state, slot) if slot else None
+    seen = txn.survey.look(claim) if slot and claim and claim != slot.path else None
+    if not (seen and seen.digest):
+        return _catch_up_name(txn, name, stem, ext, kind, **details)
+    touched = _catch_up_name(txn, name, stem, ext, kind)
+    archives = unknown_archives(txn.survey, stem, split_name(seen.path)[2], slot)
+    details = details if seen.path == stem + ext else {}
+    return touched | record_slot(txn, name, stem, seen, archives, kind=kind, **details)
+
+
+def _catch_up_name(
+    txn: Transaction, name: str, stem: str, ext: str, kind: str | None, **details: Any
+) -> set[str]:
     slot = txn.state.slots.get(name)
     ext = slot.current.ext if slot else ext
     txn.plan.check_name(stem + ext)
@@ -92,8 +162,15 @@ def record_slot(
         txn.emit(Added(name, kind or kind_of(take.ext), stem, take, vacant))
         touched.add(seen.digest)
 
-    numbered = sorted(((split_name(s.path)[1] or 0, s) for s in archives), key=lambda n: n[0])
-    replaced = bool(current and before and current.digest != before.blake3)
+    replaced = bool(
+        current and before and (current.digest, current.path) != (before.blake3, stem + before.ext)
+    )
+    displaced: dict[str, Seen] = {}
+    if slot and current and replaced:
+        displaced = {s.path: s for s in _displaced(txn.survey, txn.state, slot, current, archives)}
+        touched.update(take.blake3 for take in slot.versions if take.file in displaced)
+    numbered = [(split_name(s.path)[1] or 0, s) for s in (*archives, *displaced.values())]
+    numbered.sort(key=lambda each: each[0])
     if slot and before and replaced and not was_regenerated(txn.survey, slot, archives):
         assert current
         txn.emit(Noted("overwritten", {"path": slot.path, "blake3": current.digest}))
@@ -101,7 +178,10 @@ def record_slot(
         if all(seen.path != taken for seen in archives):
             archive_current(txn, slot)
     for number, seen in numbered:
-        if before and seen.digest == before.blake3 and not moved:
+        if slot and seen.path in displaced:
+            if all(take.blake3 != seen.digest for take in slot.versions):
+                add(seen, 1, file=_free_archive(txn, slot, split_name(seen.path)[2]))
+        elif before and seen.digest == before.blake3 and not moved:
             moved = True
             if before.file is None and number <= before.version:
                 txn.emit(Archived(name, before.version, seen.path))
@@ -109,8 +189,15 @@ def record_slot(
                 add(seen, number, file=seen.path, demoted_from=before.version, origin="demoted")
         else:
             add(seen, number, file=seen.path)
-    if current and (replaced or moved or not before or current.path != stem + before.ext):
+    if current and (replaced or moved or not before):
         add(current, 1, **details)
     elif slot and before and slot.current.version != before.version:
         txn.emit(Promoted(name, before.version))
     return touched | {before.blake3} if before and (touched or moved) else touched
+
+
+def _free_archive(txn: Transaction, slot: Slot, ext: str) -> str | None:
+    """The next version's .vN name, unless a file or another version has it."""
+    name = archived_name(slot.stem, slot.next_number, ext)
+    taken = any(take.file == name for take in slot.versions)
+    return None if taken or files.status_of(txn.store.path(name)) else name

@@ -9,9 +9,11 @@ from msgspec import Struct
 from ..model.names import folded, slot_fault, slot_for_stem, split_name
 from ..model.refs import slot_of_path
 from ..model.state import Slot, State
+from ..model.take_keys import open_claim
 from ..store import files
 from ..store.survey import Seen
-from .found import catch_up, record_slot, unknown_archives
+from .found import catch_up, claimed_name, is_left_behind, record_slot, unknown_archives
+from .manifest_file import ManifestFile, absorb
 from .rules import Rules
 from .secrets import never_captured
 from .settle import settle
@@ -36,12 +38,21 @@ class _Family(Struct):
 def listed_files(root: str, state: State) -> "dict[str, Listing]":
     """The files that another tool's manifest calls slots, and that are not slots here yet."""
     unknown = any(name not in state.slots for name in state.foreign)
-    if not (unknown or "assets" in state.summary.foreign_top):
+    claims = _other_extensions(root, state)
+    if not (unknown or claims or "assets" in state.summary.foreign_top):
         return {}
-    from .listings import listings
+    from .listings import Listing, listings
 
     found = (each for each in listings(root, state) if not never_captured(each.path))
-    return {each.path: each for each in found if not slot_of_path(state, each.path)}
+    listed = {each.path: each for each in found if not slot_of_path(state, each.path)}
+    return listed | {path: Listing(path, slot.name, None, {}) for path, slot in claims.items()}
+
+
+def _other_extensions(root: str, state: State) -> dict[str, Slot]:
+    """Known slots, by the name in another extension at which an entry has their next take."""
+    slots = (state.slots.get(name) for name, entry in state.foreign.items() if open_claim(entry))
+    claims = ((claimed_name(root, state, slot), slot) for slot in slots if slot)
+    return {path: slot for path, slot in claims if path and path != slot.path}
 
 
 def record_slots(
@@ -56,7 +67,9 @@ def record_slots(
     With `hands_off`, no current name is put back: another tool may have just made room there,
     and would write its next take through our link.
     """
-    for family in _families(txn.state, found):
+    touched: dict[str, set[str]] = {}
+    claims = _other_extensions(txn.store.root, txn.state) if listed else {}
+    for family in _in_order(txn.state, list(found), claims):
         listing = listed.get(family.stem + family.ext)
         name = family.slot.name if family.slot else _free_name(txn.state, family, listing)
         if name is None:
@@ -64,14 +77,15 @@ def record_slots(
                 record_file(txn, seen)
             continue
         kind, created = (listing.kind, listing.created) if listing else (None, None)
-        touched = record_slot(
+        touched[name] = touched.get(name, set()) | record_slot(
             txn, name, family.stem, family.current, family.archives, kind=kind, created=created
         )
-        if touched:
+    for name, digests in touched.items():
+        if digests:
             slot = txn.state.slots[name]
             if hands_off:
                 txn.plan.targets.add(slot.path)  # As good as planned, so no step is made for it.
-            settle(txn, slot, touched)
+            settle(txn, slot, digests)
 
 
 def record_path(txn: Transaction, path: str) -> str | None:
@@ -88,7 +102,11 @@ def record_path(txn: Transaction, path: str) -> str | None:
     if seen is None or not seen.digest:
         return None
     stem, number, ext = split_name(path)
-    if slot := slot_of_path(state, path):
+    slot = slot_of_path(state, path)
+    is_current = slot and (slot.path, slot.current.blake3) == (path, seen.digest)
+    if txn.op == "log" and (slot or (rule and rule.treat == "slot")) and not is_current:
+        absorb(txn, ManifestFile(root, state))  # It may say whose take this is.
+    if slot := slot or _other_extensions(root, state).get(path):
         settle(txn, slot, catch_up(txn, slot.name, stem, ext) | {seen.digest})
     elif rule and rule.treat == "slot" and not number:
         archives = unknown_archives(txn.survey, stem, ext, None)
@@ -98,6 +116,23 @@ def record_path(txn: Transaction, path: str) -> str | None:
     if seen.digest not in state.objects:  # Other bytes under a .vN name.
         txn.rescue(seen)
     return seen.digest
+
+
+def _in_order(state: State, found: list[Seen], claims: dict[str, Slot]) -> list[_Family]:
+    """A take in another extension comes after whatever its slot's present names hold."""
+    last = {}
+    for seen in found:
+        if slot := claims.get(seen.path):
+            last[seen.path] = _Family(slot.stem, split_name(seen.path)[2], slot, seen)
+    rest = []
+    for seen in found:
+        stem, number, ext = split_name(seen.path)
+        if (family := last.get(stem + ext)) and family.slot:
+            if number and all(seen.path != path for path, _ in family.slot.names()):
+                family.archives.append(seen)
+        elif not is_left_behind(state, seen):
+            rest.append(seen)
+    return [*_families(state, rest), *last.values()]
 
 
 def _families(state: State, found: Iterable[Seen]) -> Iterator[_Family]:

@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from ..model import manifest
+from ..model import manifest, take_keys
 from ..model.names import is_digest
 from ..model.records import Added, Archived, ForeignKeys, Promoted, Purged, Tagged
 from ..model.state import Slot, State
@@ -96,15 +96,36 @@ class ManifestFile:
             if slot is None and not _claims_hashes(entry):
                 differs = entry != known
             elif slot is None or _agrees(entry, slot):
+                entry = self._to_keep(entry, known, slot)
                 differs = manifest.foreign_part(entry) != manifest.foreign_part(known)
+                differs |= take_keys.open_claim(entry) != take_keys.open_claim(known)
                 differs |= "path" in entry and not state.summary.absolute_paths
-                if _claims_hashes(entry):
-                    entry = manifest.foreign_part(entry) | ({"path": ""} if "path" in entry else {})
             else:
                 continue
             if differs:
                 changes[name] = entry
         return ForeignKeys(top, changes) if changes or top != state.summary.foreign_top else None
+
+    def _to_keep(self, entry: dict[str, Any], known: Any, slot: Slot | None) -> dict[str, Any]:
+        """Another tool's part of an entry, with a `path` only while that is an open claim."""
+        part, before = manifest.foreign_part(entry), manifest.foreign_part(known)
+        if not _claims_hashes(entry):
+            part = take_keys.following(before, part)
+        text, claim = take_keys.open_claim(entry), take_keys.open_claim(known)
+        if slot is None or text is None:
+            return part | ({"path": ""} if "path" in entry else {})
+        shown = manifest.shown_path(slot)
+        path = take_keys.resolved(self._root, text, claim, shown) or text
+        if not _claims_hashes(entry):
+            # Recorded already, by a command that did not get as far as writing the manifest.
+            mark = self._state.summary.mark
+            if mark and self.head != mark.head and take_keys.is_placed(before, part):
+                return dict(known)
+        elif path == shown and not claim:
+            mirrored = (take_keys.keys_of_current(each, slot) for each in (part, before))
+            if take_keys.take_keys(part) in mirrored:
+                return take_keys.without_claim(part)
+        return part | {"path": path}
 
 
 def absorb(txn: Transaction, file: ManifestFile) -> None:

@@ -12,7 +12,7 @@ WAY_OUT = "`ralph-cas repair` rebuilds from what is left; `ralph-cas pull` uses 
 
 
 class Untrusted(Damaged):
-    """The store was damaged or set back, so a write could use a version number twice."""
+    """The journal may not be the whole history, so a write could use a version number twice."""
 
 
 def doubt(root: str, history: History, manifest: ManifestFile) -> str | None:
@@ -26,7 +26,10 @@ def doubt(root: str, history: History, manifest: ManifestFile) -> str | None:
             return f"{MANIFEST} names a store that is not here"
         # Anywhere in the text: a join names the heads of the history that it replaced.
         if head.encode() not in (history.scan or journal.scan(root)).data:
-            return f"the journal lacks the head in {MANIFEST}, so the store was set back"
+            return (
+                f"the journal lacks the head in {MANIFEST}: that file comes from another copy "
+                "of the project (by git, say), or the store was set back"
+            )
     if summary.started is None and os.path.isdir(f"{root}/{VAULT_OBJECTS}"):
         return "both journals are gone"
     return None

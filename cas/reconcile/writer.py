@@ -14,6 +14,7 @@ from ..store.layout import JOURNALS, MANIFEST, STORE
 from ..store.staging import Staging
 from ..store.survey import Survey
 from . import config_file, manifest_file, trust
+from .claims import close_claims
 from .manifest_file import ManifestFile
 from .transaction import Transaction
 
@@ -186,6 +187,7 @@ class _Session:
         """False if another program got in the way, and part of the work must be planned again."""
         summary, manifest = txn.state.summary, self._manifest
         before = summary.mark
+        close_claims(txn)
         due = moves_manifest(txn.state, txn.op, txn.events)
         if due and not before and manifest.status and (held := txn.survey.look(MANIFEST)):
             txn.rescue(held)  # Whatever it says, the first write replaces it.

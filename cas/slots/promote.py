@@ -64,7 +64,8 @@ def make_current(txn: Transaction, slot: Slot, which: str | None) -> None:
         txn.emit(Promoted(slot.name, wanted.take.version))
     if wanted.blake3 in settle(txn, slot, {*touched, wanted.blake3, outgoing.blake3}):
         raise Damaged(f"no good copy of {wanted.label} is left; see `ralph-cas verify`")
-    drop_old_names(txn, slot)
+    if wanted.take.version != outgoing.version:
+        drop_old_names(txn, slot)
 
 
 def tag(store: Store, ref: str, name: str, *, delete: bool = False) -> Tag:

@@ -86,17 +86,6 @@ def test_a_snapshot_between_the_rename_and_the_new_file_leaves_the_name_free(ral
     assert path.with_name("bg.v1.png").read_bytes() == b"A"
 
 
-def test_a_take_in_another_format_loses_nothing(ralphy):
-    path = generate(ralphy.root, "bg", b"J", ext=".jpg")
-
-    record(ralphy)
-
-    assert [ralphy.get(f"assets/images/bg.{ext}") for ext in ("png", "jpg")] == [b"A", b"J"]
-    entries = manifest(ralphy)["slots"]
-    assert all(os.path.isfile(entry["path"]) for entry in entries.values())
-    assert str(path) in [entry["path"] for entry in entries.values()]
-
-
 def test_a_slot_that_we_put_gets_a_path_key(ralphy):
     ralphy.put(b"X", "extra", ext=".png")
 

@@ -75,9 +75,9 @@ def test_another_tools_keys_are_kept_and_its_path_follows_the_name(project, tmp_
 
     document = manifest(project)
     assert (document["brand"], document["slots"]["planned"]) == (theirs["brand"], {"path": None})
-    assert (entry | {"path": str(path.with_suffix(".jpg"))}).items() <= (
-        document["slots"]["scene"].items()
-    )
+    scene = document["slots"]["scene"]
+    assert scene["path"] == str(path.with_suffix(".jpg")) and "model" not in scene
+    assert (scene["versions"][0]["model"], scene["versions"][0]["costUsd"]) == ("flux", 0.04)
     assert assets(project) == {"images/bg.v1.png": b"theirs", "images/bg.jpg": b"ours"}
     assert project.get(digest(written)) == written
     moved = cas.Project(project.root.rename(tmp_path / "moved"))
@@ -176,7 +176,7 @@ def test_a_regeneration_is_lawful_and_no_command_undoes_it(project, command):
 
     assert [project.get(f"s@v{number}") for number in (1, 2, 3)] == [b"A", b"B", b"C"]
     assert assets(project)["s.png"] == (b"D" if command == "put" else b"C")
-    assert manifest(project)["slots"]["s"]["model"] == "flux" and notes(project) == []
+    assert manifest(project)["slots"]["s"]["versions"][2]["model"] == "flux" and notes(project) == []
 
 
 def test_repair_of_a_regeneration_that_repeats_old_bytes_is_done_in_one_go(project):
