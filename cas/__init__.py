@@ -27,7 +27,7 @@ __all__ = [
 def open(folder: str | os.PathLike[str] = ".", *, lock_timeout_s: float | None = None) -> Project:
     """The project at `folder` or the nearest one above it. The first write creates the store."""
     from .project import Project
-    from .store.layout import find_root
+    from .store.discovery import find_root
 
     return Project(find_root(os.fspath(folder)), lock_timeout_s=lock_timeout_s)
 

@@ -1,5 +1,6 @@
 """adopt, snapshot, track and restore."""
 
+import os
 from collections import Counter
 from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated
@@ -8,11 +9,13 @@ import typer
 
 from cas.model.text import counted, human_size
 
-from .options import Json, Where, examples, new_app, open_project, problems_found
+from .options import Json, Where, examples, new_app, open_project, open_to_protect, problems_found
 from .output import print_json, print_table, progress_bar, say, warn
 from .workspace import All, report_all
 
 if TYPE_CHECKING:
+    from pathlib import Path
+
     from cas.capture.adopt import Adoption
     from cas.capture.snapshot import Change, Snapshot
 
@@ -33,12 +36,13 @@ def adopt(
     where: Where = None,
 ) -> None:
     """Bring an existing project under protection."""
+    project = open_to_protect(where)
     with progress_bar("storing") as progress:
-        done = open_project(where).adopt(dry_run=dry_run, progress=progress)
+        done = project.adopt(dry_run=dry_run, progress=progress)
     if as_json:
         print_json(done)
     else:
-        _print_adoption(done)
+        _print_adoption(done, project.root)
     if done.snapshot:
         _finish(done.snapshot)
 
@@ -141,7 +145,7 @@ def warn_of(taken: "Snapshot") -> None:
         warn(f"sealed lines of {path} were changed; see `ralph-cas verify`")
 
 
-def _print_adoption(done: "Adoption") -> None:
+def _print_adoption(done: "Adoption", root: "Path") -> None:
     if done.snapshot is None:
         kept = [
             (
@@ -159,6 +163,8 @@ def _print_adoption(done: "Adoption") -> None:
         f"and {counted(counts['log'], 'log')}"
     )
     project = f"a project of {' and '.join(done.tools)}" if done.tools else "a folder"
+    if not os.path.samefile(root, "."):
+        project = f"{root}, {project}"
     say(f"{'adopted' if done.snapshot else 'would adopt'} {project}: {what}")
     say(f"the vault's copies take up to {human_size(done.needed_bytes)}")
     if done.snapshot and done.skipped:

@@ -140,7 +140,7 @@ def cost(
         figures = {name: attrgetter(name) for name in names}
         report_all(where, as_json, lambda project: project.cost(grouping), figures)
         return
-    project = open_project(where)
+    project = _project_to_read(where)
     report = project.cost(grouping)
     if not (project.root / GENERATIONS).exists():
         warn(f"there is no {GENERATIONS} in {project.root}; for the projects below it, add --all")
@@ -203,14 +203,7 @@ def _print_schema(schema: dict[str, Any]) -> None:
 
 
 def _project_to_read(where: str | None) -> "Project":
-    """An ml-ralph project is found from its subfolders too, though it has no store yet."""
-    from cas.logs.names import find_ml_ralph
-    from cas.logs.reading import present_logs
-    from cas.store.layout import is_project
+    """A tool's logs are read in its own folder, even where a store above it keeps them."""
+    from cas.store.discovery import nearest
 
-    project = open_project(where)
-    root = str(project.root)
-    if chosen_folder(where) or (found := find_ml_ralph(".")) is None:
-        return project
-    stands_alone = is_project(root) or present_logs(root)
-    return project if stands_alone and len(root) >= len(found) else open_project(found)
+    return open_project(chosen_folder(where) or nearest(".")[1])

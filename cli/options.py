@@ -32,11 +32,27 @@ def chosen_folder(where: str | None) -> str | None:
 
 def open_project(where: str | None) -> "Project":
     from cas.project import Project
-    from cas.store.layout import find_root
+    from cas.store.discovery import find_root
 
     from .output import warn
 
     return Project(chosen_folder(where) or find_root("."), warn=warn)
+
+
+def open_to_protect(where: str | None) -> "Project":
+    """For commands that promise protection: say so if a tool's folder gets only a parent's."""
+    from cas.store.discovery import nearest
+
+    from .output import warn
+
+    project = open_project(where)
+    root, marked = (None, None) if chosen_folder(where) else nearest(".")
+    if marked and root == str(project.root):
+        warn(
+            f"{marked} is part of the store in {root}, and only that store's rules protect it; "
+            "`ralph-cas adopt -C FOLDER` gives a folder a store of its own"
+        )
+    return project
 
 
 def new_app() -> typer.Typer:

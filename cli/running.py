@@ -10,7 +10,7 @@ import typer
 from cas.model.text import counted, shortened
 
 from .capture import describe_change, warn_of
-from .options import Json, Where, chosen_folder, examples, new_app, open_project
+from .options import Json, Where, chosen_folder, examples, new_app, open_project, open_to_protect
 from .output import print_json, say, warn
 
 if TYPE_CHECKING:
@@ -47,7 +47,7 @@ def run(
     from cas.capture.child import SIGNALLED, is_in_foreground
 
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # If ignored, the exit code would be thrown away.
-    done = open_project(where).run(command, guard=guard)
+    done = open_to_protect(where).run(command, guard=guard)
     with suppress(OSError):  # The terminal may have hung up.
         if as_json:
             print_json(done)
@@ -85,7 +85,7 @@ def watch(as_json: Json = False, where: Where = None) -> None:
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup
             signal.signal(number, finish)
-    project = open_project(where)
+    project = open_to_protect(where)
     warn(f"watching {project.root}; Ctrl-C stops")
     project.watch(stop, report)
 
@@ -99,7 +99,7 @@ def install(
     where: Where = None,
 ) -> None:
     """Add the hook to .claude/settings.local.json."""
-    done = open_project(where).install_hooks(shared=shared)
+    done = open_to_protect(where).install_hooks(shared=shared)
     if as_json:
         print_json(done)
     else:
@@ -127,10 +127,15 @@ def hook(where: Where = None) -> None:
 
 def _sum_up(done: "Run") -> None:
     """On standard error, since standard output is the command's."""
-    changed = f"changed {_some(done.changed)}" if done.changed else "changed no kept file"
-    warn(f"the run ended with exit code {done.exit_code}, and {changed}")
-    if done.put_back:
-        warn(f"put back {_some(done.put_back)}; what was there is kept as an earlier version")
+    ended = f"the run ended with exit code {done.exit_code}"
+    if done.changed:
+        warn(f"{ended}, and changed {_some(done.changed)}")
+    else:
+        warn(ended if done.put_back else f"{ended}, and changed no kept file")
+    if deleted := sorted({*done.put_back} - {*done.replaced}):
+        warn(f"put back {_some(deleted)}, which had been deleted")
+    if done.replaced:
+        warn(f"put back {_some(done.replaced)}; what was there is kept as an earlier version")
     if left := sorted({*done.user_files_changed} - {*done.put_back}):
         warn(f"of the user's files, it changed {_some(left)}")
     for task in done.dropped_tasks[: 4 * _MOST_NAMES]:

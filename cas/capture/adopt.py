@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from ..model.errors import Rejected
+from ..model.patterns import split_pattern
 from ..model.records import Configured
 from ..model.settings import Owner, Rule, Settings
 from ..model.state import State
@@ -16,9 +17,11 @@ from ..reconcile.rules import literal
 from ..reconcile.writer import Writer
 from ..slots.lookup import project_relative
 from ..store import config
+from ..store.discovery import ML_RALPH, tools_in
 from ..store.handle import Progress, Store
 from ..store.layout import STORE
 from . import presets
+from .ignores import ignored_patterns, sparing
 from .room import check_room
 from .scan import recorded_digests, scan
 from .snapshot import Snapshot, look_ahead, snapshot
@@ -108,14 +111,31 @@ def track(
     if not patterns:
         raise Rejected("there is no pattern to track")
     anchored = [_anchored(store, pattern) for pattern in patterns]
+    # A bad pattern is refused before a store is made.
+    for given, pattern in zip(patterns, anchored, strict=True):
+        try:
+            split_pattern(pattern)
+        except ValueError as error:
+            raise Rejected(f"{given!r} is not a valid pattern: {error}") from None
+    files = {each for given, each in zip(patterns, anchored, strict=True) if os.path.isfile(given)}
     rule = Rule(
         "ignored" if ignore else "log" if log else "tracked", anchored, owner or "agent", required
     )
-    # A bad pattern is refused before a store is made.
     config.parse(config.render(Settings(config.DEFAULT.store, [rule])).encode())
     with Writer(store, creates=True) as writer, writer.transaction("track") as txn:
-        config_file.change(txn, config_edit.with_rules(config_file.text(txn), [rule], first=True))
+        text = config_file.text(txn)
+        rules = [rule] if ignore else sparing(rule, _ignored(store, text), files)
+        config_file.change(txn, config_edit.with_rules(text, rules, first=True))
+    added = {pattern for each in rules for pattern in each.patterns} - set(anchored)
+    if spared := ", ".join(sorted(exception[1:] for exception in added)):
+        store.warn(f"still ignored, unless a pattern names them: {spared}")
     return snapshot(store, progress=progress)
+
+
+def _ignored(store: Store, config_text: str) -> list[str]:
+    """Holdout data counts before `adopt` too."""
+    holdout = [presets.HOLDOUT] if ML_RALPH in tools_in(store.root) else []
+    return [*ignored_patterns(config.parse(config_text.encode()).rule), *holdout]
 
 
 def _anchored(store: Store, pattern: str) -> str:

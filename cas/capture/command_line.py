@@ -10,6 +10,7 @@ from ..model.text import shortened
 
 _LONGEST_ARGUMENT = 2000
 _SHORTEST_FROM_ENVIRONMENT = 8
+_SHELL_FOLDERS = ("PWD", "OLDPWD")
 _VALUE = r"""(?:"([^"]*)"|'([^']*)'|((?:(?i:bearer|basic|token) +)?[^\s"';&|]+))"""
 # NAME=VALUE, NAME: VALUE and --NAME VALUE, inside a script for `sh -c` too.
 _NAMED = re.compile(rf"""(?<![\w.-])(?=([\w.-]+)(?:["']?[=:] *|( +)){_VALUE})""")
@@ -32,7 +33,8 @@ def for_the_record(command: Sequence[str]) -> list[str]:
 
 def _secret_values(texts: list[str]) -> Iterator[str]:
     for name, value in os.environ.items():
-        if _is_secret_name(name) and len(value) >= _SHORTEST_FROM_ENVIRONMENT:
+        is_long = len(value) >= _SHORTEST_FROM_ENVIRONMENT
+        if is_long and name not in _SHELL_FOLDERS and _is_secret_name(name):
             yield value
     yield from _LOGIN.findall(" ".join(texts))
     for text in texts:

@@ -1,5 +1,6 @@
 """Putting back the user's files when they change, and required files when they vanish."""
 
+import os
 import subprocess
 import threading
 import time
@@ -13,12 +14,12 @@ from ..model.settings import Rule
 from ..model.state import State, Tracked
 from ..reconcile import log_repair
 from ..reconcile.rules import Rules
-from ..reconcile.tracked import bring, is_same
+from ..reconcile.tracked import bring, is_same, newest_here
 from ..reconcile.transaction import Transaction
 from ..reconcile.writer import transaction
 from ..store import files, history, local_facts
 from ..store.handle import Store
-from ..store.layout import JOURNALS, vault_path
+from ..store.layout import JOURNALS
 from ..store.survey import Survey
 from . import known_files
 from .follower import describe
@@ -44,9 +45,9 @@ class Guard:
         self._withheld = local_facts.load(store.root).withheld
         self._required, self._logs = self._must_exist(state), set(state.summary.logs)
         self._originals = {
-            path: tracked.current
+            path: take
             for path, tracked in state.files.items()
-            if self._is_held(tracked) and self._is_users(path)
+            if (take := self._held(tracked)) and self._is_users(path)
         }
         self._known_at_start = {path for path, each in state.files.items() if not each.deleted}
         # Going back to an older record would undo what the user did before the run.
@@ -56,6 +57,7 @@ class Guard:
         self._absent_at_start = {path for path in self._originals if self._is_gone(path)}
         self._undone: set[str] = set()
         self.put_back: set[str] = set()
+        self.replaced: set[str] = set()  # Those of them that had other bytes in their place.
 
     def patrol(self, stop: threading.Event) -> None:
         wrong_since: dict[str, float] = {}
@@ -97,6 +99,7 @@ class Guard:
         journal = files.fingerprint_of(self._store.path(JOURNALS[0]))
         if journal and journal != self._journal:
             state, self._journal = history.load(self._store.root).state, journal
+            self._withheld = local_facts.load(self._store.root).withheld
             self._required, self._logs = self._must_exist(state), set(state.summary.logs)
         gone = filter(self._is_gone, {*self._originals, *self._required, *self._logs})
         return sorted({*gone, *filter(self._differs, self._originals)})
@@ -107,6 +110,7 @@ class Guard:
             return []
         try:
             with transaction(self._store, "guard") as txn:
+                present = {path for path in paths if not self._is_gone(path)}
                 done = [path for path in paths if self._plan(txn, path)]
         except Exception as error:
             if len(paths) > 1 and isinstance(error, Rejected | Damaged | OSError):
@@ -114,6 +118,7 @@ class Guard:
             self._store.warn(f"{paths[0]} could not be put back: {describe(error)}")
             return paths
         self.put_back.update(done)
+        self.replaced.update(present.intersection(done))
         self._undone.update((self._originals.keys() & done) - self._absent_at_start)
         self._absent_at_start.difference_update(done)
         return []
@@ -125,21 +130,19 @@ class Guard:
         if path in txn.state.summary.logs:
             log_repair.mend(txn, path)
             return True
-        take = take or txn.state.files[path].current
+        take = take or self._held(txn.state.files[path]) or txn.state.files[path].current
         note = f"from v{take.version}, by the guard"
         if not bring(txn, path, replace(take, origin="restored", note=note)):
             raise Damaged("no good copy is left; see `ralph-cas verify`")
         return True
 
     def _must_exist(self, state: State) -> set[str]:
-        held = (tracked.name for tracked in state.files.values() if self._is_held(tracked))
+        held = (tracked.name for tracked in state.files.values() if self._held(tracked))
         return {path for path in held if (rule := self._rule(path)) and rule.required}
 
-    def _is_held(self, tracked: Tracked) -> bool:
-        """False for a deleted file, and for a secret that no remote sent to this clone."""
-        digest = tracked.current.blake3
-        never_sent = digest in self._withheld and self._is_gone(vault_path(digest))
-        return not (tracked.deleted or never_sent)
+    def _held(self, tracked: Tracked) -> Version | None:
+        """None for a deleted file, and for a secret that no remote sent to this clone."""
+        return None if tracked.deleted else newest_here(self._store.root, tracked, self._withheld)
 
     def _rule(self, path: str) -> Rule | None:
         rule = self._rules.classify(path)
@@ -150,7 +153,7 @@ class Guard:
         return rule is not None and rule.owner == "user"
 
     def _is_gone(self, path: str) -> bool:
-        return files.status_of(self._store.path(path)) is None
+        return not os.path.exists(self._store.path(path))
 
     def _is_open(self, path: str) -> bool:
         """What its writer adds after a swap would be lost."""

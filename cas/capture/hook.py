@@ -3,6 +3,7 @@
 import os
 
 from ..store.layout import STORE
+from ..store.workspace import ralphy_projects
 from .quiet import is_quiet
 
 # The call waits meanwhile, and the next hook catches up with whatever this one leaves.
@@ -10,7 +11,7 @@ _LOCK_TIMEOUT_S = 3.0
 
 
 def stores_near(folders: list[str]) -> list[str]:
-    """The nearest store at or above each folder; if one has none, its Ralphy projects' stores."""
+    """The nearest store at or above each folder, and those of the Ralphy projects below."""
     roots: list[str] = []
     for start in dict.fromkeys(map(os.path.realpath, folders)):
         folder = start
@@ -18,11 +19,8 @@ def stores_near(folders: list[str]) -> list[str]:
             folder = os.path.dirname(folder)
         if _has_store(folder):
             roots.append(folder)
-        else:
-            from ..store.workspace import ralphy_projects
-
-            # Ralphy's agent starts at the top of the workspace, above every project.
-            roots += filter(_has_store, ralphy_projects(start))
+        # Ralphy's agent starts at the top of the workspace, above every project.
+        roots += filter(_has_store, ralphy_projects(start))
     return list(dict.fromkeys(roots))
 
 

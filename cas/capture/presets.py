@@ -6,13 +6,10 @@ import msgspec
 
 from cas.model.settings import Rule
 from cas.store.config import DEFAULT_RULE
+from cas.store.discovery import ML_RALPH, RALPH_CLAUDE_CODE, RALPHY, RALPHY_LOGS, tools_in
 from cas.store.layout import MANIFEST
 
-RALPHY = "ralphy"
-ML_RALPH = "ml-ralph"
-RALPH_CLAUDE_CODE = "ralph-claude-code"
-
-_RALPHY_LOGS = ["/logs/generations.jsonl", "/logs/user-prompts.jsonl", "/logs/user-assets.jsonl"]
+HOLDOUT = "*[Hh][Oo][Ll][Dd][Oo][Uu][Tt]*"
 _OWN_MANIFEST_KEYS = {"version", "project_id", "slots", "cas"}
 
 
@@ -27,7 +24,7 @@ _PRESETS = {
             "ignored",
             [
                 *_under("", "wandb/ mlruns/ data/ outputs/logs/ .ml-ralph/runs/active.json"),
-                "*holdout*",
+                HOLDOUT,
             ],
         ),
         Rule(
@@ -66,7 +63,7 @@ _PRESETS = {
                 "/logs/views/",
             ],
         ),
-        Rule("log", _RALPHY_LOGS),
+        Rule("log", RALPHY_LOGS),
         Rule("tracked", _under("", "BRIEF.md refs/ references/ source/ assets/uploaded/"), "user"),
         Rule(
             "slot", _under("", "assets/ artifacts/ keyframes/ voiceover/ music/"), media_only=True
@@ -80,16 +77,10 @@ _PRESETS = {
 
 def detect(root: str) -> list[str]:
     """The tools whose files are in this folder; none for a plain folder of assets."""
-
-    def has(*paths: str) -> bool:
-        return any(os.path.isfile(f"{root}{path}") for path in paths)
-
-    signs = {
-        RALPHY: has(*_RALPHY_LOGS) or (has(f"/{MANIFEST}") and _manifest_is_foreign(root)),
-        ML_RALPH: os.path.isdir(f"{root}/.ml-ralph"),
-        RALPH_CLAUDE_CODE: has("/.ralphrc", "/.ralph/PROMPT.md"),
-    }
-    return [tool for tool, found in signs.items() if found]
+    tools = tools_in(root)
+    if RALPHY not in tools and os.path.isfile(f"{root}/{MANIFEST}") and _manifest_is_foreign(root):
+        return [RALPHY, *tools]
+    return tools
 
 
 def preset_rules(root: str, tools: list[str]) -> list[Rule]:

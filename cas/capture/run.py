@@ -38,6 +38,7 @@ class Run(Struct):
     put_back: list[str] = []
     dropped_tasks: list[str] = []
     changed: list[str] = []  # Each slot, file and log that a snapshot found changed.
+    replaced: list[str] = []  # Those put back over an edit, which is now a version.
     last_snapshot: Snapshot | None = None  # None if it failed.
 
 
@@ -117,7 +118,7 @@ def _execute(store: Store, command: Sequence[str], mask: set[int]) -> int:
 
 
 def _sum_up(store: Store, done: Run, guard: Guard, plans: Plans) -> None:
-    done.put_back = sorted(guard.put_back)
+    done.put_back, done.replaced = sorted(guard.put_back), sorted(guard.replaced)
     try:
         state = history.load(store.root).state
         done.user_files_changed = guard.user_files_changed(state)

@@ -9,7 +9,10 @@ from urllib.parse import quote, quote_plus, unquote
 
 MASK = "[redacted]"
 _SECRET_NAME = re.compile(
-    r"(key|token|secret|passw(or)?d|auth(orization)?|sig(nature)?|credentials?|cookie|session|jwt)$",
+    r"(key|token|secret|auth(orization)?|sig(nature)?|credentials?|creds|cookie|session|jwt"
+    r"|pass(wo?r?d|[_-]?phrase|code)|pwd|(?<![a-z])(pw|psk)"
+    r"|(?<!by)(?<!com)(?<!low)(?<!high)(?<!band)pass"
+    r"|(passw(or)?d|secret)[_-]\w{1,40}|(_key|token|secret|passw(or)?d|_pass)[_-]?\d{1,4})$",
     re.IGNORECASE,
 )
 _PLAIN_NAME = re.compile(

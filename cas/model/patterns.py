@@ -63,7 +63,7 @@ def _part(name: str) -> Part:
         raise ValueError("a backslash only protects a special character; use / between folders")
     if set(unescaped).isdisjoint("*?["):
         return re.sub(r"(?s)\\(.)", r"\1", name) if "\\" in name else name
-    if set(name).isdisjoint("\\["):
+    if set(re.sub(r"\[[A-Za-z0-9]+\]", "", name)).isdisjoint("\\["):
         # Here fnmatch and git agree, and the hook is spared the import of pathspec.
         return re.compile(fnmatch.translate(name)).match
     return _bracketed_part(name)

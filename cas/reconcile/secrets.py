@@ -2,13 +2,21 @@
 
 from cas.store.layout import MANIFEST, STORE
 
-_PREFIXES = (".env", "credentials")
-_SUFFIXES = (".pem", ".key", "secrets.json", ".tmp")
-_FOLDERS = frozenset({"node_modules", ".venv", "venv", "__pycache__", ".cache"})
+_PREFIXES = (".env", "credentials", "id_rsa", "id_dsa", "id_ecdsa", "id_ed25519")
+_SUFFIXES = (
+    *(".env", ".pem", ".key", ".p8", ".p12", ".pfx", ".ppk", ".jks", ".keystore", ".kdbx"),
+    *("secrets.json", "secrets.yaml", "secrets.yml", "secrets.toml", ".tfvars", ".tfstate", ".tmp"),
+)
+_LOGINS = (
+    *(".netrc", "_netrc", ".npmrc", ".pypirc", ".git-credentials", ".pgpass", ".my.cnf"),
+    *(".htpasswd", ".s3cfg", ".boto", ".dockercfg", ".vault-token", ".mcp.json"),
+)
+_KEY_FOLDERS = (".ssh", ".aws", ".azure", ".gnupg", ".kube")
+_FOLDERS = frozenset({"node_modules", ".venv", "venv", "__pycache__", ".cache", *_KEY_FOLDERS})
 _CLAUDE_SETTINGS = "settings.local.json"
 # No pattern overrides these.
 _FORBIDDEN = frozenset({".git", STORE})
-_NAMES = frozenset({".mcp.json", ".ds_store", *_FORBIDDEN})
+_NAMES = frozenset({".ds_store", *_LOGINS, *_FORBIDDEN})
 _ANY_NAME = _NAMES | _FOLDERS | {_CLAUDE_SETTINGS, MANIFEST}
 
 
@@ -36,7 +44,7 @@ def guards(name: str, parent: str, *, is_folder: bool) -> list[str]:
         or (name == _CLAUDE_SETTINGS and parent.lower().rpartition("/")[2] == ".claude")
     ):
         return [name]
-    return [*filter(name.startswith, _PREFIXES), *filter(name.endswith, _SUFFIXES)]
+    return sorted({*filter(name.startswith, _PREFIXES), *filter(name.endswith, _SUFFIXES)})
 
 
 def guards_lifted(pattern: str) -> list[str]:

@@ -10,11 +10,14 @@ from msgspec import Struct
 
 from ..model.errors import NotFound, Rejected
 from ..model.names import ASSETS, kind_of, slot_for_stem, split_extension, split_name
+from ..reconcile.secrets import guards
+from ..store.discovery import ML_RALPH, tools_in
 from ..store.handle import Store
 from ..store.layout import STORE
 
 One = str | os.PathLike[str] | bytes | bytearray | memoryview | IO[bytes]
 Given = One | Iterable[str | os.PathLike[str]]
+_HOLDOUT = "holdout"
 
 
 class Source(Struct, gc=False):
@@ -91,6 +94,8 @@ def _folder(store: Store, top: str, slot: str | None) -> Iterator[Source]:
         prefix = f"{os.path.basename(top) if slot is None else slot}/"
     if f"{store.root}/".startswith(top.rstrip("/") + "/"):
         raise Rejected(f"{top} holds the project itself; `ralph-cas adopt` stores files in place")
+    named = (_inside(store, top) or os.path.basename(top)).lower()
+    spares_holdout = _HOLDOUT not in named and ML_RALPH in tools_in(store.root)
     pending = [(top, prefix)]
     while pending:
         folder, prefix = pending.pop()
@@ -101,7 +106,7 @@ def _folder(store: Store, top: str, slot: str | None) -> Iterator[Source]:
         if not entries:
             store.warn(f"skipped {folder}: an empty folder")
         for entry in entries:
-            if reason := _reason_to_skip(entry, in_assets is not None):
+            if reason := _reason_to_skip(entry, in_assets is not None, spares_holdout):
                 store.warn(f"skipped {entry.path}: {reason}")
             elif entry.is_dir():
                 pending.append((entry.path, f"{prefix}{entry.name}/"))
@@ -111,11 +116,17 @@ def _folder(store: Store, top: str, slot: str | None) -> Iterator[Source]:
                 yield Source(prefix + stem, ext, entry.path, _inside(store, entry.path), size)
 
 
-def _reason_to_skip(entry: os.DirEntry[str], in_assets: bool) -> str | None:
+def _reason_to_skip(entry: os.DirEntry[str], in_assets: bool, spares_holdout: bool) -> str | None:
     if entry.is_symlink():
         return "a symlink"
-    if entry.name in (".git", STORE):
+    if entry.name == ".git":
+        return "a git repository's own data"
+    if entry.name == STORE:
         return "another store"
+    if guards(entry.name, os.path.dirname(entry.path), is_folder=entry.is_dir()):
+        return "it looks like a secret or a cache; name it to store it"
+    if spares_holdout and _HOLDOUT in entry.name.lower():
+        return "holdout data; name it to store it"
     if not (entry.is_file() or entry.is_dir()):
         return "not a regular file"
     if in_assets and entry.is_file() and split_name(entry.name)[1]:

@@ -114,11 +114,14 @@ def _remotes_config(text: str) -> _Config:
 def _put_first(tables: list[_RuleTable], rule: Rule) -> list[_RuleTable]:
     patterns = list(dict.fromkeys(rule.patterns))
     joins_first = bool(tables) and replace(tables[0].rule, patterns=rule.patterns) == rule
+    moved = {pattern for pattern in patterns if not pattern.startswith("!")}
+    if moved and _has_exception(rule):
+        joins_first = False  # Its exceptions would hold for the older patterns too.
     kept = []
     for table in tables[joins_first:]:
-        remaining = [pattern for pattern in table.rule.patterns if pattern not in patterns]
+        remaining = [pattern for pattern in table.rule.patterns if pattern not in moved]
         if remaining != table.rule.patterns:
-            if not remaining:
+            if all(pattern.startswith("!") for pattern in remaining):
                 continue
             table.set_patterns(remaining)
         kept.append(table)

@@ -25,13 +25,3 @@ def vault_path(digest: str) -> str:
 
 def is_project(folder: str) -> bool:
     return os.path.isdir(f"{folder}/{STORE}") or os.path.isfile(f"{folder}/{MANIFEST}")
-
-
-def find_root(start: str) -> str:
-    """The nearest project at or above `start`, else `start` itself."""
-    start = folder = os.path.realpath(start)
-    while not is_project(folder):
-        if folder == (parent := os.path.dirname(folder)):
-            return start
-        folder = parent
-    return folder
