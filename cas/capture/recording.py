@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from ..model.names import split_name
 from ..model.records import FileDeleted
 from ..model.refs import slot_of_path
+from ..reconcile.found import is_left_behind
 from ..reconcile.intake import listed_files, record_slots
-from ..reconcile.tracked import record_file
+from ..reconcile.tracked import newest_here, record_file
 from ..reconcile.transaction import Transaction
 from ..store import files, local_facts
 from ..store.survey import Seen
@@ -20,7 +21,8 @@ def record_files(txn: Transaction, found: Scan, seen: dict[str, Seen], began: in
     listed = listed_files(txn.store.root, txn.state)
     stems: dict[str, list[Seen]] = {}
     for path in sorted(found.slots.keys() & seen.keys()):
-        stems.setdefault(split_name(path)[0], []).append(seen[path])
+        if path in recorded or path in listed or not is_left_behind(txn.state, seen[path]):
+            stems.setdefault(split_name(path)[0], []).append(seen[path])
     changed: list[Seen] = []
     waiting: list[Seen] = []
     for stem, family in sorted(stems.items()):
@@ -62,7 +64,7 @@ def record_absences(txn: Transaction, found: Scan) -> Iterator[str]:
         if files.is_file(files.status_of(txn.store.path(path))):
             continue
         tracked, rule = state.files.get(path), found.rules.classify(path)
-        if tracked and tracked.current.blake3 in withheld:
+        if tracked and not newest_here(txn.store.root, tracked, withheld):
             continue  # A clone never had it.
         slot = slot_of_path(state, path)
         is_name = slot and any(path == name for name, _ in slot.names())

@@ -8,7 +8,7 @@ from msgspec import Struct
 from ..model import manifest as manifest_text
 from ..model.chain import decode_records
 from ..model.errors import Rejected
-from ..model.fold import fold
+from ..model.fold import apply, fold
 from ..model.records import Event, Purged
 from ..model.state import State
 from ..store import files, journal, lock, pending, scaffold
@@ -82,6 +82,8 @@ def inspect(
         detail = f"history does not contain {against}: it was set back or rewritten"
         faults.append(Fault(Finding("journal", JOURNALS[1], detail, "ralph-cas pull")))
     rest = [*_store_files(root, past), *([] if doubt else _manifest(root, past, manifest))]
+    if not (doubt or manifest.own_head) and (keys := manifest.foreign_keys()):
+        apply(past.state, keys, "")  # As a writer would: an entry may vouch for a new take.
     checked, content = content_faults(past, survey, list(events_of(commits)), quick, progress)
     rest += content
     if doubt:  # Names that are ahead of the journal follow from that.
@@ -136,7 +138,8 @@ def _store_files(root: str, past: History) -> Iterator[Fault]:
             past.state.summary.config = change
             yield Fault(Finding("changed", CONFIG, "was edited", SNAPSHOT))
     except Rejected as error:
-        yield Fault(Finding("corrupt", CONFIG, str(error), f"correct it, or {REPAIR}"))
+        detail = str(error).removeprefix(f"{CONFIG}: ")
+        yield Fault(Finding("corrupt", CONFIG, detail, f"correct it, or {REPAIR}"))
 
 
 def _manifest(root: str, past: History, file: ManifestFile) -> Iterator[Fault]:
