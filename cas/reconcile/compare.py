@@ -17,7 +17,7 @@ from ..store.layout import object_path, vault_path
 from ..store.survey import Seen, Survey
 from .compare_logs import copy_from_log, held_in_logs
 from .findings import REPAIR, SNAPSHOT, Checked, Fault, Finding
-from .found import catch_up, is_left_behind, new_takes
+from .found import catch_up, is_left_behind, new_takes, was_regenerated
 from .rules import Rules
 from .settle import may_link, settle
 from .tracked import newest_here, put_back
@@ -136,8 +136,7 @@ class Comparison:
     ) -> Iterator[Fault]:
         fresh = {seen.path: seen for seen in self._new_takes(slot)}
         if fresh:
-            note = Finding("changed", next(iter(fresh)), "another tool made a new take", SNAPSHOT)
-            yield Fault(note, mend=partial(_record_takes, slot=slot))
+            yield Fault(self._regenerated(slot, fresh), mend=partial(_record_takes, slot=slot))
         for path, take in reversed(names):
             digest, seen = take.blake3, self._seen.get(path)
             if self._holds(path, digest):
@@ -148,10 +147,7 @@ class Comparison:
                     detail = f"is linked with the slot {owner}, so a write would change both"
                     mend = partial(_separate, path=path, digest=digest)
                     yield Fault(Finding("unlinked", path, detail, REPAIR), mend=mend)
-            elif path in fresh:
-                if take.file is None:  # A write in place changed the object too.
-                    self._explained.add(_inode(fresh[path]))
-            elif digest in lost:
+            elif path in fresh or digest in lost:
                 continue
             elif seen is None:
                 detail = f"should hold {label(slot, take)}"
@@ -187,6 +183,14 @@ class Comparison:
         found = new_takes(self._survey, self._state, slot)
         self._accounted.update(seen.path for seen in found)
         return found
+
+    def _regenerated(self, slot: Slot, fresh: dict[str, Seen]) -> Finding:
+        others = [seen for path, seen in fresh.items() if path != slot.path]
+        if slot.path not in fresh or was_regenerated(self._survey, slot, others):
+            return Finding("changed", next(iter(fresh)), "another tool made a new take", SNAPSHOT)
+        self._explained.add(_inode(fresh[slot.path]))
+        detail = f"another tool's new take replaced {label(slot, slot.current)}; repair keeps both"
+        return Finding("edited", slot.path, detail, REPAIR)
 
     def _is_left_behind(self, path: str) -> bool:
         seen = self._survey.look(path) if slot_of_path(self._state, path) else None

@@ -172,8 +172,8 @@ def record_slot(
     numbered = [(split_name(s.path)[1] or 0, s) for s in (*archives, *displaced.values())]
     numbered.sort(key=lambda each: each[0])
     if slot and before and replaced and not was_regenerated(txn.survey, slot, archives):
-        assert current
-        txn.emit(Noted("overwritten", {"path": slot.path, "blake3": current.digest}))
+        if current and current.path == slot.path:  # In another extension, the old file stays.
+            txn.emit(Noted("overwritten", {"path": slot.path, "blake3": current.digest}))
         taken = archived_name(stem, before.version, before.ext)
         if all(seen.path != taken for seen in archives):
             archive_current(txn, slot)

@@ -2,14 +2,16 @@
 
 from collections.abc import Callable
 from dataclasses import replace as with_fields
+from itertools import starmap
 
 import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ..model import fold, records
+from ..model import fold, records, take_keys
 from ..model.chain import decode_records, encode_record
 from ..model.errors import Rejected
+from ..model.manifest import foreign_part
 from ..model.names import archived_name, folded, split_name
 from ..model.records import Commit, Event, Version
 from ..model.refs import label
@@ -107,11 +109,23 @@ class Join:
             case records.Purged():
                 self._purge(event)
             case records.ForeignKeys():
-                emit(replace(event, top=self._state.summary.foreign_top | event.top))
+                top = self._state.summary.foreign_top | event.top
+                emit(records.ForeignKeys(top, dict(starmap(self._renumbered, event.slots.items()))))
             case records.Sealed() | records.Breached() | records.Mended() | records.Accepted():
                 self._log_event(event, event.path)
             case records.Rescued() | records.Repaired() | records.Noted():
                 emit(event)
+
+    def _renumbered(self, name: str, entry: object) -> tuple[str, object]:
+        """Other tools' keys on a version follow it to its new number, beside the remote's."""
+        if not (isinstance(entry, dict) and entry.get("path") is not None):
+            return name, entry
+        joined = self._slot_name(name)
+        rows = take_keys.rows_of(foreign_part(self._state.foreign.get(joined)))
+        for number, row in take_keys.rows_of(foreign_part(entry)).items():
+            new = self._numbers.get((False, name, number), number)
+            rows[new] = row | {"version": new}
+        return joined, take_keys.with_rows(entry, rows) if joined in self._state.slots else entry
 
     def _find(self, tracked: bool, name: str, number: int) -> tuple[Series, Version]:
         """What a local name and number have become."""

@@ -8,7 +8,7 @@ import pytest
 import cas
 from cas.reconcile import manifest_file
 
-from .tools import archive, manifest, takes, working_files
+from .tools import archive, manifest, notes, takes, working_files
 
 NAME = "asset-manifest.json"
 
@@ -77,6 +77,7 @@ def test_another_extension_is_the_next_version(ralphy, writer):
     assert takes(ralphy, "bg") == [b"A", b"B", b"J"]
     assert before.items() <= working_files(ralphy.root).items()
     assert set(manifest(ralphy)["slots"]) <= {"bg", "other"}
+    assert notes(ralphy, "overwritten") == []
     assert (entry(ralphy)["path"], models(ralphy)) == (str(path), ("J", [None, "B", "J"]))
     assert_settled(ralphy)
 
@@ -136,6 +137,7 @@ def test_takes_after_a_clean_become_versions(ralphy, writer, fresh):
 
 def test_repair_keeps_an_overwrite_that_has_an_entry(ralphy):
     path = generate(ralphy, "C", overwrite=True)
+    assert [problem.kind for problem in ralphy.verify().problems] == ["edited"]
     assert ralphy.repair().ok
     assert (takes(ralphy, "bg"), path.read_text()) == ([b"A", b"B", b"C"], "C")
     assert_settled(ralphy)
@@ -182,3 +184,19 @@ def test_a_colleagues_manifest_is_named_as_a_cause(ralphy, tmp_path):
     (problem,) = ralphy.verify().problems
     assert "comes from another copy" in problem.detail
     assert ralphy.repair().ok and takes(ralphy, "bg") == [b"A", b"B", b"T"]
+
+
+def test_keys_follow_a_version_that_a_join_renumbers(ralphy, tmp_path):
+    ralphy.remote_add("origin", str(tmp_path / "remote"))
+    ralphy.push()
+    shutil.copytree(ralphy.root, tmp_path / "theirs")
+    generate(theirs := cas.Project(tmp_path / "theirs"), "T")
+    theirs.snapshot()
+    theirs.push()
+    generate(ralphy, "O")
+    ralphy.snapshot()
+
+    ralphy.pull(join=True)
+
+    assert takes(ralphy, "bg") == [b"A", b"B", b"T", b"O"]
+    assert models(ralphy) == ("O", [None, "B", "T", "O"])

@@ -176,7 +176,8 @@ def test_a_regeneration_is_lawful_and_no_command_undoes_it(project, command):
 
     assert [project.get(f"s@v{number}") for number in (1, 2, 3)] == [b"A", b"B", b"C"]
     assert assets(project)["s.png"] == (b"D" if command == "put" else b"C")
-    assert manifest(project)["slots"]["s"]["versions"][2]["model"] == "flux" and notes(project) == []
+    assert manifest(project)["slots"]["s"]["versions"][2]["model"] == "flux"
+    assert notes(project) == []
 
 
 def test_repair_of_a_regeneration_that_repeats_old_bytes_is_done_in_one_go(project):
