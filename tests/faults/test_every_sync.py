@@ -11,6 +11,7 @@ from types import CodeType
 import pytest
 
 import cas
+from cas.store import disk
 
 from .drills import Drill
 from .scenarios import SCENARIOS
@@ -18,8 +19,9 @@ from .scenarios import SCENARIOS
 PACKAGE = Path(cas.__file__).parent
 LAYERS = ("store", "reconcile", "slots", "logs", "capture")
 # The steps of a pull, and the editing of Claude Code's settings, have no scenario here.
-# Nor has staging, whose syncs only start the disk early.
-NOT_DRILLED = ("incoming", "hooks", "staging")
+# Nor has staging, whose syncs only start the disk early, or narrowing, as the model of a power
+# loss keeps every chmod; the last test here covers that one.
+NOT_DRILLED = ("incoming", "hooks", "staging", "narrowing")
 SYNCING = re.compile(r"(^|[._])(sync|unsynced)($|[._])")
 # Where to look first, by function. It only saves time: every scenario is tried if need be.
 LIKELY = {
@@ -98,3 +100,21 @@ def test_no_sync_can_go(path, name, index, base, monkeypatch):
     likely = LIKELY.get(f"{path.stem}.{name}", ())
     order = sorted(SCENARIOS, key=lambda scenario: scenario not in likely)
     assert _noticed_by(order, base), "no drill misses this sync: add one that does, or delete it"
+
+
+def test_a_narrowed_copy_is_synced_before_the_commit_that_records_it(project, monkeypatch):
+    (notes := project.root / "notes.md").write_text("private")
+    project.track("notes.md")
+    notes.chmod(0o600)
+    steps = []
+
+    def watched(name, step):
+        return lambda path, *rest: (steps.append((name, path)), step(path, *rest))[1]
+
+    for name in ("set_mode", "sync", "append"):
+        monkeypatch.setattr(disk, name, watched(name, getattr(disk, name)))
+    project.snapshot()
+
+    (copy,) = (path for name, path in steps if name == "set_mode")
+    commit = next(at for at, (name, _) in enumerate(steps) if name == "append")
+    assert ("sync", copy) in steps[steps.index(("set_mode", copy)) : commit]
