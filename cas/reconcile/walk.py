@@ -2,6 +2,7 @@
 
 import os
 import stat
+from collections.abc import Container
 from dataclasses import dataclass, field
 
 from cas.model.settings import Rule
@@ -19,9 +20,12 @@ class Walk:
     skipped: list[tuple[str, str]] = field(default_factory=list)
 
 
-def walk(root: str, rules: Rules, *, explain: bool = False) -> Walk:
-    """`skipped` names what a rule wants but cannot have; with `explain`, all that is left out."""
-    walker = _Walker(root, rules, explain)
+def walk(root: str, rules: Rules, *, explain: bool = False, known: Container[str] = ()) -> Walk:
+    """`skipped` names what a rule wants but cannot have; with `explain`, all that is left out.
+
+    Files in `known` are passed over.
+    """
+    walker = _Walker(root, rules, explain, known)
     while walker.pending:
         walker.visit(walker.pending.pop())
     walker.found.skipped.sort()
@@ -29,7 +33,8 @@ def walk(root: str, rules: Rules, *, explain: bool = False) -> Walk:
 
 
 class _Walker:
-    def __init__(self, root: str, rules: Rules, explain: bool) -> None:
+    def __init__(self, root: str, rules: Rules, explain: bool, known: Container[str]) -> None:
+        self.known = known
         self.root = root
         self.rules = rules
         self.explain = explain
@@ -54,7 +59,7 @@ class _Walker:
             try:
                 if entry.is_dir(follow_symlinks=False):
                     self.take_folder(path)
-                else:
+                elif path not in self.known:
                     self.take_file(path, entry)
             except OSError as error:
                 self.skip_unreadable(path, error)
