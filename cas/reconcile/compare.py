@@ -218,8 +218,9 @@ class Comparison:
 
     def _untracked(self) -> Iterator[Fault]:
         logs = self._state.summary.logs
-        for path, (rule, status) in walk(self._survey.root, self._rules).files.items():
-            if path in self._accounted or path in logs or self._is_left_behind(path):
+        others = walk(self._survey.root, self._rules, known=self._accounted).files
+        for path, (rule, status) in others.items():
+            if path in logs or self._is_left_behind(path):
                 continue
             if rule.treat != "log":
                 yield Fault(Finding("untracked", path, "is not stored yet", SNAPSHOT))

@@ -49,15 +49,15 @@ class Survey:
     ) -> dict[str, Seen]:
         """Those of the paths that exist. Without `read`, digests are only those already known."""
         root, digests = self.root + "/", self.digests
-        statuses = [
-            (path, status, fingerprint(status))
-            for path in paths
-            if (status := files.status_of(root + path)) is not None
-        ]
+        # A status is large, so the names of one inode share theirs.
+        inodes: dict[Fingerprint, tuple[_File, Fingerprint]] = {}
+        found: dict[str, tuple[_File, Fingerprint]] = {}
+        for path in paths:
+            if (status := files.status_of(root + path)) is not None:
+                found[path] = inodes.setdefault(key := fingerprint(status), ((path, status), key))
         if read:
-            unread = {key: (path, status) for path, status, key in statuses if key not in digests}
-            self._hash_all(unread.values(), progress)
-        return {path: Seen(path, status, digests.get(key, "")) for path, status, key in statuses}
+            self._hash_all((file for file, key in inodes.values() if key not in digests), progress)
+        return {path: Seen(path, f[1], digests.get(key, "")) for path, (f, key) in found.items()}
 
     def _hash_all(self, unread: Iterable[_File], progress: Progress | None) -> None:
         """Neighbours of one size are most often copies of each other, and are read together."""
