@@ -84,15 +84,19 @@ def inspect(
     rest = [*_store_files(root, past), *([] if doubt else _manifest(root, past, manifest))]
     if not (doubt or manifest.own_head) and (keys := manifest.foreign_keys()):
         apply(past.state, keys, "")  # As a writer would: an entry may vouch for a new take.
+    interrupted = []
+    if unfinished is not None and unfinished < past.length:
+        start = scan.data.rfind(b"\n", 0, unfinished) + 1
+        interrupted = list(events_of(decode_records(scan.data[start:])))
+    # Their text is as large as the history, and what follows needs the memory.
+    del manifest
+    scan.data = b""
     checked, content = content_faults(past, survey, list(events_of(commits)), quick, progress)
     rest += content
     if doubt:  # Names that are ahead of the journal follow from that.
         rest = [fault for fault in rest if fault.finding.kind in ("corrupt", "lost")]
-    elif unfinished is not None and unfinished < past.length:
-        events = list(
-            events_of(decode_records(scan.data[scan.data.rfind(b"\n", 0, unfinished) + 1 :]))
-        )
-        rest = _without_unfinished(rest, events, lagging=bool(scan.found))
+    elif interrupted:
+        rest = _without_unfinished(rest, interrupted, lagging=bool(scan.found))
     return Inspection(past.state.summary.head, checked, faults + rest, past.state)
 
 
