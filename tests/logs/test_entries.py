@@ -8,7 +8,7 @@ import cas
 from cas.logs import entries, ml_ralph_schemas
 from cas.logs.json_values import MAX_DEPTH, MAX_ENTRY_BYTES
 
-from ..conftest import SAMPLES
+from ..conftest import NO_SAMPLES, SAMPLES
 from .lines import CALL
 
 
@@ -113,7 +113,7 @@ def test_the_schema_command(cli):
     assert "generation" in cli("log", "--schema", "dream", code=1).stderr
 
 
-@pytest.mark.skipif(not SAMPLES.is_dir(), reason="the samples are not in ../shared/samples")
+@pytest.mark.skipif(not SAMPLES.is_dir(), reason=NO_SAMPLES)
 def test_each_invalid_sample_event_names_its_field():
     cases = (SAMPLES / "ml-ralph-invalid.jsonl").read_text().splitlines()
     assert len(cases) == 25
