@@ -106,9 +106,11 @@ class Drill:
                 image = moment.image(fate)
                 if self._is_new(outcome, image.outline()):
                     with _noting(f"power loss {when}: {name}"), self._booted(image) as world:
-                        self._check(world, outcome, power_lost=True)
+                        self._check(world, outcome, self._originals, power_lost=True)
 
     def _fail(self, world, fault, number):
+        # This world's own: a disturbance is made anew in each, and may hold the time.
+        originals = dict(_files(self._base))
         outcome = "crashed"
         with world.disk.failing(fault, number):
             try:
@@ -123,9 +125,9 @@ class Drill:
         moment = world.disk.platter.moment()
         cached = os.path.exists(world.root / ".ralph-cas/cache/seen")
         if self._is_new(outcome, cached, moment.image().outline(), *moment.unsynced()):
-            self._check(world, outcome, power_lost=False)
+            self._check(world, outcome, originals, power_lost=False)
 
-    def _check(self, world, outcome, *, power_lost):
+    def _check(self, world, outcome, originals, *, power_lost):
         before, after, now = self._before, self._after, View.of(world)
         # A power loss may also take what other programs, or a killed writer, had not synced.
         shaky = power_lost and self._start != before
@@ -140,7 +142,7 @@ class Drill:
             assert not committed, "the error hides that the work was recorded"
         if not shaky:
             self._check_files(now, committed)
-            self._check_nothing_lost(world, now, committed)
+            self._check_nothing_lost(world, now, committed, originals)
         if outcome == "done":
             self._check_finished(world, exactly=not shaky)
         else:
@@ -163,9 +165,9 @@ class Drill:
         if before.manifest is not None or now.manifest is not None:
             assert isinstance(json.loads(now.manifest), dict)
 
-    def _check_nothing_lost(self, world, now, committed):
+    def _check_nothing_lost(self, world, now, committed, originals):
         held = dict(_files(self._base))
-        for path, data in self._originals.items():
+        for path, data in originals.items():
             stays = path in held and held[path].startswith(data)
             is_ours = path.endswith(MANIFEST) and b'"cas"' in data
             if not (stays or is_ours or (committed and data in self._scenario.destroys)):
