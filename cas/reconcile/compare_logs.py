@@ -9,7 +9,6 @@ from ..model.records import Sealed
 from ..model.state import Log, State
 from ..model.text import counted
 from ..store import files
-from ..store.layout import vault_path
 from ..store.survey import Survey
 from . import log_repair
 from .findings import REPAIR, SNAPSHOT, Fault, Finding
@@ -56,14 +55,9 @@ def copy_from_log(txn: Transaction, seal: Sealed) -> bool:
     return txn.secure(seal.blake3) is not None
 
 
-def _in_vault(survey: Survey, digest: str) -> str | None:
-    seen = survey.look(vault_path(digest))
-    return f"{survey.root}/{seen.path}" if seen and seen.digest == digest else None
-
-
 def _damage(survey: Survey, path: str, log: Log, seals: list[Sealed]) -> Finding:
     try:
-        sealed = sealed_lines(seals, partial(_in_vault, survey))
+        sealed = sealed_lines(seals, survey.in_vault)
         found = diagnose(sealed, log_repair.found_lines(f"{survey.root}/{path}"))
     except Damaged as error:
         return Finding("log-edited", path, str(error), REPAIR, 1)

@@ -142,8 +142,7 @@ class _Finisher:
         held = txn.survey.look(path)
         if held is None or not held.digest or digest not in (None, held.digest):
             return
-        stored = txn.survey.look(vault_path(held.digest))
-        if self._is_purged(held) or (stored and stored.digest == held.digest):
+        if self._is_purged(held) or txn.survey.in_vault(held.digest):
             if files.same_content(held.status, files.status_of(txn.store.path(path))):
                 disk.remove(txn.store.path(path))
                 self._thinned.add(os.path.dirname(txn.store.path(path)))

@@ -8,7 +8,6 @@ from ..model.errors import Rejected
 from ..model.records import Mended, Sealed
 from ..model.state import Log
 from ..store import disk, files, journal
-from ..store.layout import vault_path
 from .log_repair import record_breach, seal_found, sync_log
 from .seals import is_intact, seal, seal_from, sealed_lines, whole_lines
 from .transaction import Transaction
@@ -90,7 +89,7 @@ def _land(txn: Transaction, event: Sealed, *, checked: bool = False) -> tuple[bo
     Returns whether they are where the seal says, and the file's status as it was synced.
     """
     location = txn.store.path(event.path)
-    data = b"".join(sealed_lines([event], lambda digest: _stored(txn, digest)))
+    data = b"".join(sealed_lines([event], txn.survey.in_vault))
     ours = data[-event.ours :]
     start = event.offset if event.at is None else event.at
     if files.is_file(files.status_of(location)):
@@ -123,11 +122,6 @@ def _written_before(tail: bytes, ours: bytes) -> int:
         if ours.startswith(tail[start:]):
             written = len(tail) - start
     return written
-
-
-def _stored(txn: Transaction, digest: str) -> str | None:
-    seen = txn.survey.look(vault_path(digest))
-    return txn.store.path(seen.path) if seen and seen.digest == digest else None
 
 
 def _ending(location: str) -> bytes:

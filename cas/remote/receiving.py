@@ -32,9 +32,8 @@ class Receiver:
 
     def locate(self, digest: str) -> str | None:
         """A local file that holds these bytes."""
-        seen = self._survey.look(vault_path(digest))
-        if seen and seen.digest == digest:
-            return self._writer.store.path(seen.path)
+        if stored := self._survey.in_vault(digest):
+            return stored
         staged = self._survey.staged.get(digest)
         return staged.copies[0] if staged else None
 

@@ -11,6 +11,7 @@ from ..model.names import split_name
 from . import files
 from .files import Changing, Fingerprint, Tick, fingerprint
 from .handle import Progress
+from .layout import vault_path
 from .privacy import Privacy
 from .staging import Staged, Staging
 from .twins import hash_if_equal
@@ -43,6 +44,11 @@ class Survey:
         if digest is None:
             digest = self._hash(path, status)
         return None if digest is None else Seen(path, status, digest)
+
+    def in_vault(self, digest: str) -> str | None:
+        """The absolute path of the vault's copy, if it holds the right bytes."""
+        seen = self.look(vault_path(digest))
+        return f"{self.root}/{seen.path}" if seen and seen.digest == digest else None
 
     def look_at_all(
         self, paths: Iterable[str], progress: Progress | None = None, *, read: bool = True
