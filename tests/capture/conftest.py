@@ -1,6 +1,8 @@
 import pytest
 
-from .tools import LOOP, set_floor, write
+pytest.register_assert_rewrite("tests.capture.tools")
+
+from .tools import LOOP, set_floor, write  # noqa: E402
 
 
 @pytest.fixture

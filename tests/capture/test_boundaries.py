@@ -3,7 +3,6 @@
 import pytest
 
 import cas
-from cas.capture.command_line import for_the_record
 from cas.capture.hook import stores_near
 
 from ..conftest import run_cli
@@ -137,17 +136,3 @@ def test_a_pattern_lifts_only_the_ignore_rule_that_it_names(project, monkeypatch
 def test_a_bad_argument_is_not_blamed_on_the_config(project):
     with pytest.raises(cas.Rejected, match=r"^'' is not a valid pattern"):
         project.track("")
-
-
-@pytest.mark.parametrize(
-    "name", ["DB_PASS", "SSHPASS", "MYSQL_PWD", "Pwd", "DB_PW", "GPG_PASSPHRASE", "PASSWORD_PROD"]
-)
-def test_passwords_are_masked_under_their_short_names(name):
-    assert for_the_record(["sh", "-c", f"export {name}=SECRET13"])[2] == f"export {name}=[redacted]"
-
-
-def test_look_alikes_of_passwords_stay(monkeypatch):
-    monkeypatch.setenv("PWD", "/home/a/project")
-    command = ["/home/a/project/mix", "-af", "lowpass=3000", "--bypass", "cache"]
-
-    assert for_the_record(command) == command

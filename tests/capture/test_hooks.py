@@ -10,13 +10,13 @@ import time
 import pytest
 
 import cas
+from cas.capture import snapshot
 from cas.capture.quiet import is_quiet
 from cas.store import history, lock
 from tests.conftest import COMMAND
 
-from .tools import eventually, generate, journal, set_floor, takes, write
+from .tools import AGENT, eventually, generate, journal, set_floor, takes, write
 
-AGENT = ".ralph/AGENT.md"
 PERSONAL = ".claude/settings.local.json"
 THEIRS = {
     "env": {"GREETING": "привет \ud83d"},
@@ -185,8 +185,6 @@ def test_no_change_passes_for_quiet(loop, change):
 
 
 def test_a_commit_just_after_the_snapshots_own_does_not_pass_for_quiet(loop, monkeypatch):
-    from cas.capture import snapshot
-
     quieten(loop)
     monkeypatch.setattr(snapshot, "_remember", lambda *_: loop.tag(AGENT, "good"))
 

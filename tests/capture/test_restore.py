@@ -7,9 +7,8 @@ import pytest
 import cas
 from cas.store.layout import vault_path
 
-from .tools import LOOP, journal, state, takes, working_files, write
+from .tools import AGENT, LOOP, journal, state, takes, working_files, write
 
-AGENT = ".ralph/AGENT.md"
 SPEC = ".ralph/specs/flags.md"
 
 

@@ -1,7 +1,6 @@
 """snapshot and track."""
 
 import os
-import sys
 
 import pytest
 
@@ -9,10 +8,7 @@ import cas
 from cas.capture import room, snapshot
 from cas.store import disk, files
 
-from .tools import PLAN, journal, set_floor, state, takes, write
-
-AGENT = ".ralph/AGENT.md"
-on_linux = pytest.mark.skipif(sys.platform != "linux", reason="only Linux shows open writers")
+from .tools import AGENT, PLAN, journal, on_linux, set_floor, state, takes, write
 
 
 def test_edits_and_deletions_are_history_and_files_are_never_linked(loop):

@@ -12,10 +12,7 @@ import watchfiles
 from cas.capture import follower, room
 from tests.conftest import COMMAND
 
-from .test_snapshot import on_linux
-from .tools import eventually, generate, set_floor, takes, write
-
-AGENT = ".ralph/AGENT.md"
+from .tools import AGENT, eventually, generate, on_linux, set_floor, takes, write
 
 
 @contextmanager

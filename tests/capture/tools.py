@@ -4,11 +4,15 @@ import json
 import os
 import re
 import subprocess
+import sys
 import time
+
+import pytest
 
 from cas.model.records import Noted
 from cas.store import history
 
+PROMPT, AGENT, FIX_PLAN = ".ralph/PROMPT.md", ".ralph/AGENT.md", ".ralph/fix_plan.md"
 PLAN = "# Plan\n\n## Now\n- [ ] Parse flags\n- [ ] Print totals\n- [x] Set up\n\n## Optional\n"
 LOOP = {
     ".ralphrc": 'OPTIONAL_SECTIONS="Optional,Some Day"\n',
@@ -18,6 +22,14 @@ LOOP = {
     ".ralph/specs/flags.md": "-l counts lines\n",
     ".ralph/logs/metrics.jsonl": '{"loop":1}\n',
 }
+_PRELUDE = """
+soon() { n=0; until eval "$1"; do n=$((n+1)); [ $n -lt 600 ] || exit 99; sleep 0.05; done; }
+stored() { soon "grep -rqs '$1' .ralph-cas/vault/objects"; }
+export GIT_AUTHOR_NAME=Test GIT_AUTHOR_EMAIL=test@example.com
+export GIT_COMMITTER_NAME=Test GIT_COMMITTER_EMAIL=test@example.com
+set -e
+"""
+on_linux = pytest.mark.skipif(sys.platform != "linux", reason="only Linux shows open writers")
 
 
 def write(root, contents):
@@ -97,6 +109,12 @@ def set_floor(project, megabytes):
 def git(root, *arguments):
     identity = ["-c", "user.name=Test", "-c", "user.email=test@example.com"]
     subprocess.run(["git", *identity, *arguments], cwd=root, check=True, capture_output=True)
+
+
+def run(project, script, *, guarded=False, code=0):
+    done = project.run(["sh", "-c", _PRELUDE + script], guard=guarded)
+    assert done.exit_code == code
+    return done
 
 
 def eventually(condition):
