@@ -10,7 +10,7 @@ from ..reconcile.findings import Finding
 from ..reconcile.secrets import never_captured
 from ..store import files
 from .lines import Unreadable, objects
-from .named_files import named_file
+from .rows import named_file
 
 # A log that is all damage must not bury the other findings.
 _MOST_NOTES = 1000

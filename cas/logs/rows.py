@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from ..model.times import parse_time
+from ..model.times import format_time, parse_time
 from .lines import mended
 from .names import TYPE_OF_LOG
 
@@ -32,6 +32,11 @@ class Row(msgspec.Struct, frozen=True):
     @property
     def time(self) -> datetime | None:
         return time_of(self.fields)
+
+    @property
+    def timestamp(self) -> str | None:
+        """The time as the store spells it, which sorts as text."""
+        return format_time(time) if (time := self.time) else None
 
     @property
     def slot(self) -> str | None:
@@ -62,20 +67,28 @@ def text(value: object) -> str | None:
     return value.strip() or None if isinstance(value, str) else None
 
 
-def stated_time(fields: Mapping[str, Any]) -> object:
-    return fields.get("timestamp") or fields.get("ts")
-
-
 def time_of(fields: Mapping[str, Any]) -> datetime | None:
-    return parse_time(stated_time(fields))
+    return parse_time(fields.get("timestamp") or fields.get("ts"))
 
 
 def stated_slot(fields: Mapping[str, Any]) -> str | None:
     return text(fields.get("slot")) or _inside(fields.get("input"), "slot")
 
 
+def stated_endpoint(fields: Mapping[str, Any]) -> str | None:
+    return text(fields.get("endpoint") or fields.get("model"))
+
+
 def output_local(fields: Mapping[str, Any]) -> str | None:
     return _inside(fields.get("output"), "local")
+
+
+def named_file(fields: Mapping[str, Any]) -> str | None:
+    """The path of the file that an entry is about, as the entry spells it."""
+    output = fields.get("output")
+    local = output.get("local") if isinstance(output, dict) else None
+    paths = (local, fields.get("dest"), fields.get("candidate"))
+    return next((path for path in paths if isinstance(path, str)), None)
 
 
 def stated_cost(fields: Mapping[str, Any]) -> object:

@@ -23,7 +23,7 @@ from ..remote.status import Unpushed, unpushed
 from ..store import history
 from ..store.handle import Progress, Store
 from .catalog import Catalog
-from .claims import Entry, time_of
+from .claims import Entry
 from .cost import Cost
 from .feedback import CONSENT, Prompt, Retake, prompts, retakes
 from .happenings import Action, Breach, Happenings, Run
@@ -208,7 +208,7 @@ def _loops(catalog: Catalog, is_recent: IsRecent) -> Loops | None:
 
     found = Loops()
     for row in catalog.other_reader.rows(names.LOOP_METRICS):
-        if is_recent(time := time_of(row)):
+        if is_recent(time := row.timestamp):
             found.loops += 1
             found.failed += row.fields.get("success") is False
             found.calls += whole(row.fields.get("calls"))

@@ -9,12 +9,9 @@ from typing import Any, Literal
 from blake3 import blake3
 from msgspec import Struct
 
-from ..logs import rows
-from ..logs.named_files import named_file
 from ..logs.redaction import redacted
-from ..logs.rows import Row, text, word
+from ..logs.rows import Row, named_file, stated_endpoint, stated_slot, text, word
 from ..model.text import shortened
-from ..model.times import format_time
 
 Certainty = Literal["recorded", "inferred", "unknown"]
 _PROMPT_KEYS = ("prompt", "text", "question")
@@ -60,31 +57,27 @@ class Claim(Struct, kw_only=True, eq=False, gc=False):
     inferred_slot: str | None
 
 
-def time_of(row: Row) -> str | None:
-    return format_time(moment) if (moment := row.time) else None
-
-
 def claim_of(row: Row, time_before: str, path_of: Callable[[str], str | None]) -> Claim:
     fields = row.fields
     output = fields["output"] if isinstance(fields.get("output"), dict) else {}
     settings = dict(_leaves(fields.get("input")))
-    prompt_key = next((key for key in _PROMPT_KEYS if text(settings.get(key))), "")
-    endpoint = rows.text(fields.get("endpoint") or fields.get("model"))
+    prompt_key = next((key for key in _PROMPT_KEYS if text(settings.get(key))), None)
+    endpoint = stated_endpoint(fields)
     named = named_file(fields)
     entry = Entry(
         log=row.log,
         line=row.line,
         type=row.type,
-        time=time_of(row),
+        time=row.timestamp,
         kind=word(fields.get("kind")),
         endpoint=endpoint,
         model=text(fields.get("model")) or endpoint,
-        slot=rows.stated_slot(fields),
+        slot=stated_slot(fields),
         file=path_of(named) if named else None,
         failed=word(fields.get("status")) == "error",
         error=redacted(text(fields.get("error"))),
         cost_usd=row.cost,
-        prompt=settings.pop(prompt_key, None),
+        prompt=settings.pop(prompt_key) if prompt_key else None,
         note=text(fields.get("note")) or text(fields.get("purpose")),
     )
     size = output.get("bytes")

@@ -63,10 +63,7 @@ _NAMES_OR_OTHER = _Names | list[msgspec.Raw] | str | float | bool | None
 _KEYS: dict[str, tuple[Callable[[Mapping[str, Any]], str | None], dict[str, Any]]] = {
     "kind": (lambda fields: rows.word(fields.get("kind")), {"kind": Any}),
     "slot": (rows.stated_slot, {"slot": Any, "input": _NAMES_OR_OTHER, "output": _NAMES_OR_OTHER}),
-    "endpoint": (
-        lambda fields: rows.text(fields.get("endpoint") or fields.get("model")),
-        {"endpoint": Any, "model": Any},
-    ),
+    "endpoint": (rows.stated_endpoint, {"endpoint": Any, "model": Any}),
     "provider": (lambda fields: rows.word(fields.get("provider")), {"provider": Any}),
     "day": (_day, {"timestamp": Any, "ts": Any}),
 }

@@ -10,7 +10,6 @@ from msgspec import Struct
 from ..logs import names
 from ..logs.rows import stated_slot, text, word
 from .catalog import Catalog
-from .claims import time_of
 from .takes import Line
 
 CONSENT = "no-ref-consent"
@@ -40,7 +39,7 @@ def prompts(catalog: Catalog) -> Iterator[Prompt]:
         get = row.fields.get
         noted = _SLOT_IN_NOTE.fullmatch(text(get("note")) or "")
         slot = stated_slot(row.fields) or (noted[1] if noted else None)
-        yield Prompt(time_of(row), row.line, word(get("stage")), text(get("text")), slot)
+        yield Prompt(row.timestamp, row.line, word(get("stage")), text(get("text")), slot)
 
 
 def retakes(catalog: Catalog, said: Iterable[Prompt]) -> Iterator[Retake]:

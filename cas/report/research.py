@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from ..logs.rows import Row, text, word
 from .catalog import Catalog
-from .claims import Certainty, Claim, time_of
+from .claims import Certainty, Claim
 
 
 class Score(Struct):
@@ -88,7 +88,7 @@ def hypotheses(
     for row in rows:
         if row.type not in ("hypothesis", "experiment", "parallel_result", "decision"):
             continue
-        get, time = row.fields.get, time_of(row)
+        get, time = row.fields.get, row.timestamp
         name = text(get("id" if row.type == "hypothesis" else "hypothesis_id")) or "(no id)"
         story = found.setdefault(name, Hypothesis(name))
         if is_recent(time):

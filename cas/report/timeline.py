@@ -8,7 +8,6 @@ import msgspec
 
 from ..logs.reading import Reader, present_logs
 from ..logs.rows import Row
-from ..model.times import format_time
 from .store_events import store_events
 
 _BEFORE_ALL = datetime.min.replace(tzinfo=UTC)
@@ -57,6 +56,7 @@ class Event(msgspec.Struct, frozen=True):
 
 
 def as_event(row: Row) -> Event:
-    stamp = format_time(time) if (time := row.time) else None
     inferred = row.inferred_slot is not None
-    return Event(stamp, row.type, row.slot, inferred, row.log, row.line, msgspec.Raw(row.json))
+    return Event(
+        row.timestamp, row.type, row.slot, inferred, row.log, row.line, msgspec.Raw(row.json)
+    )
