@@ -1,7 +1,6 @@
 """The files that an entry names: storing them, and writing their hashes into it."""
 
 import os
-from collections.abc import Mapping
 from itertools import count
 from typing import Any
 
@@ -12,21 +11,15 @@ from ..model.records import Version
 from ..model.refs import slot_of_path
 from ..reconcile.intake import record_path
 from ..reconcile.obstacles import check_folders
+from ..reconcile.rules import Rules
 from ..reconcile.secrets import never_captured
 from ..reconcile.tracked import bring
 from ..reconcile.transaction import Transaction
 from ..store.files import Changing
 from .entries import Entry
+from .rows import named_file
 
 _REFS = "refs"
-
-
-def named_file(fields: Mapping[str, Any]) -> str | None:
-    """The path as the entry spells it."""
-    output = fields.get("output")
-    local = output.get("local") if isinstance(output, dict) else None
-    texts = (local, fields.get("dest"), fields.get("candidate"))
-    return next((text for text in texts if isinstance(text, str)), None)
 
 
 def store_named_files(txn: Transaction, entry: Entry) -> Entry:
@@ -79,16 +72,21 @@ def _copy_in(txn: Transaction, fields: dict[str, Any], dest: str | None) -> str 
     if "\0" in text:
         return None
     tried = (os.path.expanduser(text), txn.store.path(text))
-    source = next((os.path.realpath(each) for each in tried if os.path.isfile(each)), None)
-    if source is None:
+    found = next(filter(os.path.isfile, tried), None)
+    if found is None:
         return None
+    source, inside = os.path.realpath(found), f"{txn.store.root}/"
     if any(never_captured(os.path.abspath(p).lstrip("/")) for p in (source, tried[0])):
         txn.store.warn(f"{text} looks like a secret or a cache, so it was not copied")
         return None
-    if source.startswith(f"{txn.store.root}/") and dest is None:
-        dest = source.removeprefix(f"{txn.store.root}/")
+    if source.startswith(inside) and dest is None:
+        dest = source.removeprefix(inside)
         fields.setdefault("dest", dest)
         return record_path(txn, dest)
+    ours = (
+        p.removeprefix(inside) for p in (os.path.abspath(found), source) if p.startswith(inside)
+    )
+    _refuse_ignored(txn, *ours, dest)
     staged, _, mode = txn.survey.stage(txn.staging, source)
     if not (dest and _is_free(txn, dest, staged.digest)):
         stem, ext = split_extension(f"{_REFS}/{os.path.basename(source)}")
@@ -96,6 +94,7 @@ def _copy_in(txn: Transaction, fields: dict[str, Any], dest: str | None) -> str 
         if path_fault(stem + ext) or never_captured(stem + ext):
             return None
         dest = next(name for name in names if _is_free(txn, name, staged.digest))
+        _refuse_ignored(txn, dest)
     check_folders(txn.store.root, [dest])
     bring(txn, dest, Version(0, staged.digest, staged.size, mode | 0o200, txn.now))
     # A `dest` that holds something else must not stand beside this file's hash.
@@ -103,6 +102,13 @@ def _copy_in(txn: Transaction, fields: dict[str, Any], dest: str | None) -> str 
         txn.store.warn(f"{fields.pop('dest')} is taken, so the copy is at {dest}")
     fields.setdefault("dest", dest)
     return staged.digest
+
+
+def _refuse_ignored(txn: Transaction, *paths: str | None) -> None:
+    rules = Rules(txn.settings)
+    for path in filter(None, paths):
+        if (rule := rules.classify(path)) and rule.treat == "ignored":
+            raise Rejected(f"the config ignores {path}")
 
 
 def _is_free(txn: Transaction, path: str, digest: str) -> bool:
