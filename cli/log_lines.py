@@ -5,10 +5,10 @@ from collections.abc import Iterator
 
 import msgspec
 
-from cas.logs.rows import Row, stated_slot, text
+from cas.logs.rows import Row, stated_endpoint, stated_slot, text
 from cas.model.text import counted, shortened
-from cas.report.cost import Cost, CostGroup
-from cas.report.wording import dollars, inferred_part, sum_of
+from cas.report.cost import Cost
+from cas.report.wording import cost_rows, dollars
 from cas.store.layout import JOURNALS
 
 from .output import print_table, say
@@ -35,7 +35,7 @@ def _call(row: Row) -> Iterator[str | None]:
     fields = row.fields
     yield from (text(fields.get(name)) for name in ("status", "kind"))
     yield _slot(row)
-    yield text(fields.get("endpoint"))
+    yield stated_endpoint(fields)
     yield "unpriced" if row.cost is None else f"${dollars(row.cost)}"
     yield from (text(fields.get(name)) for name in ("error", "note"))
     if isinstance(given := fields.get("input"), dict) and (prompt := text(given.get("prompt"))):
@@ -69,16 +69,8 @@ def _as_json(value: object) -> str:
 
 
 def print_cost(cost: Cost) -> None:
-    def cells(label: str, figures: Cost | CostGroup) -> tuple[object, ...]:
-        return shortened(label), sum_of(figures), figures.calls, figures.unpriced, figures.errors
-
-    table = []
-    for group in cost.groups:
-        table.append(cells(group.key or f"(no {cost.by})", group))
-        table += (cells(f"  {inferred_part(cost, part)}", part) for part in group.inferred)
-    print_table(
-        (cost.by.upper(), "USD", "CALLS", "UNPRICED", "ERRORS"), [*table, cells("total", cost)]
-    )
+    rows = ((shortened(name), *figures) for name, *figures in cost_rows(cost, "  "))
+    print_table((cost.by.upper(), "USD", "CALLS", "UNPRICED", "ERRORS"), rows)
     if cost.unpriced:
         say(f"The total leaves out the cost of {counted(cost.unpriced, 'unpriced call')}.")
     if cost.left_out:

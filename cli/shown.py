@@ -8,7 +8,7 @@ import msgspec
 from cas.model.text import counted, human_size, printable
 from cas.report.claims import Entry
 from cas.report.diff import Diff
-from cas.report.labels import cost_of, input_state, score_of, scored_file, standing
+from cas.report.labels import cost_of, input_state, score_row, standing
 from cas.report.show import Shown
 from cas.report.views import VersionView
 from cas.report.wording import moment, one_line, price
@@ -34,10 +34,7 @@ def print_shown(shown: Shown) -> None:
     _print_part(
         "Scores",
         ("TIME", "EVALUATION", "FILE", "SCORE", "HYPOTHESIS"),
-        [
-            (moment(s.time), s.eval_id, scored_file(s), score_of(s), ", ".join(s.hypotheses))
-            for s in shown.scores
-        ],
+        [score_row(score) for score in shown.scores],
     )
     _print_part(
         "Made from (stale)" if shown.stale else "Made from",

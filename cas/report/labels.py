@@ -2,7 +2,7 @@
 
 from .research import Score
 from .views import Link, VersionView
-from .wording import price
+from .wording import moment, price
 
 
 def standing(version: VersionView) -> list[str]:
@@ -28,7 +28,13 @@ def input_state(link: Link) -> str:
     return "current" if link.now == link.ref else f"now {link.now}"
 
 
-def score_of(score: Score) -> str:
+def score_row(score: Score) -> tuple[str | None, ...]:
+    """Time, evaluation, file, score and hypotheses."""
+    hypotheses = ", ".join(score.hypotheses)
+    return moment(score.time), score.eval_id, scored_file(score), _result(score), hypotheses
+
+
+def _result(score: Score) -> str:
     parts = [score.status or "no score"] if score.mean is None else [str(score.mean)]
     if score.std:
         parts[0] += f" ± {score.std}"

@@ -8,14 +8,13 @@ from msgspec import Struct
 
 from ..model.text import counted, human_size
 from .audit import Audit
-from .cost import Cost
 from .feedback import Retake
 from .happenings import Breach
-from .labels import cost_of, input_state, score_of, scored_file, standing
+from .labels import cost_of, input_state, score_row, scored_file, standing
 from .research import Hypothesis
-from .wording import dollars, inferred_part, moment, one_line, price, sum_of
+from .wording import cost_rows, dollars, moment, one_line, price
 
-MOST_ROWS = 500
+_MOST_ROWS = 500
 _MOST_NOTES = 50
 _FIGURES = ("USD", "Calls", "Unpriced", "Errors", "Changes", "Exit")
 
@@ -61,7 +60,7 @@ def _table(
     title: str | None,
     header: Sequence[str],
     rows: Iterable[Sequence[object]],
-    most: int | None = MOST_ROWS,
+    most: int | None = _MOST_ROWS,
 ) -> list[Table]:
     """One table, or none if there are no rows."""
     rows = iter(rows)
@@ -100,7 +99,7 @@ def _verdict(audit: Audit) -> Section:
     if parts := [counted(count, noun) for noun, count in logged.items() if count]:
         text.append(f"The logs hold {', '.join(parts)}.")
     tables = []
-    listed = (("Problems", verdict.problems, MOST_ROWS), ("Notes", verdict.notes, _MOST_NOTES))
+    listed = (("Problems", verdict.problems, _MOST_ROWS), ("Notes", verdict.notes, _MOST_NOTES))
     for title, findings, most in listed:
         rows = (
             (f.kind, f"{f.path}:{f.line}" if f.line else f.path, f.detail, f.fix) for f in findings
@@ -160,17 +159,8 @@ def _spend(audit: Audit) -> Section:
     tables = []
     for by, cost in audit.spend.items() if total.calls else ():
         header = (by.capitalize(), "USD", "Calls", "Unpriced", "Errors")
-        tables += _table(f"By {by}", header, _cost_rows(cost))
+        tables += _table(f"By {by}", header, cost_rows(cost, "… "))
     return Section("spend", "Spend", text, tables)
-
-
-def _cost_rows(cost: Cost) -> Iterator[tuple[object, ...]]:
-    for group in cost.groups:
-        named = [(group.key or f"(no {cost.by})", group)]
-        named += ((f"… {inferred_part(cost, part)}", part) for part in group.inferred)
-        for name, each in named:
-            yield name, sum_of(each), each.calls, each.unpriced, each.errors
-    yield "total", sum_of(cost), cost.calls, cost.unpriced, cost.errors
 
 
 def _listing(id_: str, title: str, noun: str, count: int, tables: list[Table]) -> Section:
@@ -235,10 +225,7 @@ def _stale(audit: Audit) -> Section:
 
 
 def _research(audit: Audit) -> Section:
-    scores = (
-        (moment(s.time), s.eval_id, scored_file(s), score_of(s), ", ".join(s.hypotheses))
-        for s in audit.scores
-    )
+    scores = map(score_row, audit.scores)
     steps = (row for story in audit.hypotheses for row in _story(story))
     tables = [
         *_table(None, ("Hypothesis", "Step", "Time", "Result", "Detail"), steps),

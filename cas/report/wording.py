@@ -1,5 +1,6 @@
 """Figures and findings in the words that every report uses for them."""
 
+from collections.abc import Iterator
 from decimal import Decimal
 
 from ..model.text import printable, shortened
@@ -21,8 +22,22 @@ def sum_of(figures: Cost | CostGroup) -> str:
     return dollars(figures.total_usd) if known else "unknown"
 
 
-def inferred_part(cost: Cost, part: CostGroup) -> str:
-    return "of which inferred" if cost.by == "outcome" else f"of which {part.key} (inferred)"
+def group_name(cost: Cost, group: CostGroup) -> str:
+    return group.key or f"(no {cost.by})"
+
+
+def cost_rows(cost: Cost, indent: str) -> Iterator[tuple[str, str, int, int, int]]:
+    """Name, USD, calls, unpriced and errors: of each group, its inferred parts, and the total."""
+
+    def row(name: str, figures: Cost | CostGroup) -> tuple[str, str, int, int, int]:
+        return name, sum_of(figures), figures.calls, figures.unpriced, figures.errors
+
+    for group in cost.groups:
+        yield row(group_name(cost, group), group)
+        for part in group.inferred:
+            which = "inferred" if cost.by == "outcome" else f"{part.key} (inferred)"
+            yield row(f"{indent}of which {which}", part)
+    yield row("total", cost)
 
 
 def moment(time: str | None) -> str:

@@ -120,7 +120,7 @@ def _bars(cost: Cost) -> list[Bar]:
     groups = sorted(cost.groups, key=lambda group: -group.total_usd)
     if cost.by == "outcome":
         groups = cost.groups
-    named = [(g.key or f"(no {cost.by})", wording.sum_of(g), g.total_usd) for g in groups]
+    named = [(wording.group_name(cost, g), wording.sum_of(g), g.total_usd) for g in groups]
     if len(named) > _MOST_BARS:
         rest = named[_MOST_BARS - 1 :]
         total = cost.total_usd - sum(amount for _, _, amount in named[: _MOST_BARS - 1])
