@@ -4,6 +4,7 @@ import base64
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from itertools import pairwise
 from typing import Any
 from urllib.parse import quote, quote_plus, unquote
 
@@ -60,6 +61,21 @@ def redacted(value: Any, secrets: Iterable[str] = ()) -> Any:
     for secret in sorted(secrets, key=len, reverse=True):
         value = value.replace(secret, MASK)
     return value
+
+
+def redacted_command(command: Iterable[str]) -> list[str]:
+    """`NAME=value` and `--name value` are masked where a field of that name would be."""
+    words = []
+    for before, word in pairwise(["", *command]):
+        name, sign, value = word.partition("=")
+        is_value = before.startswith("--") and "=" not in before and not word.startswith("--")
+        if is_value and _is_credential(before, word):
+            words.append(MASK)
+        elif sign and _is_credential(name, value):
+            words.append(redacted(f"{name}={MASK}"))
+        else:
+            words.append(redacted(word))
+    return words
 
 
 def without_queries(text: str) -> str:

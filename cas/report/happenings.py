@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from ..logs.redaction import redacted
+from ..logs.redaction import redacted_command
 from ..model import records
 from ..model.records import Commit
 from ..reconcile.findings import Finding
@@ -136,18 +136,5 @@ class Happenings:
 
 def _run(data: dict[str, Any]) -> Run:
     known = {key: data[key] for key in Run.__struct_fields__ if key in data}
-    known["command"] = without_credentials(data["command"])
+    known["command"] = redacted_command(data["command"])
     return Run(**known)
-
-
-def without_credentials(command: list[str]) -> list[str]:
-    """`NAME=value` and `--name value` are masked where a field of that name would be."""
-    words = []
-    for before, word in zip(["", *command], command, strict=False):
-        name, sign, value = word.partition("=")
-        if sign:
-            words.append(f"{name}={redacted({name: value}).popitem()[1]}")
-        else:
-            is_value = before.startswith("--") and "=" not in before
-            words.append(redacted({before if is_value else "": word}).popitem()[1])
-    return [redacted(word) for word in words]

@@ -5,11 +5,11 @@ from typing import Any
 
 import msgspec
 
+from ..logs.redaction import redacted_command
 from ..logs.rows import Row
 from ..model import records
 from ..store import history
 from ..store.layout import JOURNALS
-from .happenings import without_credentials
 
 # Bookkeeping that goes with an event or a log entry which is shown already.
 _UNSHOWN = (records.Started, records.Sealed, records.Archived, records.ForeignKeys)
@@ -31,7 +31,7 @@ def _fields(event: records.Event) -> dict[str, Any]:
     if isinstance(event, records.Noted):
         facts = event.data | {"type": event.subject}
         if isinstance(command := facts.get("command"), list):
-            facts["command"] = without_credentials(list(map(str, command)))
+            facts["command"] = redacted_command(map(str, command))
         return facts
     fields: dict[str, Any] = msgspec.to_builtins(event)
     if isinstance(event, records.Tagged):
