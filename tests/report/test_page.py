@@ -1,3 +1,4 @@
+import base64
 import io
 import os
 import shutil
@@ -142,3 +143,14 @@ def test_hostile_text_stays_text_and_the_copied_command_runs(project, visit, slo
     subprocess.run(["bash", "-c", copied], cwd=project.root, env={"PATH": path}, check=True)
     assert project.get(slot) == png(10)
     assert not (project.root / "hit").exists()
+
+
+@pytest.mark.parametrize("edge", [8, 1000])
+def test_a_picture_of_sixteen_bit_greys_keeps_its_shade(project, edge):
+    image = pytest.importorskip("PIL.Image")
+    image.new("I;16", (edge, edge), 0x8000).save(depth_map := io.BytesIO(), "PNG")
+    [take] = project.put(depth_map.getvalue(), "depth.png")
+    content = previews.Content(take.blake3, ".png", take.size)
+    source = previews.previews(str(project.root), ".", [content])[content].source
+    thumbnail = image.open(io.BytesIO(base64.b64decode(source.partition(",")[2])))
+    assert thumbnail.getpixel((0, 0)) == pytest.approx((128, 128, 128), abs=4)

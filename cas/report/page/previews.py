@@ -99,8 +99,11 @@ def _thumbnail(path: str, edge: int) -> str | None:
     out = io.BytesIO()
     try:
         with Image.open(path, formats=_PILLOW_FORMATS) as image:
-            image.thumbnail((edge, edge), reducing_gap=1.0)
-            upright = ImageOps.exif_transpose(image)
+            # Pillow clips 16-bit greys, as in a depth map, where it could scale them.
+            is_deep = image.mode.startswith("I;16")
+            small = image.convert("I").point(lambda grey: grey / 256) if is_deep else image
+            small.thumbnail((edge, edge), reducing_gap=1.0)
+            upright = ImageOps.exif_transpose(small)
             mode = "RGBA" if upright.has_transparency_data else "RGB"
             upright.convert(mode).save(out, "WEBP", quality=60, method=0)
     except Exception:  # A damaged picture can raise nearly anything.
