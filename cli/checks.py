@@ -35,7 +35,7 @@ def verify(
 ) -> None:
     """Check every byte of every copy, name and log."""
     if every:
-        if against:
+        if against is not None:
             raise typer.BadParameter("a head belongs to one project", param_hint="--against")
         report_all(
             where,
@@ -79,7 +79,7 @@ def repair(
     where: Where = None,
 ) -> None:
     """Mend what verify finds, keeping whatever is replaced."""
-    if (accept is None) != (reason is None) or (accept and dry_run):
+    if (accept is None) != (reason is None) or (accept is not None and dry_run):
         raise typer.BadParameter("--accept and --reason go together, and without --dry-run")
     project = open_project(where)
     if accept is not None and reason is not None:

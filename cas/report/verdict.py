@@ -18,7 +18,7 @@ def verdict(
     if manifest_only:
         from ..reconcile.manifest_only import verify_manifest
 
-        if against or quick:
+        if against is not None or quick:
             raise Rejected("--manifest-only has no journal, so it takes no --against or --quick")
         return verify_manifest(store.root, progress).verdict(strict=strict)
     found = verify(store, quick=quick, against=against, progress=progress)
