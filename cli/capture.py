@@ -2,6 +2,7 @@
 
 import os
 from collections import Counter
+from collections.abc import Sized
 from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated
 
@@ -123,6 +124,7 @@ def _report(taken: "Snapshot", as_json: bool) -> None:
         say(f"recorded {counted(count, 'change')}" if count else "nothing has changed")
     for path, reason in taken.skipped[:_MOST_LINES]:
         warn(f"skipped {path}: {reason}")
+    _warn_of_the_rest(taken.skipped, "skipped path")
     _finish(taken)
 
 
@@ -139,10 +141,17 @@ def describe_change(change: "Change") -> str:
 def warn_of(taken: "Snapshot") -> None:
     for path in taken.busy[:_MOST_LINES]:
         warn(f"{path} is still being written, and is left for the next snapshot")
+    _warn_of_the_rest(taken.busy, "busy file")
     for path in taken.missing[:_MOST_LINES]:
         warn(f"{path} is missing; `ralph-cas repair` brings it back")
+    _warn_of_the_rest(taken.missing, "missing file")
     for path in taken.damaged_logs:
         warn(f"sealed lines of {path} were changed; see `ralph-cas verify`")
+
+
+def _warn_of_the_rest(listed: Sized, noun: str) -> None:
+    if len(listed) > _MOST_LINES:
+        warn(f"and {counted(len(listed) - _MOST_LINES, f'more {noun}')}")
 
 
 def _print_adoption(done: "Adoption", root: "Path") -> None:

@@ -54,4 +54,8 @@ def report_all(
 def _cell(name: str, value: Any) -> str:
     if name.endswith("_bytes"):
         return human_size(value)
-    return f"{value:,.2f}" if name.endswith("_usd") else f"{value:,}"
+    if name.endswith("_usd"):
+        from cas.report.wording import dollars
+
+        return dollars(value)
+    return f"{value:,}"

@@ -148,6 +148,7 @@ def inputs_of_current(store: Store, state: State) -> set[str]:
     Where it is unknown which version of an input was used, all of its versions count.
     """
     catalog = Catalog(store, state)
+    catalog.finish()
     lineage = Lineage(catalog)
     queue = list({line.current.blake3 for line in catalog.lines() if line.current})
     seen, doubted = set(queue), set()
