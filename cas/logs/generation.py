@@ -103,7 +103,7 @@ class Call:
             try:
                 if "slot" not in self._fields:
                     raise Rejected("an output needs a slot; give slot= to generation()")
-                self._put(content, ext, self._entry(self._fields, error))
+                self._put(content, ext, self._entry(error))
                 return failures
             except Unfinished as committed:
                 return [committed, *failures]
@@ -111,7 +111,7 @@ class Call:
                 failures.insert(0, self._rescued(content, refusal))
                 error = error or refusal
         try:
-            self._log(self._entry(self._fields, error))
+            self._log(self._entry(error))
         except CasError as failure:
             failures.append(failure)
         return failures
@@ -124,7 +124,8 @@ class Call:
                 self._fields["rescued"] = [*self._fields.get("rescued", ()), kept.blake3]
         return refusal
 
-    def _entry(self, fields: dict[str, Any], error: BaseException | None) -> dict[str, Any]:
+    def _entry(self, error: BaseException | None) -> dict[str, Any]:
+        fields = self._fields
         if error is not None:
             message = f"{type(error).__name__}: {error}".removesuffix(": ")
             fields = fields | {"status": "error", "error": message}

@@ -45,7 +45,7 @@ class Catalog:
         # Other logs have a reader of their own, so that their bad lines are not counted as calls.
         self.other_reader = Reader(store.root, store.warn)
         self.research = list(self.other_reader.rows(names.ML_RALPH))
-        self.assets = list(self._claims(self.other_reader.rows(names.ASSETS)))
+        self.assets = list(self._claims(self.other_reader.rows(names.USER_ASSETS)))
         self.evals = list(self._claims(row for row in self.research if row.type == "eval"))
         self.take_of: dict[Claim, Take] = {}
         for claims in (self.calls, self.assets, self.evals):

@@ -7,7 +7,7 @@ from ..store.handle import Store
 
 def rejected(store: Store, before: str | None, state: State) -> Choice:
     """Spares bytes that are current or tagged, and those that a current version was made from."""
-    from .lineage import inputs_of_current
+    from .lineage import inputs_of_current  # A purge by name has no use for the catalog.
 
     spared = inputs_of_current(store, state)
     choice = Choice()
