@@ -71,7 +71,8 @@ def run(store: Store, command: Sequence[str], *, guarded: bool = False) -> Run:
             store.warn(f"{path} could not be stored as it is now, so it is not guarded")
         guard.enforce()
     plans = Plans(store.root, history.load(store.root).state)
-    done = Run(os.urandom(6).hex(), for_the_record(command), timestamp(), guard=guarded)
+    recorded = for_the_record(command, store.root)
+    done = Run(os.urandom(6).hex(), recorded, timestamp(), guard=guarded)
     _note(store, "run-start", done, _AT_START)
     with ExitStack() as cleanup:
         # Threads inherit the signal mask, so all of them start in here.

@@ -3,17 +3,7 @@
 from cas.capture import guard
 from tests.conftest import COMMAND
 
-from .tools import (
-    AGENT,
-    FIX_PLAN,
-    LOOP,
-    PROMPT,
-    git,
-    run,
-    set_floor,
-    takes,
-    write,
-)
+from .tools import AGENT, FIX_PLAN, LOOP, PROMPT, git, run, set_floor, takes, write
 
 
 def test_the_guard_undoes_an_edit_while_the_command_runs_and_keeps_it(loop):

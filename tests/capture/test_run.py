@@ -7,15 +7,7 @@ import pytest
 import cas
 from cas.capture import follower
 
-from .tools import (
-    AGENT,
-    LOOP,
-    PROMPT,
-    notes,
-    run,
-    takes,
-    write,
-)
+from .tools import AGENT, LOOP, PROMPT, notes, run, takes, write
 
 
 def test_states_before_during_and_after_are_kept_and_the_run_is_recorded(loop):

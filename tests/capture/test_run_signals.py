@@ -12,11 +12,7 @@ import pytest
 
 from tests.conftest import COMMAND
 
-from .tools import (
-    AGENT,
-    eventually,
-    write,
-)
+from .tools import AGENT, eventually, write
 
 COUNT_SIGNALS = """
 import os, signal, sys, time

@@ -6,12 +6,7 @@ import pytest
 
 from cas.capture.tasks import dropped_tasks, optional_sections
 
-from .tools import (
-    FIX_PLAN,
-    PLAN,
-    notes,
-    write,
-)
+from .tools import FIX_PLAN, PLAN, notes, write
 
 
 def test_dropped_tasks_are_reported(loop, cli):
