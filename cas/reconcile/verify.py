@@ -1,7 +1,7 @@
 """Checking a project. Nothing here changes the disk."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from msgspec import Struct
 
@@ -9,7 +9,7 @@ from ..model import manifest as manifest_text
 from ..model.chain import decode_records
 from ..model.errors import Rejected
 from ..model.fold import apply, fold
-from ..model.records import Event, Purged
+from ..model.records import Event, Noted, Purged
 from ..model.state import State
 from ..store import files, journal, lock, pending, scaffold
 from ..store.handle import Progress, Store
@@ -79,8 +79,7 @@ def inspect(
         nothing = Fault(Finding("journal", STORE, detail, "ralph-cas adopt"))
         return Inspection(None, Checked(0, 0), faults if doubt else [nothing])
     if against and not any(head.startswith(against.lower()) for head, _ in commits):
-        detail = f"history does not contain {against}: it was set back or rewritten"
-        faults.append(Fault(Finding("journal", JOURNALS[1], detail, "ralph-cas pull")))
+        faults.append(Fault(_absent_head(against, events_of(commits))))
     rest = [*_store_files(root, past), *([] if doubt else _manifest(root, past, manifest))]
     if not (doubt or manifest.own_head) and (keys := manifest.foreign_keys()):
         apply(past.state, keys, "")  # As a writer would: an entry may vouch for a new take.
@@ -130,6 +129,17 @@ def _journal(scan: journal.Scan, doubt: str | None, interrupted: bool) -> Iterat
         if not (interrupted and scan.is_behind(path)):
             what = "is missing" if data is None else "is cut short or damaged"
             yield Finding("journal", path, f"{what}; the history is still whole", REPAIR)
+
+
+def _absent_head(head: str, events: Iterable[Event]) -> Finding:
+    """A join's list of heads is the journal's own word, which no hash proves: hence a note."""
+    joins = (each.data for each in events if isinstance(each, Noted) and each.subject == "join")
+    lists = (heads for join in joins if isinstance(heads := join.get("replaced"), list))
+    if any(str(each).startswith(head.lower()) for heads in lists for each in heads):
+        detail = f"records that `pull --join` replayed {head} under a new hash, so it is not proved"
+        return Finding("changed", JOURNALS[1], detail, "note the present head in its place")
+    detail = f"history does not contain {head}: it was set back or rewritten"
+    return Finding("journal", JOURNALS[1], detail, "ralph-cas pull")
 
 
 def _store_files(root: str, past: History) -> Iterator[Fault]:

@@ -101,6 +101,54 @@ def test_names_that_differ_only_in_case_become_one_slot(pair):
     assert [(e.old, e.new) for e in join(ours, theirs).renumbered] == [("logo@v1", "Logo@v2")]
 
 
+@pytest.mark.parametrize("path", ["assets/logo.png", "notes/plan.md"])
+def test_a_local_chmod_holds_under_the_name_that_the_join_gives(pair, path):
+    ours, theirs = pair
+    put(theirs, "Logo", b"theirs")
+    put(ours, "logo", b"ours")
+    save(ours, path, (ours.root / path).read_bytes(), 0o600)
+    assert [change.type for change in ours.snapshot().changes] == ["mode"]
+
+    join(ours, theirs)
+
+    (name := ours.root / path.replace("logo", "Logo")).unlink()
+    ours.restore(name)
+    assert name.stat().st_mode & 0o077 == 0
+    assert (ours.root / "assets/Logo.v1.png").stat().st_mode & 0o044
+
+
+def test_a_head_that_a_join_replaced_is_found_with_a_note(pair):
+    ours, theirs = pair
+    shared = ours.verify().head
+    put(ours, "s", b"ours")
+    heads = [ours.verify().head]
+    for take in (b"theirs", b"theirs again"):  # The second join replaces the first one's heads.
+        put(theirs, "s", take)
+        theirs.push()
+        heads.append(ours.pull(join=True).head)
+    ours.push()
+    theirs.pull()
+
+    for project in pair:
+        assert project.verify(against=shared, strict=True).ok
+        for head in (heads[0], heads[1][:12].upper()):
+            verdict = project.verify(against=head)
+            assert verdict.ok, verdict.problems
+            assert ["pull --join" in note.detail for note in verdict.notes] == [True]
+            assert not project.verify(against=head, strict=True).ok
+
+
+def test_a_head_that_history_only_mentions_is_not_found(pair):
+    ours, theirs = pair
+    put(theirs, "s", b"theirs")
+    theirs.push()
+    put(theirs, "s", b"never pushed")
+    ours.put(b"ours", "s", note=(head := theirs.verify().head))
+    ours.pull(join=True)
+
+    assert [problem.kind for problem in ours.verify(against=head).problems] == ["journal"]
+
+
 def test_patterns_added_on_both_sides_are_kept(pair):
     ours, theirs = pair
     ours.track("mine/**")
