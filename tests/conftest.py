@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 import cas
+from cas.store import disk
 
 SAMPLES = Path(__file__).resolve().parents[2] / "shared" / "samples"
 NO_SAMPLES = "the sample projects are not in ../shared/samples"
@@ -27,6 +28,20 @@ def run_cli(folder, *arguments, input=None, code=0, env=None, text=True):
     assert "Traceback" not in str(done.stderr), done.stderr
     assert code is None or done.returncode == code, (done.stdout, done.stderr)
     return done
+
+
+def failing(code):
+    def fail(*_, **__):
+        raise OSError(code, os.strerror(code))
+
+    return fail
+
+
+@pytest.fixture
+def no_syncs(monkeypatch):
+    """Where no power is lost, syncs would only cost time."""
+    monkeypatch.setattr(disk, "sync", lambda path: None)
+    monkeypatch.setattr(disk, "sync_file_system", lambda path: None)
 
 
 @pytest.fixture

@@ -1,8 +1,10 @@
 import pytest
 
+from tests.by_hand import write
+
 pytest.register_assert_rewrite("tests.capture.tools")
 
-from .tools import LOOP, set_floor, write  # noqa: E402
+from .tools import LOOP, set_floor  # noqa: E402
 
 
 @pytest.fixture

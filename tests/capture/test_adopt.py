@@ -6,8 +6,9 @@ import pytest
 
 import cas
 from cas.capture import room
+from tests.by_hand import git, manifest, write
 
-from .tools import LOOP, generate, git, journal, manifest, state, takes, working_files, write
+from .tools import LOOP, generate, journal, state, takes, working_files
 
 SAMPLES = [
     "ralphy-metal",

@@ -4,12 +4,11 @@ import pytest
 
 import cas
 from cas.capture.hook import stores_near
+from tests.by_hand import write
 
 from ..conftest import run_cli
-from .tools import LOOP, set_floor, state, write
+from .tools import LOOP, set_floor, state
 
-HOLDOUT = ["outputs/Holdout.csv", "outputs/holdout/a.csv", ".ml-ralph/eval/HOLDOUT_labels.csv"]
-RESEARCH = dict.fromkeys([*HOLDOUT, "outputs/a.csv", "data/b.csv", "data/holdout.csv"], "1")
 KEYS = ["id_rsa", ".ssh/config", ".aws/config", ".netrc", ".npmrc", "a/prod.env", "a/site.P12"]
 
 
@@ -95,44 +94,3 @@ def test_put_of_a_folder_skips_and_names_what_nobody_named(project, tmp_path, wa
     assert len(warned) == len(names) - 1
     assert f"skipped {folder}/.git: a git repository's own data" in warned
     assert [each.slot for each in project.put(folder / "id_rsa")] == ["id_rsa"]
-
-
-@pytest.mark.parametrize("adopted", [True, False])
-@pytest.mark.parametrize("pattern", ["outputs/", "*.csv", "."])
-def test_a_broad_track_leaves_holdout_data_out(project, monkeypatch, warned, pattern, adopted):
-    monkeypatch.chdir(project.root)
-    write(project.root, RESEARCH)
-    if adopted:
-        project.adopt()
-
-    project.track(pattern)
-    assert "still ignored" in warned[-1]
-    project.adopt()
-
-    kept = set(state(project).files)
-    assert "outputs/a.csv" in kept
-    assert not any("holdout" in path.lower() for path in kept)
-    assert not (adopted and "data/b.csv" in kept)
-
-
-def test_a_pattern_lifts_only_the_ignore_rule_that_it_names(project, monkeypatch):
-    monkeypatch.chdir(project.root)
-    write(project.root, RESEARCH)
-    project.adopt()
-
-    project.track(["data/", "outputs/holdout/"])
-    project.track("*.csv")
-    config = (project.root / ".ralph-cas/config.toml").read_text()
-    project.track("*.csv")
-    write(project.root, {"outputs/holdout/new.csv": "2"})
-    project.snapshot()
-
-    assert (project.root / ".ralph-cas/config.toml").read_text() == config
-    assert set(state(project).files) == {
-        *("outputs/a.csv", "data/b.csv", "outputs/holdout/a.csv", "outputs/holdout/new.csv")
-    }
-
-
-def test_a_bad_argument_is_not_blamed_on_the_config(project):
-    with pytest.raises(cas.Rejected, match=r"^'' is not a valid pattern"):
-        project.track("")

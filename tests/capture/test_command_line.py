@@ -8,8 +8,9 @@ import pytest
 from blake3 import blake3
 
 from cas.capture.command_line import for_the_record
+from tests.by_hand import write
 
-from .tools import journal, notes, write
+from .tools import journal, notes
 
 
 @pytest.mark.parametrize(

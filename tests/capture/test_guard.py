@@ -1,9 +1,10 @@
 """What `run --guard` puts back, and what it leaves alone."""
 
 from cas.capture import guard
+from tests.by_hand import git, write
 from tests.conftest import COMMAND
 
-from .tools import AGENT, FIX_PLAN, LOOP, PROMPT, git, run, set_floor, takes, write
+from .tools import AGENT, FIX_PLAN, LOOP, PROMPT, run, set_floor, takes
 
 
 def test_the_guard_undoes_an_edit_while_the_command_runs_and_keeps_it(loop):

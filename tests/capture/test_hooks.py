@@ -13,9 +13,10 @@ import cas
 from cas.capture import snapshot
 from cas.capture.quiet import is_quiet
 from cas.store import history, lock
+from tests.by_hand import eventually, write
 from tests.conftest import COMMAND
 
-from .tools import AGENT, eventually, generate, journal, set_floor, takes, write
+from .tools import AGENT, generate, journal, set_floor, takes
 
 PERSONAL = ".claude/settings.local.json"
 THEIRS = {

@@ -10,8 +10,9 @@ import pytest
 
 import cas
 from cas.capture import recording, snapshot
+from tests.by_hand import manifest
 
-from .tools import archive, generate, manifest, takes, working_files
+from .tools import archive, generate, takes, working_files
 
 NOBODY = 65534
 

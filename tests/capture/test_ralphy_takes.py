@@ -1,5 +1,6 @@
 """Takes that Ralphy's entry vouches for, and the keys that describe them."""
 
+import errno
 import json
 import shutil
 
@@ -7,8 +8,10 @@ import pytest
 
 import cas
 from cas.reconcile import manifest_file
+from tests.by_hand import manifest
+from tests.conftest import failing
 
-from .tools import archive, manifest, notes, takes, working_files
+from .tools import archive, notes, takes, working_files
 
 NAME = "asset-manifest.json"
 
@@ -163,12 +166,9 @@ def test_keys_stay_with_their_take(ralphy, tmp_path):
 
 
 def test_an_entry_that_outlives_a_failed_write_is_not_given_to_our_take(ralphy, monkeypatch):
-    def fail(*_):
-        raise OSError(28, "No space left on device")
-
     generate(ralphy, "C")
     with monkeypatch.context() as patch, pytest.raises(cas.CasError):
-        patch.setattr(manifest_file, "write", fail)
+        patch.setattr(manifest_file, "write", failing(errno.ENOSPC))
         ralphy.put(b"ours", "bg", ext=".png")
     ralphy.snapshot()
     assert models(ralphy) == (None, [None, "B", "C", None])

@@ -6,8 +6,9 @@ import pytest
 
 import cas
 from cas.store.layout import vault_path
+from tests.by_hand import write
 
-from .tools import AGENT, LOOP, journal, state, takes, working_files, write
+from .tools import AGENT, LOOP, journal, state, takes, working_files
 
 SPEC = ".ralph/specs/flags.md"
 

@@ -1,13 +1,16 @@
 """What run records and passes on, and what it survives."""
 
+import errno
 import os
 
 import pytest
 
 import cas
 from cas.capture import follower
+from tests.by_hand import write
+from tests.conftest import failing
 
-from .tools import AGENT, LOOP, PROMPT, notes, run, takes, write
+from .tools import AGENT, LOOP, PROMPT, notes, run, takes
 
 
 def test_states_before_during_and_after_are_kept_and_the_run_is_recorded(loop):
@@ -46,10 +49,7 @@ def test_exit_codes_are_those_of_a_shell(loop, command, code):
 
 
 def test_failing_snapshots_are_reported_once_and_spare_the_job(loop, warned, monkeypatch):
-    def fail(*_, **__):
-        raise OSError(28, "No space left on device")
-
-    monkeypatch.setattr(follower, "capture", fail)
+    monkeypatch.setattr(follower, "capture", failing(errno.ENOSPC))
 
     assert run(loop, f"echo x >{AGENT}; sleep 0.4; exit 4", code=4).last_snapshot is None
     assert len([line for line in warned if "No space" in line]) == 1

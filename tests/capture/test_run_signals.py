@@ -10,9 +10,10 @@ import sys
 
 import pytest
 
+from tests.by_hand import eventually, write
 from tests.conftest import COMMAND
 
-from .tools import AGENT, eventually, write
+from .tools import AGENT
 
 COUNT_SIGNALS = """
 import os, signal, sys, time

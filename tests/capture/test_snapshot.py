@@ -1,4 +1,4 @@
-"""snapshot and track."""
+"""What a snapshot records, and what it leaves for the next."""
 
 import os
 
@@ -7,8 +7,9 @@ import pytest
 import cas
 from cas.capture import room, snapshot
 from cas.store import disk, files
+from tests.by_hand import write
 
-from .tools import AGENT, PLAN, journal, on_linux, set_floor, state, takes, write
+from .tools import AGENT, PLAN, journal, on_linux, set_floor, takes
 
 
 def test_edits_and_deletions_are_history_and_files_are_never_linked(loop):
@@ -156,53 +157,6 @@ def test_a_mistake_in_the_config_is_named_and_capture_goes_on(loop, cli):
 
     assert "].owner: expected" in cli("snapshot", code=1).stderr
     assert loop.get(AGENT) == b"edited"
-
-
-def test_track_takes_paths_from_the_current_folder_and_patterns_from_anywhere(project, monkeypatch):
-    write(project.root, {"runs/a[1].pt": "A", "runs/a1.pt": "B", "deep/er/x.csv": "C"})
-    monkeypatch.chdir(project.root / "runs")
-
-    project.track(["a[1].pt", "*.csv"])
-
-    assert sorted(state(project).files) == ["deep/er/x.csv", "runs/a[1].pt"]
-
-
-def test_track_takes_a_pattern_with_a_folder_from_the_current_folder(project, monkeypatch):
-    write(project.root, {"runs/ckpt/a.pt": "A", "runs/b.pt": "B", "ckpt/other.pt": "O"})
-    monkeypatch.chdir(project.root / "runs")
-
-    project.track(["ckpt/*.pt", "./*.pt"])
-
-    assert sorted(state(project).files) == ["runs/b.pt", "runs/ckpt/a.pt"]
-
-
-def test_track_options_decide_how_a_file_is_kept(project, cli):
-    write(project.root, {"brief.md": "B", "events.jsonl": "{}\n", ".env": "K=1", "out/a": "1"})
-    cli("track", "brief.md", "--required", "--owner", "user")
-    project.track("events.jsonl", log=True)
-    project.track([".env", "out/"])
-    project.track("out/", ignore=True)
-    write(project.root, {"out/a": "2", "out/b": "3", "events.jsonl": ""})
-    (project.root / "brief.md").unlink()
-
-    taken = project.snapshot()
-
-    assert (taken.changes, taken.missing, taken.damaged_logs) == (
-        [],
-        ["brief.md"],
-        ["events.jsonl"],
-    )
-    assert [project.get(".env"), project.get("out/a")] == [b"K=1", b"1"]
-
-
-@pytest.mark.parametrize("pattern", ["../x", "a//b", "", "#x"])
-def test_a_bad_pattern_is_refused_before_a_store_is_made(project, monkeypatch, pattern):
-    monkeypatch.chdir(project.root)
-
-    with pytest.raises(cas.Rejected):
-        project.track(pattern)
-
-    assert os.listdir(project.root) == []
 
 
 def test_ls_get_and_purge_work_on_tracked_files(loop, cli):

@@ -5,8 +5,9 @@ import json
 import pytest
 
 from cas.capture.tasks import dropped_tasks, optional_sections
+from tests.by_hand import write
 
-from .tools import FIX_PLAN, PLAN, notes, write
+from .tools import FIX_PLAN, PLAN, notes
 
 
 def test_dropped_tasks_are_reported(loop, cli):

@@ -10,9 +10,10 @@ import pytest
 import watchfiles
 
 from cas.capture import follower, room
+from tests.by_hand import eventually, write
 from tests.conftest import COMMAND
 
-from .tools import AGENT, eventually, generate, on_linux, set_floor, takes, write
+from .tools import AGENT, generate, on_linux, set_floor, takes
 
 
 @contextmanager

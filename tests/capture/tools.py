@@ -3,9 +3,7 @@
 import json
 import os
 import re
-import subprocess
 import sys
-import time
 
 import pytest
 
@@ -30,13 +28,6 @@ export GIT_COMMITTER_NAME=Test GIT_COMMITTER_EMAIL=test@example.com
 set -e
 """
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="only Linux shows open writers")
-
-
-def write(root, contents):
-    for name, content in contents.items():
-        path = root / name
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(content.encode() if isinstance(content, str) else content)
 
 
 def working_files(root):
@@ -75,10 +66,6 @@ def archive(path):
     path.rename(path.with_suffix(f".v{max(numbers, default=0) + 1}{path.suffix}"))
 
 
-def manifest(project):
-    return json.loads((project.root / "asset-manifest.json").read_text())
-
-
 def state(project):
     return history.load(str(project.root)).state
 
@@ -106,19 +93,7 @@ def set_floor(project, megabytes):
     )
 
 
-def git(root, *arguments):
-    identity = ["-c", "user.name=Test", "-c", "user.email=test@example.com"]
-    subprocess.run(["git", *identity, *arguments], cwd=root, check=True, capture_output=True)
-
-
 def run(project, script, *, guarded=False, code=0):
     done = project.run(["sh", "-c", _PRELUDE + script], guard=guarded)
     assert done.exit_code == code
     return done
-
-
-def eventually(condition):
-    deadline = time.monotonic() + 30
-    while not condition():
-        assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.02)

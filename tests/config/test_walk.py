@@ -6,12 +6,11 @@ from cas.model.settings import Rule
 from cas.reconcile.rules import Rules
 from cas.reconcile.walk import walk
 from cas.store.config import DEFAULT
+from tests.by_hand import write
 
 
 def make(root, *paths):
-    for path in paths:
-        (root / path).parent.mkdir(parents=True, exist_ok=True)
-        (root / path).write_bytes(b"x")
+    write(root, dict.fromkeys(paths, "x"))
 
 
 def walked(root, **options):

@@ -41,7 +41,6 @@ def client(port, prefix=None):
 @dataclass
 class Server:
     port: int
-    process: subprocess.Popen
 
 
 @contextmanager
@@ -72,7 +71,7 @@ def running(folder):
                 alive = process.poll() is None and time.monotonic() < deadline
                 assert alive, (folder / "log").read_text()
                 time.sleep(0.1)
-        yield Server(port, process)
+        yield Server(port)
     finally:
         process.kill()
         process.wait()

@@ -3,17 +3,11 @@
 import os
 from pathlib import Path
 
-from blake3 import blake3
-
 from cas.store import history
 
 from . import minio
 
 LOG = "logs/user-prompts.jsonl"
-
-
-def digest(data):
-    return blake3(data).hexdigest()
 
 
 class FolderPlace:

@@ -1,10 +1,10 @@
 import threading
-import time
 
 from cas.remote import auto
 from cas.remote.auto import AutoPusher
 from cas.remote.folder import Folder
 from cas.remote.status import Unpushed, unpushed
+from tests.by_hand import eventually
 
 from .places import assert_alike, put, save
 
@@ -15,10 +15,7 @@ def test_it_pushes_as_it_goes_and_at_the_end(project, other, folder, tmp_path, m
     project.remote_add("manual", tmp_path / "manual")
     pusher = AutoPusher(project._store)
     pusher.nudge()
-    deadline = time.monotonic() + 60
-    while not folder.keys("history"):
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
+    eventually(lambda: folder.keys("history"))
     put(project, "s", b"last")
     pusher.close()
     other.clone(folder.url)

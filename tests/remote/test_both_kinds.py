@@ -12,13 +12,13 @@ from cas.remote.backend import connect
 from cas.remote.sending import Sender
 from cas.remote.sides import Diverged
 from cas.store.layout import object_path, vault_path
+from tests.by_hand import digest
 
 from .places import (
     append,
     assert_alike,
     assert_sound,
     cut,
-    digest,
     flip,
     put,
     save,

@@ -8,6 +8,7 @@ import cas
 from cas.remote import segments
 from cas.remote.backend import connect
 from cas.store import disk
+from tests.conftest import failing
 
 from .places import assert_alike, cut, flip, put
 
@@ -33,10 +34,7 @@ def test_a_disk_that_is_not_mounted_is_not_written_to(pair, folder):
 
 
 def test_create_only_holds_without_hard_links(folder, monkeypatch):
-    def refuse(*_):
-        raise OSError(errno.EPERM, "no links")
-
-    monkeypatch.setattr(disk, "link", refuse)
+    monkeypatch.setattr(disk, "link", failing(errno.EPERM))
     backend = connect(folder.url, may_start=True)
     assert [backend.create("history/a", data, 0o400) for data in (b"1", b"2")] == [True, False]
     assert folder.read("history/a") == b"1"

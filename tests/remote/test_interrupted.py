@@ -10,6 +10,7 @@ import pytest
 import cas
 from cas.remote import content
 from cas.store.layout import JOURNALS
+from tests.by_hand import digest
 
 from ..conftest import COMMAND
 from ..faults.faulty_disk import FaultyDisk, scratch_folder
@@ -18,7 +19,6 @@ from .places import (
     append,
     assert_alike,
     assert_sound,
-    digest,
     holds,
     put,
     said,

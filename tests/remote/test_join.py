@@ -6,8 +6,9 @@ import pytest
 import cas
 from cas.remote.receiving import Receiver
 from cas.remote.sides import Diverged
+from tests.by_hand import digest
 
-from .places import LOG, append, assert_alike, digest, holds, put, said, save, say, versions
+from .places import LOG, append, assert_alike, holds, put, said, save, say, versions
 
 
 def join(ours, theirs):

@@ -9,8 +9,9 @@ from cas.model.chain import encode_record
 from cas.remote import content, segments
 from cas.store import config
 from cas.store.layout import JOURNALS
+from tests.by_hand import digest
 
-from .places import LOG, digest, save, state_of, working_files
+from .places import LOG, save, state_of, working_files
 
 DATA = b"payload\n"
 TAKE = records.Version(9, digest(DATA), len(DATA), 0o644, "2026-01-01T00:00:00.000Z")

@@ -4,13 +4,13 @@ import pytest
 
 import cas
 from cas.store.layout import JOURNALS
+from tests.by_hand import digest
 
 from .places import (
     LOG,
     append,
     assert_alike,
     assert_sound,
-    digest,
     flip,
     holds,
     put,

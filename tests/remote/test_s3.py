@@ -5,9 +5,10 @@ import pytest
 
 import cas
 from cas.remote import content
+from tests.by_hand import digest
 
 from . import minio
-from .places import assert_alike, assert_sound, digest, put, save, versions
+from .places import assert_alike, assert_sound, put, save, versions
 
 
 def many_files(project, count):

@@ -64,6 +64,7 @@ def test_with_push_secrets_it_arrives_and_a_rescued_copy_stays_home(owner, other
     save(other, ".ralphrc", KEYS[2])
     allow_secrets(owner)
     assert owner.push().objects == 2
+    assert leaks(folder)
     pulled = other.pull()
     assert (other.root / ".ralphrc").read_bytes() == KEYS[1]
     assert [other.get(each.blake3) for each in pulled.rescued] == [KEYS[2]]

@@ -1,5 +1,4 @@
 import errno
-import os
 import sys
 
 import pytest
@@ -7,6 +6,7 @@ import pytest
 import cas
 from cas.store import disk, staging
 from cas.store.files import CHUNK_BYTES
+from tests.conftest import failing
 
 SIZE = 2 * CHUNK_BYTES + 100
 
@@ -42,11 +42,8 @@ def test_an_error_that_only_early_write_back_hears_of_stops_the_commit(
     project.put(b"take", "scene.png")
     paths = [source(f"{number}.png", b"%d" % number) for number in range(3)]
 
-    def fail(path):
-        raise OSError(errno.EIO, os.strerror(errno.EIO))
-
     monkeypatch.setattr(staging, "_WRITE_BACK_FILES", 2)
-    monkeypatch.setattr(disk, "sync_file_system", fail)
+    monkeypatch.setattr(disk, "sync_file_system", failing(errno.EIO))
     with pytest.raises(cas.Failed, match="Input/output"):
         project.put(paths)
     assert [item.name for item in project.ls()] == ["scene"]

@@ -1,12 +1,20 @@
 import pytest
 
-from cas.store import disk
+import cas
 
 pytest.register_assert_rewrite("tests.store.looking")
 
+from . import small_project  # noqa: E402
+
+
+@pytest.fixture(scope="module")
+def original(tmp_path_factory):
+    project = cas.Project(tmp_path_factory.mktemp("original"))
+    small_project.build(project)
+    assert project.verify(strict=True).ok
+    return project.root
+
 
 @pytest.fixture(autouse=True)
-def no_syncs(monkeypatch):
-    """No power is lost in these tests, so syncs would only cost time."""
-    monkeypatch.setattr(disk, "sync", lambda path: None)
-    monkeypatch.setattr(disk, "sync_file_system", lambda path: None)
+def unsynced(no_syncs):
+    """No power is lost in any of these tests."""

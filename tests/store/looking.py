@@ -2,18 +2,16 @@
 
 import json
 import os
+import subprocess
 
-from blake3 import blake3
+import cas
+from tests.by_hand import digest
 
 PROMPTS = "logs/user-prompts.jsonl"
 GENERATIONS = "logs/generations.jsonl"
 JOURNALS = (".ralph-cas/journal.jsonl", ".ralph-cas/vault/journal.jsonl")
 CALL = {"provider": "fal", "endpoint": "fal-ai/flux", "kind": "image", "input": {}}
 _DISPOSABLE = (".ralph-cas/cache/", ".ralph-cas/tmp/", ".ralph-cas/vault/lock")
-
-
-def digest(content):
-    return blake3(content).hexdigest()
 
 
 def stored_copy(project, content, folder="objects"):
@@ -29,10 +27,6 @@ def tree(folder):
 
 def assets(project):
     return tree(project.root / "assets")
-
-
-def manifest(project):
-    return json.loads((project.root / "asset-manifest.json").read_bytes())
 
 
 def entries(project, log):
@@ -82,3 +76,12 @@ def assert_repairs(project):
     assert project.repair().mended == []
     assert tree(project.root) == before
     return done
+
+
+def copy_of(root, target):
+    subprocess.run(["cp", "-a", root, target], check=True)
+    return cas.Project(target, warn=lambda message: None)
+
+
+def without_history(files):
+    return {p: c for p, c in files.items() if "journal" not in p and p != "asset-manifest.json"}

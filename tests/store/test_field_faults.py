@@ -10,6 +10,8 @@ import pytest
 
 import cas
 from cas.store import disk
+from tests.by_hand import digest, git
+from tests.conftest import failing
 
 from .looking import (
     JOURNALS,
@@ -17,7 +19,6 @@ from .looking import (
     append,
     assert_repairs,
     assets,
-    digest,
     notes,
     overwrite,
     problems,
@@ -26,13 +27,6 @@ from .looking import (
     stored_copy,
     tree,
 )
-
-
-def failing(code):
-    def fail(*arguments):
-        raise OSError(code, os.strerror(code))
-
-    return fail
 
 
 @pytest.mark.parametrize("write", [overwrite, save_by_rename])
@@ -265,17 +259,12 @@ def test_work_in_a_copy_leaves_the_original_alone(project, tmp_path, flags):
 
 
 def test_git_clean_spares_the_vault_and_git_add_still_works(project):
-    def git(*arguments):
-        return subprocess.run(
-            ["git", *arguments], cwd=project.root, check=True, capture_output=True
-        )
-
-    git("init")
+    git(project.root, "init")
     put_all(project, b"A", b"B")
-    git("clean", "-fdx")
-    git("add", "-A")
+    git(project.root, "clean", "-fdx")
+    git(project.root, "add", "-A")
     assert assets(project) == {}
     assert_repairs(project)
     assert assets(project) == {"s.v1.png": b"A", "s.png": b"B"}
-    git("add", "-A")
-    assert b".ralph-cas" not in git("ls-files").stdout
+    git(project.root, "add", "-A")
+    assert b".ralph-cas" not in git(project.root, "ls-files")

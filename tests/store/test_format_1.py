@@ -7,10 +7,11 @@ from pathlib import Path
 import pytest
 
 import cas
-from cas.model.records import Event
+from cas.model.records import Event, Narrowed
 from cas.store import history
+from tests.by_hand import digest, manifest
 
-from .looking import PROMPTS, assert_repairs, assets, digest, entries, manifest, tree
+from .looking import PROMPTS, assert_repairs, assets, entries, tree
 from .small_project import RESCUED, VERSIONS
 
 HEAD = "ab34c792289e0a306cd912287eea92a226836fe05b6d8387d9dafa02861b7a07"
@@ -33,10 +34,10 @@ def test_it_opens_whole_and_verifies(old):
         old.get("voice/clip@v1")
 
 
-def test_it_holds_every_kind_of_event(old):
+def test_it_holds_every_kind_of_event_but_one(old):
     commits = history.read_commits(str(old.root))
     kinds = {type(event) for _, commit in commits for event in commit.events}
-    assert len(kinds & set(typing.get_args(Event))) == 17
+    assert set(typing.get_args(Event)) - kinds == {Narrowed}
 
 
 def test_it_can_be_rebuilt_and_written_to(old):

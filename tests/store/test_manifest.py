@@ -7,18 +7,9 @@ import shutil
 import pytest
 
 import cas
+from tests.by_hand import digest, manifest
 
-from .looking import (
-    PROMPTS,
-    assert_repairs,
-    assets,
-    digest,
-    manifest,
-    notes,
-    overwrite,
-    problems,
-    put_all,
-)
+from .looking import PROMPTS, assert_repairs, assets, notes, overwrite, problems, put_all
 
 NAME = "asset-manifest.json"
 

@@ -7,6 +7,7 @@ import pytest
 from cas.capture.guard import Guard
 from cas.store.handle import Store
 from cas.store.layout import CONFIG, JOURNALS, OBJECTS, VAULT_OBJECTS
+from tests.by_hand import write
 
 LOG = "logs/generations.jsonl"
 
@@ -19,9 +20,7 @@ def usual_umask():
 
 
 def adopted(project, files):
-    for path, data in files.items():
-        (project.root / path).parent.mkdir(parents=True, exist_ok=True)
-        (project.root / path).write_bytes(data)
+    write(project.root, files)
     project.adopt()
     return project.root
 

@@ -7,12 +7,11 @@ import subprocess
 import pytest
 
 import cas
+from tests.by_hand import digest, manifest
 
 from .looking import (
     assert_repairs,
     assets,
-    digest,
-    manifest,
     notes,
     overwrite,
     problems,
