@@ -1,6 +1,7 @@
 """What a snapshot records, under the lock, of the files that it has read."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
+from functools import cache
 
 from ..model.names import split_name
 from ..model.records import FileDeleted
@@ -25,12 +26,13 @@ def record_files(txn: Transaction, found: Scan, seen: dict[str, Seen], began: in
             stems.setdefault(split_name(path)[0], []).append(seen[path])
     changed: list[Seen] = []
     waiting: list[Seen] = []
+    archives_in = cache(txn.survey.archives_in)
     for stem, family in sorted(stems.items()):
-        is_new = any(
-            each.digest != recorded.get(each.path) or each.path in listed for each in family
-        )
-        if is_new and all(each.digest for each in family):
-            (waiting if _has_later_archive(txn, found, stem, began) else changed).extend(family)
+        if _is_ready(family, recorded, listed):
+            folder, slash, base = stem.rpartition("/")
+            names = archives_in(folder).get(base)
+            is_late = names and _any_came_later(txn, found, folder + slash, names, began)
+            (waiting if is_late else changed).extend(family)
     record_slots(txn, changed, listed, hands_off=True)
     for each in changed:
         if each.digest not in txn.state.objects:  # Other bytes under a .vN name.
@@ -41,9 +43,20 @@ def record_files(txn: Transaction, found: Scan, seen: dict[str, Seen], began: in
     return [each.path for each in waiting]
 
 
-def _has_later_archive(txn: Transaction, found: Scan, stem: str, began: int) -> bool:
-    folder, slash, base = stem.rpartition("/")
-    paths = (folder + slash + name for name in txn.survey.archives_in(folder).get(base, ()))
+def _is_ready(family: list[Seen], recorded: dict[str, str], listed: Container[str]) -> bool:
+    """Whether some of one stem's files are new, and none is still being written."""
+    is_new = False
+    for each in family:
+        if not each.digest:
+            return False
+        is_new = is_new or each.digest != recorded.get(each.path) or each.path in listed
+    return is_new
+
+
+def _any_came_later(
+    txn: Transaction, found: Scan, prefix: str, names: list[str], began: int
+) -> bool:
+    paths = (prefix + name for name in names)
     unscanned = (files.status_of(txn.store.path(p)) for p in paths if p not in found.slots)
     return any(status and not known_files.is_settled(status, began) for status in unscanned)
 

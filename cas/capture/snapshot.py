@@ -21,8 +21,8 @@ from ..store import config, disk, files, history, staging
 from ..store.files import Changing, Tick, fingerprint
 from ..store.handle import Progress, Store
 from ..store.layout import CONFIG, JOURNALS, MANIFEST, vault_path
-from ..store.survey import Seen
-from ..store.workers import for_each
+from ..store.survey import Copied, Seen
+from ..store.workers import map_files
 from . import known_files, quiet
 from .narrowing import follow_modes
 from .recording import is_being_rewritten, record_absences, record_files
@@ -169,19 +169,27 @@ def _unread(
 def _copy_in(writer: Writer, found: Scan, sizes: dict[str, int], progress: Progress | None) -> None:
     """Outside the lock. A file that is still being written gets no digest."""
 
-    def work(path: str, tick: Tick) -> None:
+    def work(path: str, tick: Tick) -> Copied | str | None:
         location = writer.store.path(path)
         try:
-            writer.survey.stage(writer.staging, location, tick, finished_only=True)
+            return writer.survey.copy(writer.staging, location, tick, finished_only=True)
         except Changing:
             pass
         except (PermissionError, FileNotFoundError) as error:
             if isinstance(error, PermissionError) and error.filename == location:
-                found.skipped.append((path, f"cannot be read: {error.strerror}"))
-            elif os.path.lexists(location) and error.filename != location:
+                return f"cannot be read: {error.strerror}"
+            if os.path.lexists(location) and error.filename != location:
                 raise
+        return None
 
-    for_each(work, sorted(sizes.items()), progress)
+    jobs = sorted(sizes.items())
+    outcomes = map_files(work, jobs, progress)
+    writer.staging.write_back(len(jobs))
+    for (path, _), outcome in zip(jobs, outcomes, strict=True):
+        if isinstance(outcome, Copied):
+            writer.survey.note(outcome)
+        elif outcome:
+            found.skipped.append((path, outcome))
 
 
 def _could_be(writer: Writer, path: str, recorded: dict[str, str], status: os.stat_result) -> bool:

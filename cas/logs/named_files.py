@@ -87,7 +87,8 @@ def _copy_in(txn: Transaction, fields: dict[str, Any], dest: str | None) -> str 
         p.removeprefix(inside) for p in (os.path.abspath(found), source) if p.startswith(inside)
     )
     _refuse_ignored(txn, *ours, dest)
-    staged, _, mode = txn.survey.stage(txn.staging, source)
+    copied = txn.survey.stage(txn.staging, source)
+    staged = copied.staged
     if not (dest and _is_free(txn, dest, staged.digest)):
         stem, ext = split_extension(f"{_REFS}/{os.path.basename(source)}")
         names = (f"{stem}{f'-{number}' if number > 1 else ''}{ext}" for number in count(1))
@@ -96,7 +97,7 @@ def _copy_in(txn: Transaction, fields: dict[str, Any], dest: str | None) -> str 
         dest = next(name for name in names if _is_free(txn, name, staged.digest))
         _refuse_ignored(txn, dest)
     check_folders(txn.store.root, [dest])
-    bring(txn, dest, Version(0, staged.digest, staged.size, mode | 0o200, txn.now))
+    bring(txn, dest, Version(0, staged.digest, staged.size, copied.mode | 0o200, txn.now))
     # A `dest` that holds something else must not stand beside this file's hash.
     if project_path(txn.store.root, fields.get("dest") or ".") not in (None, dest):
         txn.store.warn(f"{fields.pop('dest')} is taken, so the copy is at {dest}")

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from functools import lru_cache
 
 from .errors import Rejected
 
@@ -48,6 +49,7 @@ def split_extension(path: str) -> tuple[str, str]:
     return path[:dot], path[dot:]
 
 
+@lru_cache(maxsize=1 << 15)  # Each step of a snapshot asks again.
 def split_name(path: str) -> tuple[str, int | None, str]:
     """A working name's stem, its .vN number if it has one, and its extension."""
     if ".v" in path and (match := _ARCHIVED.fullmatch(path)) and not match[1].endswith("/"):
@@ -82,17 +84,20 @@ def path_fault(path: str) -> str | None:
 
 def slot_fault(name: str, stem: str, ext: str) -> str | None:
     """Why a slot may not have this name and these files, if it may not."""
-    if fault := path_fault(name) or path_fault(stem + ext):
+    path = stem + ext
+    if fault := path_fault(name) or path_fault(path):
         return fault
-    if _CONTROL.search(name + ext):
+    if not (name + ext).isprintable() and _CONTROL.search(name + ext):
         return "holds a control character"
     if name.isspace():
         return "is blank"
-    if _NUMBERED.search(stem) or _NUMBERED.search(ext) or split_name(stem + ext)[1]:
+    if ".v" in path.lower() and (
+        _NUMBERED.search(stem) or _NUMBERED.search(ext) or split_name(path)[1]
+    ):
         return "ends in .vN, which is kept for versions"
-    if _REFERENCE.search(name):
+    if "@" in name and _REFERENCE.search(name):
         return "ends in @vN, which reads as a version of another slot"
-    longest = (stem + ext).encode() + b"v" * _LONGEST_NUMBER
+    longest = path.encode() + b"v" * _LONGEST_NUMBER
     if len(longest) > MAX_NAME_BYTES and max(map(len, longest.split(b"/"))) > MAX_NAME_BYTES:
         return f"is too long: its .vN names must fit in {MAX_NAME_BYTES} bytes"
     if len(longest) > MAX_PATH_BYTES:

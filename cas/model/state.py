@@ -2,11 +2,14 @@
 
 from bisect import bisect_left
 from collections.abc import MutableMapping
+from operator import attrgetter
 from typing import Any
 
 from msgspec import Struct, field
 
 from .records import Breached, Configured, Started, Version
+
+_NUMBER = attrgetter("version")
 
 
 class Series(Struct, omit_defaults=True, kw_only=True):
@@ -17,7 +20,7 @@ class Series(Struct, omit_defaults=True, kw_only=True):
     tags: dict[str, int] = {}
 
     def position(self, number: int) -> int:
-        return bisect_left(self.versions, number, key=lambda take: take.version)
+        return bisect_left(self.versions, number, key=_NUMBER)
 
     def find(self, number: int) -> Version | None:
         at = self.position(number)
@@ -57,7 +60,10 @@ class Slot(Series, kw_only=True):
     def names(self) -> list[tuple[str, Version]]:
         """Every working name that the slot calls for, the current one last."""
         names = [(take.file, take) for take in self.versions if take.file and not take.purged]
-        return names if self.vacant else [*names, (self.path, self.current)]
+        if not self.vacant:
+            current = self.current
+            names.append((self.stem + current.ext, current))
+        return names
 
 
 class Tracked(Series, kw_only=True):

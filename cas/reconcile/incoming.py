@@ -22,7 +22,7 @@ from ..store.staging import Staging
 from ..store.survey import Seen
 from . import config_file
 from .incoming_logs import bring_log
-from .obstacles import is_folder
+from .obstacles import Obstructed, is_folder
 from .plan import NameGuard, Step
 from .seals import events_of, seals_in_force
 from .settle import may_link, settle
@@ -75,14 +75,17 @@ class Way:
         self._guard = NameGuard(root)
         self._open = {""}
 
-    def check(self, path: str) -> None:
+    def check(self, path: str) -> bool:
+        """Returns whether a folder that will be empty stands there."""
         self._guard.check(path)
         self._check_folder(path.rpartition("/")[0], path)
-        location = f"{self._root}/{path}"
-        if is_folder(self._root, path):
-            inside = (f"{top}/{name}" for top, _, names in os.walk(location) for name in names)
-            if not {each[len(self._root) + 1 :] for each in inside} <= self._leaving:
-                raise Rejected(f"{path} is a folder, where a file must go; move it away")
+        if not is_folder(self._root, path):
+            return False
+        tree = os.walk(f"{self._root}/{path}")
+        inside = (f"{top}/{name}" for top, _, names in tree for name in names)
+        if not {each[len(self._root) + 1 :] for each in inside} <= self._leaving:
+            raise Obstructed(path)
+        return True
 
     def _check_folder(self, folder: str, path: str) -> None:
         if folder in self._open:
@@ -151,7 +154,7 @@ class _Finisher:
             txn.remove(held)
 
     def _clear(self, path: str) -> None:
-        self._way.check(path)
+        is_in_the_way = self._way.check(path)
         folder = path
         while folder := folder.rpartition("/")[0]:
             if folder in self._txn.plan.targets:
@@ -159,7 +162,7 @@ class _Finisher:
             self._folders.add(folder)
         if path in self._folders:
             raise Rejected(f"{path} would be both a file and a folder")
-        if is_folder(self._txn.store.root, path):
+        if is_in_the_way:
             for empty, _, _ in os.walk(self._txn.store.path(path), topdown=False):
                 disk.remove_folder(empty)
 
@@ -186,7 +189,7 @@ class _Finisher:
     def _log(self, path: str, seals: list[Sealed]) -> None:
         if path not in self._txn.plan.targets:
             self._clear(path)
-            self._txn.plan.targets.add(path)
+            self._txn.plan.leave(path)
             bring_log(self._txn, path, seals, *self._work.logs[path])
 
     def _file(self, path: str) -> None:

@@ -84,7 +84,7 @@ def record_slots(
         if digests:
             slot = txn.state.slots[name]
             if hands_off:
-                txn.plan.targets.add(slot.path)  # As good as planned, so no step is made for it.
+                txn.plan.leave(slot.path)
             settle(txn, slot, digests)
 
 

@@ -164,9 +164,9 @@ def table(value: object) -> dict[str, Any]:
 
 def _changed_slots(txn: Transaction) -> set[str] | None:
     """None where the whole manifest must be written."""
-    changed = set()
+    changed: set[str] = set()
     for event in txn.events:
-        if isinstance(event, ForeignKeys | Purged):
+        if isinstance(event, ForeignKeys | Purged) or len(changed) > _MOST_SPLICED:
             return None
         if isinstance(event, Added | Archived | Promoted):
             changed.add(event.slot)

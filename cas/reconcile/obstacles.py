@@ -1,9 +1,16 @@
 """Files that stand where a new name needs a folder, and the other way round."""
 
 import os
+import stat
 from collections.abc import Collection
 
 from ..model.errors import Rejected
+from ..store import files
+
+
+class Obstructed(Rejected):
+    def __init__(self, path: str) -> None:
+        super().__init__(f"{path} is a folder, where a file must go; move it away")
 
 
 def check_folders(root: str, paths: Collection[str]) -> None:
@@ -20,4 +27,5 @@ def check_folders(root: str, paths: Collection[str]) -> None:
 
 
 def is_folder(root: str, path: str) -> bool:
-    return os.path.isdir(location := f"{root}/{path}") and not os.path.islink(location)
+    status = files.status_of(f"{root}/{path}")
+    return status is not None and stat.S_ISDIR(status.st_mode)

@@ -50,7 +50,6 @@ class Plan:
         self._mends: list[Step] = []
         self._swaps: list[Step] = []
         self._relied_on: set[str] = set()
-        self._stepped: set[str] = set()
         self.check_name = NameGuard(store.root).check
         self._copied = False
         self.targets: set[str] = set()
@@ -59,15 +58,16 @@ class Plan:
     def store_copy(self, step: Step) -> None:
         """New copies go in before the commit. Old ones go after it records their bytes."""
         (self._installs if step.expected is None else self._mends).append(step)
-        self._note(step)
+        self.targets.add(step.target)
 
     def name(self, step: Step) -> None:
         self._swaps.append(step)
-        self._note(step)
-
-    def _note(self, step: Step) -> None:
         self.targets.add(step.target)
-        self._stepped.add(step.target)
+
+    def leave(self, path: str) -> None:
+        """Make no step for this name: it is another program's, and the commit calls for it."""
+        self.targets.add(path)
+        self.sync_folder_of(path)
 
     def sync_folder_of(self, path: str) -> None:
         """For a name that another program made, and that the commit will call for."""
@@ -94,9 +94,6 @@ class Plan:
         """Put new copies in the store, durably, with the folders `also`. No name changes."""
         for step in self._installs:
             self._run(step)
-        # A target without a step is a name that is left to another program.
-        for path in self.targets - self._stepped:
-            self.sync_folder_of(path)
         self._sync(_folders_of(self._installs) | self._relied_on | set(also))
 
     def swap(self) -> bool:

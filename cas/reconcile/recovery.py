@@ -93,7 +93,7 @@ def recover(txn: Transaction, commits: list[Commit]) -> None:
 def _finish_slot(txn: Transaction, slot: Slot, swapping: bool) -> None:
     if not swapping:
         # Another tool may have just made room there, and would write through our link.
-        txn.plan.targets.add(slot.path)
+        txn.plan.leave(slot.path)
         settle(txn, slot)
         return
     held = txn.survey.look(slot.path)

@@ -17,11 +17,8 @@ from ..store.history import History
 from ..store.layout import VAULT, vault_path
 from ..store.staging import Staged, Staging
 from ..store.survey import Seen, Survey
+from .obstacles import Obstructed
 from .plan import Plan, Step
-
-
-class Obstructed(Rejected):
-    """A folder stands where a file must go."""
 
 
 class Transaction:
@@ -102,7 +99,7 @@ class Transaction:
     def rescue(self, seen: Seen) -> None:
         """Keep bytes that are in the way, so that they can be read by their hash."""
         if stat.S_ISDIR(seen.status.st_mode):
-            raise Obstructed(f"{seen.path} is a folder, where a file must go; move it away")
+            raise Obstructed(seen.path)
         if seen.digest:
             self.keep(seen)
             if seen.digest not in self.state.objects:
@@ -138,7 +135,7 @@ class Transaction:
     def _stage_any(self, digest: str, candidates: Iterable[str]) -> Staged | None:
         for path in candidates:
             if (seen := self.survey.look(path)) and seen.digest == digest:
-                staged = self.survey.stage(self.staging, self.store.path(path))[0]
+                staged = self.survey.stage(self.staging, self.store.path(path)).staged
                 if staged.digest == digest:
                     return staged
         for chunks in self.store.elsewhere(digest):

@@ -66,6 +66,8 @@ class Receiver:
                 staged = self._writer.staging.copy_stream(chunks, modes, tick)
                 if staged.digest == digest:
                     self._survey.staged[digest] = staged
+            if len(group) > 1:
+                self._writer.staging.write_back(len(group))
 
     def _take_from_working_files(self, state: State, digests: set[str]) -> None:
         """After the store alone was lost, these may hold what the remote does not."""

@@ -12,7 +12,7 @@ from ..model.records import Added, Input, Version
 from ..model.refs import slot_of_path
 from ..model.state import Slot, State
 from ..reconcile.found import catch_up
-from ..reconcile.obstacles import is_folder
+from ..reconcile.obstacles import Obstructed, is_folder
 from ..reconcile.plan import NameGuard
 from ..reconcile.settle import archive_current, drop_old_names, settle
 from ..reconcile.transaction import Transaction
@@ -21,9 +21,8 @@ from ..store import disk, files, history
 from ..store.files import Changing, Tick
 from ..store.handle import Progress, Store
 from ..store.layout import MANIFEST, STORE
-from ..store.staging import Staged
-from ..store.survey import READ_ONLY
-from ..store.workers import for_each
+from ..store.survey import READ_AND_RUN, READ_ONLY, Copied
+from ..store.workers import map_files
 from .destination import Destination, destinations
 from .lookup import find
 from .sources import Source
@@ -49,12 +48,6 @@ class Options(Struct, frozen=True):
     force_overwrite: bool = False
 
 
-class _Copy(Struct, gc=False):
-    staged: Staged
-    mode: int
-    status: os.stat_result | None = None
-
-
 def put(
     store: Store,
     sources: list[Source],
@@ -69,7 +62,7 @@ def put(
         for where in destinations(store.root, State(), sources):
             guard.check(path := where.stem + where.ext)
             if is_folder(store.root, path):
-                raise Rejected(f"{path} is a folder, where a file must go; move it away")
+                raise Obstructed(path)
         _inputs(store, State(), options.inputs)
     with Writer(store, creates=True) as writer:
         copies = _stage(writer, sources, progress)
@@ -118,36 +111,34 @@ def _inputs(store: Store, state: State, refs: Sequence[str]) -> tuple[Input, ...
     )
 
 
-def _stage(writer: Writer, sources: list[Source], progress: Progress | None) -> list[_Copy]:
-    copies: dict[int, _Copy] = {}
-
-    def work(index: int, tick: Tick) -> None:
-        source = sources[index]
+def _stage(writer: Writer, sources: list[Source], progress: Progress | None) -> list[Copied]:
+    def work(source: Source, tick: Tick) -> Copied:
         if source.path:
-            copies[index] = _stage_file(writer, source.path, tick)
-            return
+            return _copy_file(writer, source.path, tick)
         stream = source.stream
         assert stream
         chunks = iter(lambda: stream.read(files.CHUNK_BYTES), b"")
         staged = writer.staging.copy_stream(chunks, (READ_ONLY, READ_ONLY), tick)
-        writer.survey.staged.setdefault(staged.digest, staged)
-        copies[index] = _Copy(staged, os.stat(staged.copies[0]).st_mode & READ_ONLY)
+        status = os.stat(staged.copies[0])
+        return Copied(staged, status, status.st_mode & READ_ONLY)
 
-    for_each(work, [(index, source.size) for index, source in enumerate(sources)], progress)
-    return [copies[index] for index in range(len(sources))]
+    copies = map_files(work, [(source, source.size) for source in sources], progress)
+    writer.staging.write_back(len(copies))
+    for copy in copies:
+        writer.survey.note(copy)
+    return copies
 
 
-def _stage_file(writer: Writer, path: str, tick: Tick) -> _Copy:
+def _copy_file(writer: Writer, path: str, tick: Tick) -> Copied:
     for _ in range(_READ_ATTEMPTS):
         try:
-            staged, status, _ = writer.survey.stage(writer.staging, path, tick, as_object=True)
+            return writer.survey.copy(writer.staging, path, tick, as_object=True)
         except Changing:
             continue
         except PermissionError as error:
             if error.filename != path:
                 raise
             raise Rejected(f"{path} cannot be read: {error.strerror}") from None
-        return _Copy(staged, staged.modes[1], status)
     raise Changing(path)
 
 
@@ -155,7 +146,7 @@ def _put_one(
     txn: Transaction,
     source: Source,
     where: Destination,
-    copy: _Copy,
+    copy: Copied,
     options: Options,
     details: dict[str, Any],
 ) -> Stored:
@@ -177,7 +168,8 @@ def _put_one(
         if kind_of(slot.current.ext) == kind_of(where.ext):
             kind = kind or slot.kind
     number = slot.next_number if slot else 1
-    take = Version(number, digest, copy.staged.size, copy.mode, txn.now, ext=where.ext, **details)
+    mode = copy.mode & READ_AND_RUN
+    take = Version(number, digest, copy.staged.size, mode, txn.now, ext=where.ext, **details)
     txn.emit(Added(name, kind or kind_of(where.ext), where.stem, take))
     slot = txn.state.slots[name]
     touched.add(digest)
@@ -187,9 +179,9 @@ def _put_one(
     return stored_version(slot)
 
 
-def _remove_sources(txn: Transaction, sources: list[Source], copies: list[_Copy]) -> None:
+def _remove_sources(txn: Transaction, sources: list[Source], copies: list[Copied]) -> None:
     for source, copy in zip(sources, copies, strict=True):
-        if not (source.path and copy.status):
+        if not source.path:
             continue
         if source.inside and _is_kept_in_place(txn.state, source.inside):
             txn.store.warn(f"{source.inside} stays: it is a slot's name or a log")
@@ -210,8 +202,8 @@ def _is_kept_in_place(state: State, path: str) -> bool:
     return path in state.summary.logs or bool(slot and any(path == n for n, _ in slot.names()))
 
 
-def _is_as_stored(path: str, copy: _Copy) -> bool:
+def _is_as_stored(path: str, copy: Copied) -> bool:
     now = os.stat(path)
-    if copy.status and files.fingerprint(now) == files.fingerprint(copy.status):
+    if files.fingerprint(now) == files.fingerprint(copy.status):
         return True
     return files.hash_file(path, now.st_size) == copy.staged.digest

@@ -1,5 +1,6 @@
 """A cached state that is decoded only where it is used, so that a call costs little at any size."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, MutableMapping
 from contextlib import suppress
 from typing import Any, TypeVar
@@ -12,6 +13,7 @@ from . import cache
 
 _Value = TypeVar("_Value")
 _BUCKETS = 2048
+_FEW_BUCKETS = 128
 _TABLES: dict[str, Any] = {
     "slots": dict[str, Slot],
     "files": dict[str, Tracked],
@@ -40,7 +42,7 @@ class _Table(MutableMapping[str, _Value]):
             self.read.update(msgpack.decode(raw, type=self._shape))
         return self.read
 
-    def _whole(self) -> dict[str, _Value]:
+    def whole(self) -> dict[str, _Value]:
         while self.unread:
             self.read.update(msgpack.decode(self.unread.popitem()[1], type=self._shape))
         return self.read
@@ -60,11 +62,14 @@ class _Table(MutableMapping[str, _Value]):
     def get(self, key: str, default: Any = None) -> Any:
         return self._holding(key).get(key, default)
 
+    def setdefault(self, key: str, default: Any = None) -> Any:
+        return self._holding(key).setdefault(key, default)
+
     def __iter__(self) -> Iterator[str]:
-        return iter(self._whole())
+        return iter(self.whole())
 
     def __len__(self) -> int:
-        return len(self._whole())
+        return len(self.whole())
 
 
 def load(root: str) -> tuple[State, int]:
@@ -72,8 +77,14 @@ def load(root: str) -> tuple[State, int]:
     saved = cache.load(root, "state", _Checkpoint)
     if saved is None:
         return State(), 0
-    tables: dict[str, Any] = {name: _Table(saved.tables[name], _TABLES[name]) for name in _TABLES}
+    tables = {name: _opened(saved.tables[name], shape) for name, shape in _TABLES.items()}
     return State(saved.summary, **tables), saved.length
+
+
+def _opened(buckets: dict[int, Raw], shape: Any) -> Any:
+    table: _Table[Any] = _Table(buckets, shape)
+    # A plain dict is much faster where a batch is about to fill it.
+    return table if len(buckets) > _FEW_BUCKETS else table.whole()
 
 
 def save(root: str, state: State, length: int) -> None:
@@ -84,11 +95,11 @@ def save(root: str, state: State, length: int) -> None:
 
 def _encoded(table: Mapping[str, Any]) -> dict[int, Raw]:
     unread, read = (table.unread, table.read) if isinstance(table, _Table) else ({}, table)
-    buckets: dict[int, dict[str, Any]] = {}
+    buckets: dict[int, dict[str, Any]] = defaultdict(dict)
     for key, value in read.items():
-        buckets.setdefault(_bucket(key), {})[key] = value
+        buckets[_bucket(key)][key] = value
     return unread | {number: Raw(msgpack.encode(rows)) for number, rows in buckets.items()}
 
 
 def _bucket(key: str) -> int:
-    return crc32(key.encode(errors="replace")) % _BUCKETS
+    return crc32(key.encode("utf-8", "replace")) % _BUCKETS

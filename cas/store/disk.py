@@ -107,7 +107,7 @@ def sync_many(paths: Collection[str]) -> None:
             sync(path)
         return
     # A folder may itself be a mount point; a file is on the device of its folder.
-    parents = {os.path.dirname(path) for path in paths}
+    parents = {path.rpartition("/")[0] or "/" for path in paths}
     places = parents | set(filter(os.path.isdir, paths)) if len(paths) < 2000 else parents
     for place in {os.stat(place).st_dev: place for place in places}.values():
         sync_file_system(place)

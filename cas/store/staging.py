@@ -14,8 +14,8 @@ from msgspec import Struct
 from . import disk, files
 from .layout import STORE, TMP
 
-_WRITE_BACK_BYTES = 8 << 20
-_WRITE_BACK_FILES = 2048
+_WRITE_BACK_BYTES = 256 << 10
+_WRITE_BACK_FILES = 512
 
 
 class Staged(Struct, frozen=True, gc=False):
@@ -33,8 +33,12 @@ class Staging:
         self._folder = ""
         self._descriptor = -1
         self._numbers = itertools.count()
-        self._clones = True
-        self._writing_back: list[threading.Thread] = []
+        self._owner = os.getpid()
+        self._forks: set[int] = set()
+        # Until a reflink is refused. A source on another disk says nothing of our own.
+        self._sources_share = self._twins_share = True
+        self._waiting = 0
+        self._writing_back: threading.Thread | None = None
         self._errors: list[OSError] = []
 
     def __enter__(self) -> "Staging":
@@ -64,12 +68,21 @@ class Staging:
 
     def new_path(self) -> str:
         number = next(self._numbers)
-        # Small files are not worth a call each; they go to the disk in batches while we work on.
-        if number and not number % _WRITE_BACK_FILES and sys.platform == "linux":
-            thread = threading.Thread(target=self._write_back)
-            thread.start()
-            self._writing_back.append(thread)
+        if (pid := os.getpid()) != self._owner:
+            # A fork has a copy of our counter, and would also wait for our folder's lock.
+            if pid not in self._forks:
+                self._forks.add(pid)
+                disk.make_folders(f"{self._folder}/fork-{pid}")
+            return f"{self._folder}/fork-{pid}/{number}"
         return f"{self._folder}/{number}"
+
+    def write_back(self, new_files: int) -> None:
+        """Small files are not worth a call each; they go to the disk together while we work on."""
+        self._waiting += new_files
+        is_idle = not (self._writing_back and self._writing_back.is_alive())
+        if self._waiting >= _WRITE_BACK_FILES and is_idle and sys.platform == "linux":
+            self._waiting, self._writing_back = 0, threading.Thread(target=self._write_back)
+            self._writing_back.start()
 
     def _write_back(self) -> None:
         try:
@@ -79,8 +92,8 @@ class Staging:
 
     def check_written_back(self) -> None:
         """The kernel reports a failed write once, so the sync that counts would not hear of it."""
-        for thread in self._writing_back:
-            thread.join()
+        if self._writing_back:
+            self._writing_back.join()
         if self._errors:
             raise self._errors[0]
 
@@ -111,44 +124,42 @@ class Staging:
         try:
             for path, mode in zip(paths, modes, strict=True):
                 opened.append(disk.create(path, mode))
-            if source is not None and self._clone(source, opened[0]):
+            first, *others = opened
+            # Cloning the empty file tells whether the others need be written at all.
+            self._twins_share = self._twins_share and all(disk.clone(first, o) for o in others)
+            targets = [] if self._twins_share else others
+            if source is not None and self._clone(source, first):
                 # Hash the clone, which cannot change, rather than its source.
-                chunks = files.chunks(opened[0], 0, os.fstat(opened[0]).st_size)
-                targets = [each for each in opened[1:] if not disk.clone(opened[0], each)]
+                chunks = files.chunks(first, 0, os.fstat(first).st_size)
             else:
-                targets = opened
-            return Staged(*_pour(chunks, targets, tick), paths, modes)
+                targets = [first, *targets]
+            digest, size = _pour(chunks, targets, tick)
+            if unshared := [o for o in others if o not in targets and not disk.clone(first, o)]:
+                _pour(files.chunks(first, 0, size), unshared, None)
+            return Staged(digest, size, paths, modes)
         finally:
             for descriptor in opened:
                 os.close(descriptor)
 
     def _clone(self, source: int, target: int) -> bool:
-        self._clones = self._clones and disk.clone(source, target)
-        return self._clones
+        self._sources_share = self._sources_share and disk.clone(source, target)
+        return self._sources_share
 
 
 def _pour(
     chunks: Iterable[bytes | memoryview], targets: list[int], tick: files.Tick | None
 ) -> tuple[str, int]:
     hasher = blake3()
-    size = flushed = 0
-
-    def flush() -> None:
-        for target in targets:
-            disk.start_write_back(target)
-
+    size = 0
     for chunk in chunks:
         hasher.update(chunk)
         for target in targets:
             disk.write(target, chunk)
+            if len(chunk) >= _WRITE_BACK_BYTES:
+                disk.start_write_back(target)
         size += len(chunk)
-        if size - flushed >= _WRITE_BACK_BYTES:
-            flush()
-            flushed = size
         if tick:
             tick(len(chunk))
-    if size - flushed >= files.CHUNK_BYTES // 4:
-        flush()
     return hasher.hexdigest(), size
 
 

@@ -15,9 +15,10 @@ from .layout import vault_path
 from .privacy import Privacy
 from .staging import Staged, Staging
 from .twins import hash_if_equal
-from .workers import for_each
+from .workers import map_files
 
 READ_ONLY = 0o444
+READ_AND_RUN = 0o555
 _File = tuple[str, os.stat_result]
 
 
@@ -25,6 +26,14 @@ class Seen(Struct, frozen=True, gc=False):
     path: str
     status: os.stat_result
     digest: str  # Empty for what is not a regular file, or cannot be read off the disk.
+
+
+class Copied(Struct, frozen=True, gc=False):
+    """A file's staged copies, its status once they were made, and who may read it."""
+
+    staged: Staged
+    status: os.stat_result
+    mode: int
 
 
 class Survey:
@@ -41,8 +50,8 @@ class Survey:
         if status is None:
             return None
         digest = self.digests.get(fingerprint(status))
-        if digest is None:
-            digest = self._hash(path, status)
+        if digest is None and (digest := self._hash(path, status)):
+            self.digests[fingerprint(status)] = digest
         return None if digest is None else Seen(path, status, digest)
 
     def in_vault(self, digest: str) -> str | None:
@@ -79,39 +88,46 @@ class Survey:
                 waiting = size
         half = sum(size for _, size in jobs) // 2
 
-        def work(group: tuple[_File, ...], tick: Tick) -> None:
-            if len(group) == 1 or not self._hash_twins(group[0], group[1], tick, half):
-                for path, status in group:
-                    self._hash(path, status, tick)
+        def work(group: tuple[_File, ...], tick: Tick) -> list[str | None]:
+            if len(group) == 2 and (digest := self._hash_twins(group[0], group[1], tick, half)):
+                return [digest, digest]
+            return [self._hash(path, status, tick) for path, status in group]
 
-        for_each(work, jobs, progress)
+        for (group, _), digests in zip(jobs, map_files(work, jobs, progress), strict=True):
+            for (_, status), digest in zip(group, digests, strict=True):
+                if digest:
+                    self.digests[fingerprint(status)] = digest
 
-    def _hash_twins(self, one: _File, other: _File, tick: Tick, half_of_all: int) -> bool:
+    def _hash_twins(self, one: _File, other: _File, tick: Tick, half_of_all: int) -> str | None:
         root, size = self.root, one[1].st_size
         try:
             first, second = f"{root}/{one[0]}", f"{root}/{other[0]}"
-            digest = hash_if_equal(first, second, size, tick, alone=2 * size > half_of_all)
+            return hash_if_equal(first, second, size, tick, alone=2 * size > half_of_all)
         except OSError:
-            return False  # Reading each by itself will tell which of them it was.
-        if digest:
-            self.digests[fingerprint(one[1])] = self.digests[fingerprint(other[1])] = digest
-        return digest is not None
+            return None  # Reading each by itself will tell which of them it was.
 
     def _hash(self, path: str, status: os.stat_result, tick: Tick | None = None) -> str | None:
         if not stat.S_ISREG(status.st_mode):
             return ""
         try:
-            digest = files.hash_file(f"{self.root}/{path}", status.st_size, tick)
+            return files.hash_file(f"{self.root}/{path}", status.st_size, tick)
         except FileNotFoundError:
             return None
         except OSError as error:
             if error.errno != errno.EIO:
                 raise
             return ""  # A bad sector is damage to mend, not a reason to stop.
-        self.digests[fingerprint(status)] = digest
-        return digest
 
-    def stage(
+    def stage(self, staging: Staging, path: str) -> Copied:
+        """Copy the file at an absolute path, for the vault."""
+        self.note(copied := self.copy(staging, path))
+        return copied
+
+    def note(self, copied: Copied) -> None:
+        self.digests[fingerprint(copied.status)] = copied.staged.digest
+        self.staged.setdefault(copied.staged.digest, copied.staged)
+
+    def copy(
         self,
         staging: Staging,
         path: str,
@@ -119,8 +135,8 @@ class Survey:
         *,
         as_object: bool = False,
         finished_only: bool = False,
-    ) -> tuple[Staged, os.stat_result, int]:
-        """Copy the file at an absolute path. Returns the copies, its status and their mode."""
+    ) -> Copied:
+        """The part of `stage` that any worker can do. The result is then for `note`."""
         descriptor = files.open_to_read(path)
         try:
             status = os.fstat(descriptor)
@@ -129,7 +145,7 @@ class Survey:
             if finished_only and files.is_unfinished(descriptor, status):
                 raise Changing(path)
             mode = self.privacy.mode_for(path, status)
-            modes = (mode & READ_ONLY, mode & 0o555) if as_object else (mode & READ_ONLY,)
+            modes = (mode & READ_ONLY, mode & READ_AND_RUN) if as_object else (mode & READ_ONLY,)
             staged = staging.copy_file(descriptor, status.st_size, modes, tick)
             after = os.fstat(descriptor)
             if staged.size != status.st_size or not files.same_content(status, after):
@@ -141,9 +157,7 @@ class Survey:
                 raise Changing(path)
         finally:
             os.close(descriptor)
-        self.digests[fingerprint(after)] = staged.digest
-        self.staged.setdefault(staged.digest, staged)
-        return staged, after, mode
+        return Copied(staged, after, mode)
 
     def archives_in(self, folder: str) -> dict[str, list[str]]:
         """A folder's .vN names by their stem, listed once however many slots ask."""

@@ -1,10 +1,20 @@
 """Hashing two files that should be equal: every byte of both is read, and one hash serves both."""
 
 import os
+from collections import deque
+from collections.abc import Generator
+from contextlib import closing
+from itertools import cycle
 
 from blake3 import blake3
 
 from .files import CHUNK_BYTES, Tick, open_to_read
+
+_AHEAD = 2
+# A smaller file is done before more threads have paid for their start.
+ALONE_FROM_BYTES = 32 << 20
+
+_Chunks = Generator[memoryview, None, None]
 
 
 def hash_if_equal(first: str, second: str, size: int, tick: Tick, *, alone: bool) -> str | None:
@@ -16,7 +26,7 @@ def hash_if_equal(first: str, second: str, size: int, tick: Tick, *, alone: bool
             if size < CHUNK_BYTES:
                 data = os.read(one, size + 1)
                 return blake3(data).hexdigest() if data == os.read(other, size + 1) else None
-            return _in_step(one, other, tick, alone)
+            return _in_step(one, other, tick, alone and size >= ALONE_FROM_BYTES)
         finally:
             os.close(other)
     finally:
@@ -25,15 +35,33 @@ def hash_if_equal(first: str, second: str, size: int, tick: Tick, *, alone: bool
 
 def _in_step(one: int, other: int, tick: Tick, alone: bool) -> str | None:
     hasher = blake3(max_threads=blake3.AUTO if alone else 1)
-    # bytearrays compare by memcmp, and memoryviews byte by byte.
-    ours, theirs = bytearray(CHUNK_BYTES), bytearray(CHUNK_BYTES)
-    view = memoryview(ours)
-    while True:
+    chunks = _equal_chunks(one, other, buffers=_AHEAD + 1 if alone else 1)
+    with closing(_read_ahead(chunks) if alone else chunks) as equal:
+        for chunk in equal:
+            if not chunk:
+                return hasher.hexdigest()
+            hasher.update(chunk)
+            tick(2 * len(chunk))
+    return None
+
+
+def _equal_chunks(one: int, other: int, buffers: int) -> _Chunks:
+    """Ends with an empty chunk, unless the files differ."""
+    theirs = memoryview(bytearray(CHUNK_BYTES))
+    for ours in cycle([bytearray(CHUNK_BYTES) for _ in range(buffers)]):
         count = os.readv(one, [ours])
-        # After a short read, the rest of each buffer is what was found equal before.
-        if count != os.readv(other, [theirs]) or ours != theirs:
-            return None
-        if not count:
-            return hasher.hexdigest()
-        hasher.update(view[:count])
-        tick(2 * count)
+        # startswith is a memcmp, where memoryviews compare byte by byte.
+        if count != os.readv(other, [theirs]) or not ours.startswith(theirs[:count]):
+            return
+        yield memoryview(ours)[:count]
+
+
+def _read_ahead(chunks: _Chunks) -> _Chunks:
+    """Else the hash's threads would rest during every read."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    with ThreadPoolExecutor(1) as reader:
+        coming = deque(reader.submit(next, chunks, None) for _ in range(_AHEAD))
+        while (chunk := coming.popleft().result()) is not None:
+            coming.append(reader.submit(next, chunks, None))
+            yield chunk

@@ -1,14 +1,15 @@
 """Spreading work over threads. Hashing, file I/O and the network release the GIL."""
 
-import os
 import threading
 from collections.abc import Callable, Iterable, Sequence
 from typing import Generic, TypeVar
 
+from . import forks
 from .files import Tick
 from .handle import Progress
 
 _Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
 # Below this size, handing the GIL between threads costs more than the file does.
 _THREADED_FROM_BYTES = 128 << 10
 
@@ -75,22 +76,31 @@ class Crew(Generic[_Item]):
             raise self._errors[0]
 
 
-def for_each(
-    work: Callable[[_Item, Tick], None],
+def map_files(
+    work: Callable[[_Item, Tick], _Result],
     jobs: Sequence[tuple[_Item, int]],
     progress: Progress | None = None,
-) -> None:
-    """Run `work` on each (file, size in bytes), on all cores. It ticks off bytes as it goes."""
-    crew = Crew(work, sum(size for _, size in jobs), progress)
+) -> list[_Result]:
+    """The results of `work` on each (file, size in bytes), in order, from all cores.
+
+    `work` ticks off bytes as it goes. It may run in another process, so it changes no object.
+    """
+    results: dict[int, _Result] = {}
+
+    def do_large_file(at: int, tick: Tick) -> None:
+        results[at] = work(jobs[at][0], tick)
 
     def do_small_files() -> None:
-        for item, size in jobs:
-            if size < _THREADED_FROM_BYTES:
-                work(item, _ignore)
-                crew.tick(size)
+        for at, result in zip(small, small_results, strict=True):
+            results[at] = result
+            crew.tick(jobs[at][1])
 
-    large = (job for job in jobs if job[1] >= _THREADED_FROM_BYTES)
-    crew.run(large, min(os.cpu_count() or 1, 16), do_small_files)
+    small = [at for at, (_, size) in enumerate(jobs) if size < _THREADED_FROM_BYTES]
+    large = ((at, size) for at, (_, size) in enumerate(jobs) if size >= _THREADED_FROM_BYTES)
+    crew = Crew(do_large_file, sum(size for _, size in jobs), progress)
+    with forks.shared_out(lambda at: work(jobs[at][0], _ignore), small) as small_results:
+        crew.run(large, min(forks.cores(), 16), do_small_files)
+    return [results[at] for at in range(len(jobs))]
 
 
 def _ignore(count: int) -> None:

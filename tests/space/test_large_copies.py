@@ -1,19 +1,40 @@
 import errno
+import os
 import sys
+import time
 
 import pytest
+from blake3 import blake3
 
 import cas
-from cas.store import disk, staging
+from cas.store import disk, staging, twins
 from cas.store.files import CHUNK_BYTES
 from tests.conftest import failing
 
 SIZE = 2 * CHUNK_BYTES + 100
 
 
+@pytest.fixture(params=["in step", "reading ahead"])
+def either_way(request, monkeypatch):
+    if request.param == "reading ahead":
+        monkeypatch.setattr(twins, "ALONE_FROM_BYTES", 0)
+
+
+def test_sound_copies_of_many_chunks_are_hashed_together(tmp_path, either_way):
+    data = os.urandom(9 * CHUNK_BYTES + 5)
+    paths = [tmp_path / "one", tmp_path / "other"]
+    for path in paths:
+        path.write_bytes(data)
+
+    # A slow hash lets the reader get as far ahead as it can.
+    digest = twins.hash_if_equal(*paths, len(data), lambda _: time.sleep(0.005), alone=True)
+
+    assert digest == blake3(data).hexdigest()
+
+
 @pytest.mark.parametrize("at", [0, CHUNK_BYTES, SIZE - 1])
 @pytest.mark.parametrize("copy", ["objects", "vault/objects"])
-def test_one_flipped_bit_in_either_large_copy_is_found(project, copy, at):
+def test_one_flipped_bit_in_either_large_copy_is_found(project, copy, at, either_way):
     (take,) = project.put(bytes(SIZE), "clip.mp4")
     path = project.root / ".ralph-cas" / copy / take.blake3[:2] / take.blake3[2:]
     path.chmod(0o644)
@@ -47,3 +68,28 @@ def test_an_error_that_only_early_write_back_hears_of_stops_the_commit(
     with pytest.raises(cas.Failed, match="Input/output"):
         project.put(paths)
     assert [item.name for item in project.ls()] == ["scene"]
+
+
+@pytest.mark.parametrize("refused", ["none", "from another disk", "all but empty ones"])
+def test_both_copies_are_whole_whichever_reflinks_are_refused(
+    project, source, monkeypatch, refused
+):
+    path, written, write = source("clip.mp4", os.urandom(SIZE)), [], disk.write
+
+    def clone(one, other):
+        size = os.fstat(one).st_size
+        is_source = os.path.samestat(os.fstat(one), path.stat())
+        if (is_source and refused != "none") or (size and refused == "all but empty ones"):
+            return False
+        os.pwrite(other, os.pread(one, size, 0), 0)
+        return True
+
+    monkeypatch.setattr(disk, "clone", clone)
+    monkeypatch.setattr(
+        disk, "write", lambda to, data: (written.append(len(data)), write(to, data))
+    )
+    project.put(path)
+
+    assert project.verify(strict=True).ok
+    assert project.get("clip") == path.read_bytes()
+    assert sum(written) // SIZE == {"none": 0, "from another disk": 1}.get(refused, 2)

@@ -1,0 +1,149 @@
+"""Batches that are large enough to be shared out among forks."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from cas.store import forks
+
+COUNT = 3 * forks.SMALLEST_SHARE
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks")
+
+
+def start(folder, code):
+    """In a process of its own, since the test runner has threads. It is given three cores."""
+    prelude = (
+        "import cas, errno, os, signal, threading, time\n"
+        "from cas.store import disk, forks\n"
+        "forks.cores, parent = lambda: 3, os.getpid()\n"
+    )
+    command = [sys.executable, "-c", prelude + code]
+    return subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, text=True)
+
+
+def printed(folder, code):
+    process = start(folder, code)
+    output = process.communicate(timeout=120)[0]
+    assert process.returncode == 0
+    return output.strip()
+
+
+def fill(folder):
+    folder.mkdir()
+    for number in range(COUNT):
+        (folder / f"{number:04d}.png").write_bytes(b"take %d" % number)
+    (folder / "large.mp4").write_bytes(bytes(1 << 20))
+
+
+def assert_all_stored(project, prefix=""):
+    assert len(project.ls()) == COUNT + 1
+    for number in range(0, COUNT, 17):
+        assert project.get(f"{prefix}{number:04d}") == b"take %d" % number
+    assert project.verify(strict=True).ok
+    assert not list(project.root.glob(".ralph-cas/tmp/*"))
+
+
+WHO_WORKED = f"""
+with forks.shared_out(lambda item: (item, os.getpid()), range({COUNT})) as results:
+    items, workers = zip(*results)
+print(items == tuple(range({COUNT})), len(set(workers)))
+"""
+
+
+@pytest.mark.parametrize(
+    ("setting", "processes"),
+    [
+        ("", 3),
+        ("signal.signal(signal.SIGCHLD, signal.SIG_IGN)", 3),
+        ("threading.Thread(target=time.sleep, args=(60,), daemon=True).start()", 1),
+        ("def refuse(): raise BlockingIOError\nos.fork = refuse", 1),
+    ],
+    ids=["alone", "children are not waited for", "beside a thread", "no fork is allowed"],
+)
+def test_results_keep_their_order_whoever_does_the_work(tmp_path, setting, processes):
+    assert printed(tmp_path, setting + WHO_WORKED) == f"True {processes}"
+
+
+def test_put_stores_every_share(project, tmp_path):
+    fill(tmp_path / "takes")
+    printed(project.root, "cas.open().put('../takes')")
+    assert_all_stored(project, "takes/")
+
+
+@pytest.mark.parametrize("end", ["raise OSError(errno.EIO, 'I/O')", "os.kill(os.getpid(), 9)"])
+def test_the_share_of_a_fork_that_fails_is_still_stored(project, end):
+    fill(project.root / "assets")
+    code = f"""
+write = disk.write
+def failing(descriptor, data):
+    if os.getpid() != parent and data == b"take {COUNT - 9}":
+        open("../failed", "w").close()
+        {end}
+    write(descriptor, data)
+disk.write = failing
+cas.open().adopt()
+"""
+    printed(project.root, code)
+    assert (project.root.parent / "failed").exists()
+    assert_all_stored(project)
+
+
+@pytest.mark.parametrize("at", [3, COUNT - 3])
+def test_an_error_in_any_share_stores_nothing_and_leaves_no_fork(project, tmp_path, at):
+    project.put(b"take", "scene.png")
+    fill(tmp_path / "takes")
+    code = f"""
+write = disk.write
+def failing(descriptor, data):
+    if data == b"take {at}":
+        raise OSError(errno.ENOSPC, "No space left")
+    write(descriptor, data)
+disk.write = failing
+try:
+    cas.open().put("../takes")
+except cas.Failed as error:
+    print(error)
+try:
+    os.wait()
+except ChildProcessError:
+    print("no fork is left")
+"""
+    lines = printed(project.root, code).splitlines()
+    assert lines[0].startswith("No space left")
+    assert lines[1:] == ["no fork is left"]
+    assert [item.name for item in project.ls()] == ["scene"]
+    assert not list(project.root.glob(".ralph-cas/tmp/*"))
+
+
+def test_verify_finds_damage_in_every_share(project):
+    fill(project.root / "assets")
+    project.adopt()
+    digests = [project.ls(f"{number:04d}")[0].blake3 for number in (0, COUNT // 2, COUNT - 1)]
+    damaged = [f".ralph-cas/vault/objects/{digest[:2]}/{digest[2:]}" for digest in digests]
+    for path in damaged:
+        (copy := project.root / path).chmod(0o644)
+        copy.write_bytes(copy.read_bytes().upper())
+
+    code = "import json; print(json.dumps([p.path for p in cas.open().verify().problems]))"
+    assert sorted(json.loads(printed(project.root, code))) == sorted(damaged)
+
+
+def test_forks_stop_when_their_command_is_killed(tmp_path):
+    code = f"""
+def slow(item):
+    if item == {COUNT - forks.SMALLEST_SHARE}:
+        print("working", flush=True)
+    time.sleep(0.5)
+with forks.shared_out(slow, range({COUNT})) as results:
+    list(results)
+"""
+    process = start(tmp_path, code)
+    assert process.stdout.readline() == "working\n"
+    os.kill(process.pid, signal.SIGKILL)
+    # The pipe ends only when every fork has. Their shares would take two minutes.
+    assert process.communicate(timeout=60)[0] == ""
