@@ -7,7 +7,7 @@ import platform
 import tempfile
 from pathlib import Path
 
-PARTS = ("ingest", "calls", "commands", "cost", "hook", "audit", "remote")
+PARTS = ("ingest", "phases", "calls", "commands", "cost", "hook", "audit", "remote")
 
 
 def main():

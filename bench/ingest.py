@@ -5,8 +5,8 @@ import random
 import shlex
 from collections import defaultdict
 
-from .measure import RALPH_CAS, discard, disk_mb, median, print_table, timed, write_random
-from .peers import FLOOR, OURS, peers
+from .measure import discard, disk_mb, median, print_table, timed, write_random
+from .peers import BARE, FLOOR, OURS, peers
 
 _ADD = "add in place"
 
@@ -21,15 +21,19 @@ def shapes(scale):
     }
 
 
+def write_files(folder, sizes):
+    for number, size in enumerate(sizes):
+        write_random(folder / f"{number // 100:03d}/take-{number}.bin", size)
+
+
 def run(folder, scale, runs):
     rivals = peers()
-    tools = [OURS, *rivals, *([FLOOR] if FLOOR.present else [])]
     for shape, sizes in shapes(scale).items():
+        tools = [OURS, *rivals, *[FLOOR] * FLOOR.present, *[BARE] * ("small" in shape)]
         timings, disk = defaultdict(list), {}
         for _ in range(runs):
             source = folder / "source/assets"
-            for number, size in enumerate(sizes):
-                write_random(source / f"{number // 100:03d}/take-{number}.bin", size)
+            write_files(source, sizes)
             for tool in (tool for tool in tools if not _is_far_behind(tool, rivals, timings)):
                 disk[tool.name] = _one_round(tool, folder / "run", source, timings)
             discard(source)
@@ -60,8 +64,7 @@ def _one_round(tool, folder, source, timings):
         return disk
     env = tool.prepare(folder)
     os.sync()
-    put = f"{shlex.quote(RALPH_CAS)} put {shlex.quote(str(source))}"
-    command = put if tool is OURS else f"{copy_in} && {tool.add}"
+    command = f"{tool.put} {shlex.quote(str(source))}" if tool.put else f"{copy_in} && {tool.add}"
     timings["copy in and add", tool.name].append(timed(f"{command} && sync", work, env))
     discard(folder)
     return disk

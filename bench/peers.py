@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 from dataclasses import dataclass
+from pathlib import Path
 
 from .measure import RALPH_CAS, timed
 
@@ -20,6 +21,7 @@ class Tool:
     add: str
     check: str | None  # None where the tool has no command that reads all of its content.
     present: bool = True
+    put: str | None = None  # Where the tool copies a folder in by itself.
 
     def prepare(self, folder):
         """Returns the environment, which gives the tool a home of its own."""
@@ -50,7 +52,9 @@ def _has_module(name):
 
 _OURS = shlex.quote(RALPH_CAS)
 _DVC = f"{shlex.quote(PYTHON)} -m dvc"
-OURS = Tool("ralph-cas", f"{_OURS} adopt", f"{_OURS} adopt", f"{_OURS} verify")
+OURS = Tool("ralph-cas", f"{_OURS} adopt", f"{_OURS} adopt", f"{_OURS} verify", put=f"{_OURS} put")
+_BARE = shlex.join([sys.executable, str(Path(__file__).with_name("bare.py"))])
+BARE = Tool("bare Python", "true", f"{_BARE} adopt", f"{_BARE} verify", put=f"{_BARE} put")
 FLOOR = Tool(
     "cp, b3sum",
     "true",

@@ -61,14 +61,17 @@ def run(folder, scale, runs):
         for case, (count, size) in cases.items():
             for number in range(count):
                 write_random(folder / f"data/{number // 100}/{number}.png", size)
-            timings = {tool.name: [] for tool in tools}
+            timings, floors = {tool.name: [] for tool in tools}, []
             for turn in range(runs):
                 for tool in tools:
                     prefix = f"{tool.name}-{size}-{turn}".lower()
                     timings[tool.name].append(_once(tool, folder, server.port, prefix))
+                floors.append(_two_copies(folder))
             discard(folder / "data")
             for step, name in enumerate(("push", "push again", "clone")):
                 medians = {t: median([run[step] for run in each]) for t, each in timings.items()}
+                if name == "clone":
+                    medians["cp twice, no network"] = median(floors)
                 ours = medians[OURS.name].seconds
                 rows += [
                     (
@@ -85,6 +88,14 @@ def run(folder, scale, runs):
     print_table("Push and clone, against MinIO on this machine", header, rows)
 
 
+def _two_copies(folder):
+    """What the disk alone takes for a clone's working files and vault."""
+    timed("mkdir copies && sync", folder)
+    timing = timed("cp -r data copies/one & cp -r data copies/other && wait $! && sync", folder)
+    discard(folder / "copies")
+    return timing
+
+
 def _once(tool, folder, port, prefix):
     steps, work = STEPS[tool.name], folder / "tool/work"
     env = tool.prepare(folder / "tool") | minio.environment(port)
@@ -94,7 +105,7 @@ def _once(tool, folder, port, prefix):
     timed(f"{start}cp -r ../../data/. assets && {steps.before_push} && sync", work, env)
     pushes = [timed(steps.push, work, env) for _ in range(2)]
     timed(f"{steps.before_clone} && sync", work, env)
-    clone = timed(steps.clone, work, env)
+    clone = timed(f"{steps.clone} && sync", work, env)
     timed("diff -r ../../data ../clone/assets", work)
     discard(folder / "tool")
     client = minio.client(port, prefix)
