@@ -1,27 +1,21 @@
-"""Bringing an existing project under the guarantee, and choosing what is kept."""
+"""Bringing an existing project under the guarantee."""
 
 import os
-from collections.abc import Sequence
 
 from msgspec import Struct
 
 from ..model.errors import Rejected
-from ..model.patterns import split_pattern
 from ..model.records import Configured
 from ..model.settings import Owner, Rule, Settings
 from ..model.state import State
 from ..model.text import counted
 from ..reconcile import config_file
 from ..reconcile.manifest_file import ManifestFile
-from ..reconcile.rules import literal
 from ..reconcile.writer import Writer
-from ..slots.lookup import project_relative
 from ..store import config
-from ..store.discovery import ML_RALPH, tools_in
 from ..store.handle import Progress, Store
 from ..store.layout import STORE
 from . import presets
-from .ignores import ignored_patterns, sparing
 from .room import check_room
 from .scan import recorded_digests, scan
 from .snapshot import Snapshot, look_ahead, snapshot
@@ -91,73 +85,3 @@ def adopt_if_new(store: Store) -> None:
     if not (os.path.isdir(store.path(STORE)) or ManifestFile(store.root, State()).head):
         count = len(adopt(store).files)
         store.warn(f"there was no store in {store.root}; adopted {counted(count, 'file')}")
-
-
-def track(
-    store: Store,
-    patterns: Sequence[str],
-    *,
-    required: bool = False,
-    owner: Owner | None = None,
-    log: bool = False,
-    ignore: bool = False,
-    progress: Progress | None = None,
-) -> Snapshot:
-    """Put the patterns first in the config, and take a snapshot."""
-    from ..store import config_edit
-
-    if ignore and (required or log or owner):
-        raise Rejected("an ignored file has no owner, and is neither required nor a log")
-    if not patterns:
-        raise Rejected("there is no pattern to track")
-    anchored = [_anchored(store, pattern) for pattern in patterns]
-    # A bad pattern is refused before a store is made.
-    for given, pattern in zip(patterns, anchored, strict=True):
-        try:
-            split_pattern(pattern)
-        except ValueError as error:
-            raise Rejected(f"{given!r} is not a valid pattern: {error}") from None
-    files = {each for given, each in zip(patterns, anchored, strict=True) if os.path.isfile(given)}
-    rule = Rule(
-        "ignored" if ignore else "log" if log else "tracked", anchored, owner or "agent", required
-    )
-    config.parse(config.render(Settings(config.DEFAULT.store, [rule])).encode())
-    with Writer(store, creates=True) as writer, writer.transaction("track") as txn:
-        text = config_file.text(txn)
-        rules = [rule] if ignore else sparing(rule, _ignored(store, text), files)
-        config_file.change(txn, config_edit.with_rules(text, rules, first=True))
-    added = {pattern for each in rules for pattern in each.patterns} - set(anchored)
-    if spared := ", ".join(sorted(exception[1:] for exception in added)):
-        store.warn(f"still ignored, unless a pattern names them: {spared}")
-    return snapshot(store, progress=progress)
-
-
-def _ignored(store: Store, config_text: str) -> list[str]:
-    """Holdout data counts before `adopt` too."""
-    holdout = [presets.HOLDOUT] if ML_RALPH in tools_in(store.root) else []
-    return [*ignored_patterns(config.parse(config_text.encode()).rule), *holdout]
-
-
-def _anchored(store: Store, pattern: str) -> str:
-    """A path that exists means itself, from wherever it was typed. All else is a pattern."""
-    if not os.path.lexists(pattern):
-        return _from_root(store, pattern)
-    inside = project_relative(store, pattern)
-    if inside is None:
-        if os.path.isabs(pattern) and not os.path.lexists(store.root + pattern):
-            raise Rejected(f"{pattern} is outside the project")
-        return pattern
-    return (literal(inside) + "/" * os.path.isdir(pattern)) if inside else "*"
-
-
-def _from_root(store: Store, pattern: str) -> str:
-    """As in a nested .gitignore, a pattern with a folder in it starts at the current folder."""
-    if ".." in pattern.split("/"):
-        raise Rejected(f"{pattern} holds ..; give the pattern from the project's root")
-    if pattern.startswith(f"{store.root}/"):
-        return pattern.removeprefix(store.root)
-    if pattern.startswith(("/", "!")) or "/" not in pattern.rstrip("/"):
-        return pattern
-    if here := project_relative(store, "."):
-        return f"{literal(here)}/{pattern.removeprefix('./')}"
-    return pattern.removeprefix(".") if pattern.startswith("./") else pattern

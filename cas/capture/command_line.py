@@ -26,6 +26,7 @@ _VALUE = r"""(?:"([^"]*)"|'([^']*)'|((?:(?i:bearer|basic|token) +)?[^\s"';&|]+))
 _NAME = re.compile(r"""(?<![\w.-])(?:([\w.-]+)["']?[=:] *|(-[\w.-]+) +)""")
 _SETTING = re.compile(r"\b(?:set|config) +(?:--\w+ +)?(\S{0,100}[._]\w{1,100}) +")
 _WHOLLY_NAMED = re.compile(r"([\w.-]+)[=:] *(.+)", re.DOTALL)
+_OPTION = re.compile(r"--|-.?\Z")  # A longer word after one dash may be a password.
 _SCRIPT_OPTION = re.compile(r"-[a-z]*c")
 _USER_AND_PASSWORD = re.compile(r"\w:(?!//|\d+/)(\S{1,200})@(?!sha256:)\w")
 _SAME_COMMAND = r"\b[^;&|\n]{0,300}? "
@@ -47,7 +48,7 @@ def for_the_record(command: Sequence[str], root: str | None = None) -> list[str]
     secrets = secrets_in(("secret", value) for value in (*long, *_secrets_by_place(texts)))
 
     def masked(before: str, text: str) -> str:
-        if text in held or (_is_secret_option(before) and not text.startswith("-")):
+        if text in held or (_is_secret_option(before) and not _OPTION.match(text)):
             return MASK
         rest: str = redacted(text, secrets)
         return rest if os.path.lexists(text) else without_keys(rest)

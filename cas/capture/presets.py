@@ -4,10 +4,10 @@ import os
 
 import msgspec
 
-from cas.model.settings import Rule
-from cas.store.config import DEFAULT_RULE
-from cas.store.discovery import ML_RALPH, RALPH_CLAUDE_CODE, RALPHY, RALPHY_LOGS, tools_in
-from cas.store.layout import MANIFEST
+from ..model.settings import Rule
+from ..store.config import DEFAULT_RULE
+from ..store.discovery import ML_RALPH, RALPH_CLAUDE_CODE, RALPHY, RALPHY_LOGS, tools_in
+from ..store.layout import MANIFEST
 
 HOLDOUT = "*[Hh][Oo][Ll][Dd][Oo][Uu][Tt]*"
 _OWN_MANIFEST_KEYS = {"version", "project_id", "slots", "cas"}

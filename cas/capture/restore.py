@@ -117,7 +117,7 @@ def _at(
         if len(chosen) > 1:
             raise Rejected("each file has its own version numbers; for several, give a time")
         return [(series, str(at)) for series, _ in chosen]
-    moment = format_time(parse_moment(at) if isinstance(at, str) else at)
+    moment = format_time(parse_moment(at))
     then = fold(
         takewhile(lambda pair: pair[1].time <= moment, history.read_commits(txn.store.root))
     )

@@ -8,7 +8,6 @@ from contextlib import suppress
 from msgspec import Struct
 
 from ..model import fold
-from ..model.errors import Rejected
 from ..model.records import Added, Event, FileChanged, FileDeleted, Narrowed, Sealed
 from ..model.settings import Settings
 from ..model.state import State
@@ -17,7 +16,7 @@ from ..reconcile.manifest_file import ManifestFile
 from ..reconcile.sealing import seal_log
 from ..reconcile.transaction import Transaction
 from ..reconcile.writer import Writer
-from ..store import config, disk, files, history, staging
+from ..store import disk, files, history, staging
 from ..store.files import Changing, Tick, fingerprint
 from ..store.handle import Progress, Store
 from ..store.layout import CONFIG, JOURNALS, MANIFEST, vault_path
@@ -138,10 +137,7 @@ def look_ahead(root: str) -> tuple[State, Settings]:
     rewritten = manifest.status and fingerprint(manifest.status) != past.seen.manifest
     if rewritten and not manifest.own_head and (keys := manifest.foreign_keys()):
         fold.apply(state, keys, "")
-    current = state.summary.config
-    with suppress(Rejected):
-        current = config_file.edited(root, state) or current
-    return state, current.settings if current else config.DEFAULT
+    return state, config_file.settings_now(root, state)
 
 
 def _unread(

@@ -1,5 +1,6 @@
 """The two hash chains: over the journal's records, and over a log's lines."""
 
+import re
 from collections.abc import Iterable, Iterator
 
 import msgspec
@@ -51,6 +52,12 @@ def decode_records(data: bytes) -> Iterator[tuple[str, Commit]]:
             raise Damaged(f"the journal's record {head[:12]} cannot be read: {error}") from None
         yield head, commit
         offset = end
+
+
+def format_of(journal: bytes) -> int:
+    """Read without decoding, which a newer format might not allow. 0 if none is given."""
+    match = re.search(rb'"format": ?([0-9]{1,9})', journal[:4096].partition(b"\n")[0])
+    return int(match[1]) if match else 0
 
 
 def chain_lines(chain: str, lines: Iterable[bytes]) -> str:

@@ -46,8 +46,9 @@ def parse_time(text: object) -> datetime | None:
         return None
 
 
-def parse_moment(text: str, now: datetime | None = None) -> datetime:
+def parse_moment(given: str | datetime, now: datetime | None = None) -> datetime:
     """A date, a time, or an age such as 14d, counted back from now."""
+    text = str(given)
     if age := re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?([smhdw])", text.strip()):
         try:
             return (now or datetime.now(UTC)) - timedelta(seconds=float(age[1]) * _SECONDS[age[2]])

@@ -1,7 +1,10 @@
 """config.toml on disk: an edit is recorded, and a missing one comes back from the journal."""
 
+from contextlib import suppress
+
 from ..model.errors import Rejected
 from ..model.records import Configured
+from ..model.settings import Settings
 from ..model.state import State
 from ..store import config, files
 from ..store.layout import CONFIG
@@ -17,6 +20,14 @@ def edited(root: str, state: State) -> Configured | None:
         return None
     settings = config.parse(data)
     return Configured(data.decode(), settings)
+
+
+def settings_now(root: str, state: State) -> Settings:
+    """Those that the next writer would use, for a command that has not taken the lock."""
+    current = state.summary.config
+    with suppress(Rejected):
+        current = edited(root, state) or current
+    return current.settings if current else config.DEFAULT
 
 
 def follow(txn: Transaction) -> None:

@@ -1,6 +1,5 @@
 """Making a log file hold its pulled lines, followed by any of its own that were not sealed."""
 
-import os
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
@@ -9,9 +8,8 @@ from blake3 import blake3
 from ..model.errors import Rejected
 from ..model.records import Sealed
 from ..model.state import Log
-from ..store import disk, files, journal
-from ..store.layout import JOURNALS, vault_path
-from .log_repair import found_lines, sync_log
+from ..store import files
+from .log_repair import found_lines, rewrite
 from .seals import is_intact, seal, sealed_lines
 from .transaction import Transaction
 
@@ -36,23 +34,7 @@ def bring_log(
         if own := seal(txn, path, without(files.lines(location, start, size), pulled)):
             seals = [*seals, own]
 
-    def rewrite() -> bool:
-        if not files.same_content(status, files.status_of(location)):
-            return False
-        if status:
-            journal.unshare(location, txn.staging)
-            if agreed < size:
-                disk.truncate(location, agreed)
-        else:
-            disk.make_folders(os.path.dirname(location))
-            # The journal is as private as the most private log.
-            disk.write_new(location, [], os.stat(txn.store.path(JOURNALS[0])).st_mode & 0o666)
-        lines = sealed_lines(seals, lambda digest: txn.store.path(vault_path(digest)))
-        disk.append(location, _batched(_from(lines, agreed)))
-        sync_log(txn.store, path)
-        return is_intact(location, os.stat(location), txn.state.summary.logs[path])
-
-    txn.afterwards.append(rewrite)
+    txn.afterwards.append(lambda: rewrite(txn, path, seals, agreed, status))
 
 
 def tally(lines: Iterable[bytes]) -> Counter[bytes]:
@@ -84,13 +66,3 @@ def _from(lines: Iterable[bytes], offset: int) -> Iterator[bytes]:
         if offset < len(line):
             yield line[offset:]
         offset = max(offset - len(line), 0)
-
-
-def _batched(lines: Iterable[bytes]) -> Iterator[bytes]:
-    batch = bytearray()
-    for line in lines:
-        batch += line
-        if len(batch) >= files.CHUNK_BYTES:
-            yield bytes(batch)
-            batch.clear()
-    yield bytes(batch)

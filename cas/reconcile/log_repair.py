@@ -46,7 +46,6 @@ def _only_grew(txn: Transaction, path: str, earlier: Breached) -> bool:
 def mend(txn: Transaction, path: str) -> None:
     """Plan the sealed lines, then the new ones, in place: open handles keep working."""
     txn.plan.check_name(path)
-    location = txn.store.path(path)
     held = txn.survey.look(path)
     found = record_breach(txn, path, seal_new=True)
     if found is None:
@@ -59,31 +58,33 @@ def mend(txn: Transaction, path: str) -> None:
             raise Damaged(f"no good copy is left of some sealed lines of {path}")
     txn.emit(Mended(path))
 
-    def rewrite() -> bool:
-        status = files.status_of(location)
-        if not files.same_content(held.status if held else None, status):
-            return False
-        if files.is_file(status):
-            journal.unshare(location, txn.staging)
-            # Cut first: a crash then leaves a prefix of the sealed lines, never a mixture.
-            disk.truncate(location, found.offset)
-        else:
-            _start_again(txn, location, status)
-        disk.append(location, _sealed_from(txn, seals, found.offset))
-        sync_log(txn.store, path)
-        # Another program's line may have landed among ours.
-        return is_intact(location, os.stat(location), txn.state.summary.logs[path])
-
-    txn.afterwards.append(rewrite)
+    status = held.status if held else None
+    txn.afterwards.append(lambda: rewrite(txn, path, seals, found.offset, status))
 
 
-def _start_again(txn: Transaction, location: str, link: os.stat_result | None) -> None:
-    if link:
-        disk.remove(location)
-    disk.make_folders(os.path.dirname(location))
-    # The journal is as private as the most private log.
-    journal_mode = os.stat(txn.store.path(JOURNALS[0])).st_mode
-    disk.write_new(location, [], journal_mode & 0o666)
+def rewrite(
+    txn: Transaction, path: str, seals: list[Sealed], keep: int, expected: os.stat_result | None
+) -> bool:
+    """Follow the file's first `keep` bytes with the sealed ones. False if another program wrote."""
+    location = txn.store.path(path)
+    status = files.status_of(location)
+    if not files.same_content(expected, status):
+        return False
+    if status and files.is_file(status):
+        journal.unshare(location, txn.staging)
+        # Cut first: a crash then leaves a prefix of the sealed lines, never a mixture.
+        if keep < status.st_size:
+            disk.truncate(location, keep)
+    else:
+        if status:
+            disk.remove(location)
+        disk.make_folders(os.path.dirname(location))
+        # The journal is as private as the most private log.
+        disk.write_new(location, [], os.stat(txn.store.path(JOURNALS[0])).st_mode & 0o666)
+    disk.append(location, _sealed_from(txn, seals, keep))
+    sync_log(txn.store, path)
+    # Another program's line may have landed among ours.
+    return is_intact(location, os.stat(location), txn.state.summary.logs[path])
 
 
 def _sealed_from(txn: Transaction, seals: list[Sealed], offset: int) -> Iterator[bytes]:

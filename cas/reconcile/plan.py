@@ -13,7 +13,6 @@ from ..store import disk, files
 from ..store.handle import Store
 from ..store.staging import Staging
 
-_NO_LINK = (errno.EXDEV, errno.EPERM, errno.EMLINK, errno.ENOTSUP, errno.ENOSYS)
 # One name will do under the lock, and then recovery reuses what a crash left.
 _SPARE = ".ralph-cas-copy.tmp"
 
@@ -136,7 +135,7 @@ class Plan:
         except FileExistsError:
             return False
         except OSError as error:
-            if error.errno not in _NO_LINK:
+            if error.errno not in disk.NO_LINK:
                 raise
         return self._copy(step, step.source, target)
 

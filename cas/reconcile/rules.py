@@ -3,12 +3,10 @@
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from cas.model.names import MEDIA_EXTENSIONS
-from cas.model.patterns import Part, literal, split_pattern
-from cas.model.settings import Rule, Settings
-from cas.reconcile.secrets import guards, guards_lifted, never_captured
-
-__all__ = ["Rules", "literal", "never_captured"]
+from ..model.names import MEDIA_EXTENSIONS
+from ..model.patterns import Part, split_pattern
+from ..model.settings import Rule, Settings
+from .secrets import guards, guards_lifted
 
 
 class _Entry(NamedTuple):

@@ -1,6 +1,6 @@
 """Names that are never captured by a broad pattern, or because a log entry mentions them."""
 
-from cas.store.layout import MANIFEST, STORE
+from ..store.layout import MANIFEST, STORE
 
 _PREFIXES = (".env", "credentials", "id_rsa", "id_dsa", "id_ecdsa", "id_ed25519")
 _SUFFIXES = (

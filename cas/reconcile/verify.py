@@ -132,12 +132,12 @@ def _journal(scan: journal.Scan, doubt: str | None, interrupted: bool) -> Iterat
 
 
 def _absent_head(head: str, events: Iterable[Event]) -> Finding:
-    """A join's list of heads is the journal's own word, which no hash proves: hence a note."""
+    """No hash proves a join's list of heads, so that list explains, and does not excuse."""
     joins = (each.data for each in events if isinstance(each, Noted) and each.subject == "join")
     lists = (heads for join in joins if isinstance(heads := join.get("replaced"), list))
     if any(str(each).startswith(head.lower()) for heads in lists for each in heads):
         detail = f"records that `pull --join` replayed {head} under a new hash, so it is not proved"
-        return Finding("changed", JOURNALS[1], detail, "note the present head in its place")
+        return Finding("journal", JOURNALS[1], detail, "note the present head in its place")
     detail = f"history does not contain {head}: it was set back or rewritten"
     return Finding("journal", JOURNALS[1], detail, "ralph-cas pull")
 

@@ -5,9 +5,10 @@ import stat
 from collections.abc import Container
 from dataclasses import dataclass, field
 
-from cas.model.settings import Rule
-from cas.reconcile.rules import Rules, never_captured
-from cas.store.layout import MANIFEST, STORE
+from ..model.settings import Rule
+from ..store.layout import MANIFEST, STORE
+from .rules import Rules
+from .secrets import never_captured
 
 _GUARDED = "never captured unless tracked by name"
 

@@ -1,6 +1,5 @@
 """A remote that is a folder: another disk, or a network share."""
 
-import errno
 import fcntl
 import os
 import threading
@@ -14,7 +13,6 @@ from .backend import Chunks
 
 _TMP = "tmp"
 _ABANDONED_AFTER_S = 3600
-_NO_LINKS = (errno.EPERM, errno.ENOTSUP, errno.ENOSYS, errno.EMLINK)
 
 
 class Folder:
@@ -69,7 +67,7 @@ class Folder:
         except FileExistsError:
             return False
         except OSError as error:
-            if error.errno not in _NO_LINKS:
+            if error.errno not in disk.NO_LINK:
                 raise
             with self._locked():  # exFAT and some shares have no hard links.
                 if os.path.lexists(path):

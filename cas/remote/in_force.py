@@ -1,10 +1,7 @@
 """Which remotes this copy uses. The config is shared by a pull; where bytes go is not."""
 
-from contextlib import suppress
-
 from msgspec import Struct
 
-from ..model.errors import Rejected
 from ..model.settings import RemoteSettings, Settings
 from ..model.state import State
 from ..reconcile import config_file
@@ -22,10 +19,7 @@ class InForce(Struct, frozen=True):
 
 
 def in_force(root: str, state: State) -> InForce:
-    current = state.summary.config
-    with suppress(Rejected):
-        current = config_file.edited(root, state) or current
-    settings = current.settings if current else config.DEFAULT
+    settings = config_file.settings_now(root, state)
     facts = local_facts.load(root)
     remotes: dict[str, RemoteSettings | None] = dict(settings.remotes)
     for name, override in facts.remotes.items():

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterable, Iterator
 from functools import partial
-
-from blake3 import blake3
+from itertools import chain
 
 from ..model.errors import Damaged
+from ..model.modes import READERS
 from ..model.refs import holders, label
-from ..model.state import Slot, State
+from ..model.state import State
 from ..store import files
+from ..store.copies import Mismatch, checked, homes
 from ..store.files import Tick
 from ..store.handle import Progress
 from ..store.layout import object_path, vault_path
@@ -20,10 +21,6 @@ from .transfers import Transfer, run_all
 
 class NoGoodCopy(Damaged):
     """Content that history names cannot be sent."""
-
-
-class _Mismatch(Exception):
-    pass
 
 
 class Sender:
@@ -52,9 +49,9 @@ class Sender:
     def _send_loose(self, digest: str, size: int, tick: Tick) -> None:
         for path, mode in self._copies(digest, size):
             try:
-                chunks = _checked(path, digest, tick)
+                chunks = checked(files.file_chunks(path), digest, tick)
                 return self._backend.write(content.loose_key(digest), chunks, size, mode)
-            except _Mismatch:
+            except Mismatch:
                 continue
         raise self._lost(digest)
 
@@ -72,24 +69,21 @@ class Sender:
     def _small(self, digest: str, size: int) -> tuple[bytes, int]:
         for path, mode in self._copies(digest, size):
             try:
-                return b"".join(map(bytes, _checked(path, digest, None))), mode
-            except _Mismatch:
+                return b"".join(map(bytes, checked(files.file_chunks(path), digest))), mode
+            except Mismatch:
                 continue
         raise self._lost(digest)
 
     def _copies(self, digest: str, size: int) -> Iterator[tuple[str, int]]:
         """Each file that may hold the bytes, and the mode for a copy of it."""
-
-        def paths() -> Iterator[str]:
-            yield from (vault_path(digest), object_path(digest))
-            for series, take in holders(self._state, digest):
-                yield (series.file_of(take) or "") if isinstance(series, Slot) else series.name
-
-        for place, path in enumerate(paths()):
+        # Only the vault's mode is known to allow for the folders around the source.
+        stored = files.status_of(f"{self._root}/{vault_path(digest)}")
+        mode = (stored.st_mode & READERS if stored and files.is_file(stored) else 0) | 0o400
+        # An object is a working file too, and so the likelier to be in memory already.
+        for path in chain([object_path(digest)], homes(self._state, digest)):
             status = files.status_of(location := f"{self._root}/{path}")
             if status and files.is_file(status) and status.st_size == size:
-                # Only the vault's mode is known to allow for the folders around the source.
-                yield location, (0 if place else status.st_mode & 0o044) | 0o400
+                yield location, mode
 
     def _lost(self, digest: str) -> NoGoodCopy:
         names = [label(*each) for each in holders(self._state, digest) if not each[1].purged]
@@ -97,18 +91,3 @@ class Sender:
             f"no good copy of {names[0] if names else digest[:16]} is left, so no history was "
             "pushed; `ralph-cas verify` names the way out"
         )
-
-
-def _checked(path: str, digest: str, tick: Tick | None) -> Iterator[bytes | memoryview]:
-    hasher = blake3()
-    try:
-        for chunk in files.file_chunks(path):
-            hasher.update(chunk)
-            yield chunk
-            if tick:
-                tick(len(chunk))
-    except OSError as error:
-        if not files.is_damage(error):
-            raise
-    if hasher.hexdigest() != digest:
-        raise _Mismatch

@@ -1,9 +1,8 @@
 """Two histories of one project: whether they are, and what each has that the other lacks."""
 
-import re
 from collections.abc import Iterator
 
-from ..model.chain import decode_records
+from ..model.chain import decode_records, format_of
 from ..model.errors import Rejected
 from ..model.records import FORMAT, Added, Event, FileChanged, FileDeleted, Sealed, Started
 from ..model.text import counted
@@ -18,7 +17,7 @@ class Diverged(Rejected):
 def check_same_project(ours: bytes, theirs: bytes, url: str) -> None:
     """A project is known by its first record, which holds a random id."""
     first = theirs[: theirs.find(b"\n") + 1]
-    if (match := re.search(rb'"format": ?([0-9]{1,9})', first[:4096])) and int(match[1]) > FORMAT:
+    if format_of(first) > FORMAT:
         raise Rejected(f"{url} has a newer format than this ralph-cas reads; upgrade ralph-cas")
     if ours and first and not ours.startswith(first):
         events = (event for _, commit in decode_records(first) for event in commit.events)

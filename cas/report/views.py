@@ -92,7 +92,7 @@ def version_view(lineage: Lineage, line: Line, version: Version) -> VersionView:
         purged=version.purged,
         tags=line.tags.get(version.version, []),
         note=version.note or (call.note if call else None),
-        meta=meta,
+        meta=redacted(meta),
         match=call.match if call else "unknown",
         cost_usd=paid.total_usd if paid.calls > paid.unpriced else None,
         model=(call and call.model) or meta.get("model"),

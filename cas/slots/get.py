@@ -5,7 +5,6 @@ import stat
 from collections.abc import Iterable, Iterator
 from typing import IO
 
-from blake3 import blake3
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -14,6 +13,7 @@ from ..model.names import is_digest, path_fault
 from ..model.refs import Target, holders, label, slot_of_path
 from ..model.state import Slot, State
 from ..store import disk, files, history
+from ..store.copies import Mismatch, checked, homes
 from ..store.handle import Store
 from ..store.layout import MANIFEST, VAULT_OBJECTS, object_path, vault_path
 from .lookup import find, project_relative
@@ -26,10 +26,6 @@ class Written(Struct, frozen=True):
     blake3: str
     size: int
     path: str | None
-
-
-class _Mismatch(Exception):
-    pass
 
 
 def locate(store: Store, ref: str) -> tuple[State, Target]:
@@ -59,9 +55,9 @@ def read(store: Store, state: State, target: Target) -> bytes:
     for chunks in _copies(store, state, target):
         data = bytearray()
         try:
-            for chunk in _checked(chunks, target.blake3):
+            for chunk in checked(chunks, target.blake3):
                 data += chunk
-        except _Mismatch:
+        except Mismatch:
             continue
         return bytes(data)
     raise _lost(target)
@@ -105,8 +101,8 @@ def _save(store: Store, state: State, target: Target, path: str, *, durable: boo
     mode = target.take.mode if target.take else stat.S_IMODE(stored.st_mode) if stored else 0
     for chunks in _copies(store, state, target):
         try:
-            disk.replace(path, _checked(chunks, target.blake3), mode | 0o600, durable=durable)
-        except _Mismatch:
+            disk.replace(path, checked(chunks, target.blake3), mode | 0o600, durable=durable)
+        except Mismatch:
             continue
         return
     raise _lost(target)
@@ -115,40 +111,22 @@ def _save(store: Store, state: State, target: Target, path: str, *, durable: boo
 def _pour(source: str, target: Target, out: IO[bytes]) -> Written:
     size = 0
     try:
-        for chunk in _checked(files.file_chunks(source), target.blake3):
+        for chunk in checked(files.file_chunks(source), target.blake3):
             out.write(bytes(chunk))
             size += len(chunk)
-    except _Mismatch:
+    except Mismatch:
         raise Damaged(f"{target.label} changed while it was read; discard the output") from None
     return Written(target.label, target.blake3, size, None)
 
 
 def _local(store: Store, state: State, target: Target) -> Iterator[str]:
-    def paths() -> Iterator[str]:
-        # The vault first: nothing links to it, so nothing writes to it while we read.
-        yield from (vault_path(target.blake3), object_path(target.blake3))
-        for series, take in holders(state, target.blake3):
-            yield (series.file_of(take) or "") if isinstance(series, Slot) else series.name
-
-    return (store.path(p) for p in paths() if files.is_file(files.status_of(store.path(p))))
+    locations = map(store.path, homes(state, target.blake3))
+    return (each for each in locations if files.is_file(files.status_of(each)))
 
 
 def _copies(store: Store, state: State, target: Target) -> Iterator[Chunks]:
     yield from map(files.file_chunks, _local(store, state, target))
     yield from store.elsewhere(target.blake3)
-
-
-def _checked(chunks: Chunks, digest: str) -> Iterator[bytes | memoryview]:
-    hasher = blake3()
-    try:
-        for chunk in chunks:
-            hasher.update(chunk)
-            yield chunk
-    except OSError as error:
-        if not files.is_damage(error):
-            raise
-    if hasher.hexdigest() != digest:
-        raise _Mismatch
 
 
 def _hash(path: str) -> str | None:

@@ -5,10 +5,10 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from cas.model.errors import Rejected
-from cas.model.patterns import split_pattern
-from cas.model.settings import RemoteSettings, Rule, Settings, StoreSettings
-from cas.store.layout import CONFIG
+from ..model.errors import Rejected
+from ..model.patterns import split_pattern
+from ..model.settings import RemoteSettings, Rule, Settings, StoreSettings
+from .layout import CONFIG
 
 MAX_CONFIG_BYTES = 1 << 20
 MAX_FREE_MB = 1 << 40

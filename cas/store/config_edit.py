@@ -7,11 +7,11 @@ from typing import Any
 
 import tomlkit
 
-from cas.model.errors import NotFound, Rejected
-from cas.model.patterns import split_pattern
-from cas.model.settings import RemoteSettings, Rule, Settings
-from cas.store.config import DEFAULT_RULE, parse, render_remote, render_rule
-from cas.store.layout import CONFIG
+from ..model.errors import NotFound, Rejected
+from ..model.patterns import split_pattern
+from ..model.settings import RemoteSettings, Rule, Settings
+from .config import DEFAULT_RULE, parse, render_remote, render_rule
+from .layout import CONFIG
 
 # A table's header line, with the comments directly above it.
 _TABLE_START = re.compile(r"(?m)^(?:[ \t]*#.*\n)*[ \t]*\[")

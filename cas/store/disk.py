@@ -12,6 +12,7 @@ from contextlib import suppress
 
 # Past this many files, one sync of the file system is cheaper than a sync of each.
 SYNC_ALL_FROM = 24
+NO_LINK = (errno.EXDEV, errno.EPERM, errno.EMLINK, errno.ENOTSUP, errno.ENOSYS)
 _FICLONE = 0x40049409
 
 

@@ -1,13 +1,12 @@
 """The two journal files: reading them against each other, mending them, appending to them."""
 
 import os
-import re
 from contextlib import suppress
 
 from blake3 import blake3
 from msgspec import Struct
 
-from ..model.chain import record_at, valid_prefix
+from ..model.chain import format_of, record_at, valid_prefix
 from ..model.errors import Rejected
 from ..model.records import FORMAT
 from . import disk, files
@@ -60,10 +59,9 @@ def _merged(first: bytes, second: bytes) -> tuple[bytes, str, bool]:
 
 
 def _check_format(data: bytes) -> None:
-    match = re.search(rb'"format": ?([0-9]+)', data[: data.find(b"\n", 0, 4096)][:4096])
-    if match and int(match[1]) > FORMAT:
+    if (found := format_of(data)) > FORMAT:
         raise Rejected(
-            f"this store has format {int(match[1])}, newer than the {FORMAT} that this "
+            f"this store has format {found}, newer than the {FORMAT} that this "
             "ralph-cas reads; upgrade ralph-cas"
         )
 

@@ -45,7 +45,7 @@ class CaptureVerbs(Verbs):
         progress: Progress | None = None,
     ) -> Snapshot:
         """Keep, seal or ignore the files that match, starting now."""
-        from ..capture.adopt import track
+        from ..capture.track import track
 
         return track(
             self._store,

@@ -105,7 +105,9 @@ class LogVerbs(Verbs):
         """The rows of all logs and the store's own events, oldest first."""
         from ..logs.reading import Selection
         from ..report.timeline import timeline
+        from ..store.history import read_state
 
+        read_state(self._store, required=False)  # It warns if the store's events are cut short.
         reader = self._reader()
         selection = Selection(slot=slot, type=type, since=_moment(since), tail=tail)
         return _streamed(selection.of(timeline(reader), reader))
@@ -156,7 +158,7 @@ class LogVerbs(Verbs):
 def _moment(given: str | datetime | None) -> datetime | None:
     from ..model.times import parse_moment
 
-    return None if given is None else parse_moment(str(given))
+    return None if given is None else parse_moment(given)
 
 
 def _streamed(rows: Iterator[Row]) -> Iterator[Row]:

@@ -44,7 +44,7 @@ class ReportVerbs(Verbs):
         from ..report.audit import audit
         from ..report.page.render import check_destination, write_page
 
-        start = None if since is None else parse_moment(str(since))
+        start = None if since is None else parse_moment(since)
         if html is not None:
             check_destination(self._store, os.fspath(html))  # Before the long part.
         found = audit(self._store, start, progress)

@@ -41,6 +41,5 @@ class SpaceVerbs(Verbs):
         if not rejected:
             named = [refs] if isinstance(refs, str) else refs
             return purge(self._store, partial(by_refs, self._store, named), yes=yes)
-        moment = parse_moment(older_than) if isinstance(older_than, str) else older_than
-        before = format_time(moment) if moment else None
+        before = None if older_than is None else format_time(parse_moment(older_than))
         return purge(self._store, partial(choose_rejected, self._store, before), yes=yes)

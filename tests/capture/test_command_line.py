@@ -18,6 +18,7 @@ from .tools import journal, notes
     [
         ["--api-key", "hunter2"],
         ["--token=hunter2"],
+        ["--token", "-hunter2"],
         ["FAL_KEY=hunter2", "ralphy"],
         ["-H", "Authorization: Bearer hunter2"],
         ["-u", "me:hunter2"],

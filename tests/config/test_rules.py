@@ -5,8 +5,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pathspec import GitIgnoreSpec
 
+from cas.model.patterns import literal
 from cas.model.settings import Rule
-from cas.reconcile.rules import Rules, literal, never_captured
+from cas.reconcile.rules import Rules
+from cas.reconcile.secrets import never_captured
 from cas.store.config import DEFAULT
 
 

@@ -30,7 +30,7 @@ LIKELY = {
     "disk.replace": ["put --log after cp -al"],
     "disk.sync_many": ["put of a large batch"],
     "journal.mend": ["first append"],
-    "log_repair.mend": ["repair of an edited log"],
+    "log_repair.rewrite": ["repair of an edited log"],
     "log_repair.seal_found": ["accept of a rewritten log"],
     "log_repair.sync_log": ["first append"],
     "pending.clear": ["purge"],

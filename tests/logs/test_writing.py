@@ -70,6 +70,14 @@ def test_the_timeline_holds_the_stores_events(project, source):
     assert [row.fields["version"] for row in project.timeline(slot="sky", type="promote")] == [1]
 
 
+def test_the_timeline_warns_when_damage_hides_the_stores_events(project, warned):
+    project.put(b"one", "sky.png")
+    for journal in project.root.glob(".ralph-cas/**/journal.jsonl"):
+        journal.write_bytes(journal.read_bytes().replace(b"sky", b"sea"))
+    assert "version" not in [row.type for row in project.timeline()]
+    assert any("journal is damaged" in warning for warning in warned)
+
+
 def test_a_path_is_matched_to_a_slot_that_only_the_store_knows(project, source):
     project.put(source("sky.png", b"one"))
     project.log("generation", CALL | {"output": {"local": "assets/sky.png"}})

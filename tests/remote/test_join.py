@@ -118,7 +118,7 @@ def test_a_local_chmod_holds_under_the_name_that_the_join_gives(pair, path):
     assert (ours.root / "assets/Logo.v1.png").stat().st_mode & 0o044
 
 
-def test_a_head_that_a_join_replaced_is_found_with_a_note(pair):
+def test_a_head_that_a_join_replaced_is_explained_and_still_not_proved(pair):
     ours, theirs = pair
     shared = ours.verify().head
     put(ours, "s", b"ours")
@@ -133,10 +133,8 @@ def test_a_head_that_a_join_replaced_is_found_with_a_note(pair):
     for project in pair:
         assert project.verify(against=shared, strict=True).ok
         for head in (heads[0], heads[1][:12].upper()):
-            verdict = project.verify(against=head)
-            assert verdict.ok, verdict.problems
-            assert ["pull --join" in note.detail for note in verdict.notes] == [True]
-            assert not project.verify(against=head, strict=True).ok
+            (problem,) = project.verify(against=head).problems
+            assert problem.kind == "journal" and "pull --join" in problem.detail
 
 
 def test_a_head_that_history_only_mentions_is_not_found(pair):
@@ -147,7 +145,8 @@ def test_a_head_that_history_only_mentions_is_not_found(pair):
     ours.put(b"ours", "s", note=(head := theirs.verify().head))
     ours.pull(join=True)
 
-    assert [problem.kind for problem in ours.verify(against=head).problems] == ["journal"]
+    (problem,) = ours.verify(against=head).problems
+    assert problem.kind == "journal" and "set back or rewritten" in problem.detail
 
 
 def test_patterns_added_on_both_sides_are_kept(pair):

@@ -89,3 +89,9 @@ def test_a_setting_with_an_empty_name_is_no_prompt(project, tmp_path):
     make(project, b"a", "s.png", **{"": 5})
     [slot] = project.audit(html=tmp_path / "audit.html").slots
     assert slot.versions[0].prompt is None
+
+
+def test_a_credential_in_meta_is_masked_in_every_part_of_a_report(project, cli):
+    project.put(b"a", "s.png", meta={"api_key": "hunter2", "seed": "7"})
+    for report in (cli("show", "s", "--json").stdout, cli("audit", "--json").stdout):
+        assert "hunter2" not in report and '"seed":"7"' in report

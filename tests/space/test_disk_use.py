@@ -1,5 +1,7 @@
 import os
 import subprocess
+import time
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
@@ -74,3 +76,17 @@ def test_purge_says_what_it_frees_and_what_stays(project, cli):
     assert "would free 3 B" in listed
     assert "current" in cli("purge", "scene", "--yes", code=1).stderr
     cli("purge", code=2)
+
+
+def test_a_time_without_a_zone_is_utc_for_purge_and_restore(project, monkeypatch, request):
+    for letter in "ab":
+        project.put(take(letter), "scene.png")
+    request.addfinalizer(time.tzset)
+    with monkeypatch.context() as patch:
+        patch.setenv("TZ", "WEST+8")
+        time.tzset()
+        an_hour_ago = datetime.now(UTC).replace(tzinfo=None) - timedelta(hours=1)
+
+        assert project.purge(rejected=True, older_than=an_hour_ago).items == []
+        with pytest.raises(cas.NotFound, match="had been recorded"):
+            project.restore("scene", at=an_hour_ago)
