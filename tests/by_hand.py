@@ -1,6 +1,7 @@
 """What a user does without the store: write and hash files, run git, and wait."""
 
 import json
+import os
 import subprocess
 import time
 
@@ -25,7 +26,8 @@ def manifest(project):
 def git(root, *arguments):
     identity = ["-c", "user.name=Test", "-c", "user.email=test@example.com"]
     command = ["git", *identity, *arguments]
-    return subprocess.run(command, cwd=root, check=True, capture_output=True).stdout
+    env = {**os.environ, "GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
+    return subprocess.run(command, cwd=root, env=env, check=True, capture_output=True).stdout
 
 
 def eventually(condition):

@@ -45,6 +45,12 @@ def no_syncs(monkeypatch):
 
 
 @pytest.fixture
+def no_reflinks(monkeypatch):
+    """For tests that interfere with the writes of a copy, of which a reflink makes none."""
+    monkeypatch.setattr(disk, "clone", lambda source, target: False)
+
+
+@pytest.fixture
 def warned():
     return []
 

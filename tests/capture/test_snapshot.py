@@ -79,6 +79,7 @@ def test_a_file_that_is_open_for_writing_is_left_for_the_next_snapshot(loop, nam
     assert loop.get(name) == b"first half, second half"
 
 
+@pytest.mark.usefixtures("no_reflinks")
 def test_a_file_that_changes_while_it_is_copied_is_not_stored_torn(loop, monkeypatch):
     path, size = loop.root / AGENT, 3 * files.CHUNK_BYTES
     path.write_bytes(b"a" * size)
@@ -90,7 +91,6 @@ def test_a_file_that_changes_while_it_is_copied_is_not_stored_torn(loop, monkeyp
         os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
         real(descriptor, data)
 
-    monkeypatch.setattr(disk, "clone", lambda source, target: False)
     monkeypatch.setattr(disk, "write", write_and_interfere)
 
     assert loop.snapshot().busy == [AGENT]

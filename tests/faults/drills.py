@@ -12,10 +12,11 @@ from cas.model.records import Added, Configured, Sealed
 from cas.reconcile.seals import events_of
 from cas.store import cache, files, history
 from cas.store.layout import CONFIG, JOURNALS, MANIFEST
+from tests.by_hand import digest
 
 from .faulty_disk import WRITE_FAULTS, FaultyDisk
 from .power import DROP, KEEP, OUTAGES, Image
-from .scenarios import LOG, RACER, World, digest
+from .scenarios import LOG, RACER, World
 
 _TIME = re.compile(rb'"timestamp":"[^"\n]*"')
 

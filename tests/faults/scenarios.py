@@ -6,22 +6,17 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from blake3 import blake3
-
 import cas
 from cas.reconcile.writer import transaction
 from cas.store import disk
 from cas.store.layout import CONFIG, JOURNALS, MANIFEST, object_path, vault_path
+from tests.by_hand import digest
 
 A, B, C, EDIT = b"take A\n", b"the take B\n", b"and the take C\n", b"edited by another program\n"
 LOG = "logs/user-prompts.jsonl"
 FOREIGN = b'{"text":"from another program"}\n'
 RACER = b'{"text":"racer"}\n'
 GENERATION = {"provider": "fal", "endpoint": "flux", "kind": "image", "input": {}}
-
-
-def digest(data):
-    return blake3(data).hexdigest()
 
 
 class World:

@@ -13,11 +13,12 @@ import pytest
 
 from cas.store.files import Changing
 from cas.store.layout import MANIFEST, TMP
+from tests.by_hand import digest
 
 from ..conftest import COMMAND
 from .faulty_disk import FaultyDisk
 from .processes import Child
-from .scenarios import EDIT, LOG, RACER, SCENARIOS, A, B, World, digest
+from .scenarios import EDIT, LOG, RACER, SCENARIOS, A, B, World
 from .workload import inject_faults, kill_writers
 
 WRITERS = 8

@@ -5,7 +5,6 @@ import os
 import resource
 import shutil
 import signal
-import subprocess
 from pathlib import Path
 
 import pytest
@@ -13,33 +12,27 @@ import pytest
 import cas
 from cas import Unfinished
 from cas.store.layout import MANIFEST, STORE, VAULT, vault_path
+from tests.by_hand import digest, git
 
 from .faulty_disk import FaultyDisk
 from .processes import NOBODY, Child
-from .scenarios import EDIT, LOG, A, B, C, World, digest, edit_log
-
-
-def _git(root, *arguments):
-    identity = ("-c", "user.name=test", "-c", "user.email=test@example.com")
-    env = {**os.environ, "GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
-    command = ["git", *identity, *arguments]
-    return subprocess.run(command, cwd=root, env=env, check=True, capture_output=True).stdout
+from .scenarios import EDIT, LOG, A, B, C, World, edit_log
 
 
 @pytest.mark.skipif(not shutil.which("git"), reason="git is not installed")
 @pytest.mark.parametrize("committed", [False, True])
 def test_git_clean_spares_the_vault_and_git_add_still_works(project, committed):
     world = World(str(project.root.parent), None)
-    _git(world.root, "init")
+    git(world.root, "init")
     world.put(A, B)
     world.log("first")
     if committed:
-        _git(world.root, "add", "-A")
-        _git(world.root, "commit", "-m", "Add takes")
-    _git(world.root, "clean", "-fdx")
+        git(world.root, "add", "-A")
+        git(world.root, "commit", "-m", "Add takes")
+    git(world.root, "clean", "-fdx")
     assert os.listdir(world.root / STORE) == ["vault"]
-    _git(world.root, "add", "-A")
-    assert STORE.encode() not in _git(world.root, "ls-files")
+    git(world.root, "add", "-A")
+    assert STORE.encode() not in git(world.root, "ls-files")
     assert project.get("s@v1") == A
     assert project.repair().ok and project.verify(strict=True).ok
     assert (world.root / "assets/s.png").read_bytes() == B
@@ -137,6 +130,7 @@ def test_an_entry_lands_when_the_log_and_its_sealed_copy_are_both_damaged(projec
     assert not project.verify().ok
 
 
+@pytest.mark.usefixtures("no_reflinks")
 def test_a_real_write_that_finds_no_room_changes_nothing(project, source):
     large = source("large.png", os.urandom(200_000))
     project.put(A, "s", ext=".png")

@@ -12,10 +12,11 @@ from contextlib import suppress
 import cas
 from cas.store import history
 from cas.store.layout import object_path, vault_path
+from tests.by_hand import digest
 
 from .faulty_disk import FAULTS, FaultyDisk
 from .power import random_outage
-from .scenarios import GENERATION, LOG, World, digest
+from .scenarios import GENERATION, LOG, World
 
 _MOST_STEPS = 90
 _NOTES = "notes/plan.md"

@@ -1,50 +1,21 @@
-"""The documents' examples are run, or where they need another tool, parsed."""
+"""The documents agree with the commands and with the format."""
 
 import json
-import os
 import re
 import shlex
 import shutil
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 import typer
 from blake3 import blake3
 from ralph_cas_cli.app import build_app
 
-ROOT = Path(__file__).resolve().parents[2]
-PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
-ENV = {**os.environ, "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
-
-
-def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text(), re.M | re.S)
-
-
-def run(command, folder):
-    done = subprocess.run(command, cwd=folder, env=ENV, capture_output=True, text=True)
-    assert done.returncode == 0, (command, done.stdout, done.stderr)
-    return done.stdout
+from .pages import PAGES, ROOT, blocks, run
 
 
 def needs(*programs):
     missing = [program for program in programs if not shutil.which(program)]
     return pytest.mark.skipif(bool(missing), reason=f"needs {' and '.join(missing)}")
-
-
-@pytest.mark.parametrize("page", ["README.md", "docs/commands.md"])
-def test_the_examples_run_in_order(project, page):
-    for name in ("take1.png", "take2.png"):
-        (project.root / name).write_bytes(name.encode())
-    scripts = [block for block in blocks(page, "sh") if "venv" not in block]
-    assert scripts
-    for script in scripts:
-        run(["bash", "-ec", script], project.root)
-    for program in blocks(page, "python"):
-        run([sys.executable, "-c", program], project.root)
-    assert project.verify().ok
 
 
 def test_the_tour_ends_with_a_repaired_project(tmp_path):

@@ -16,10 +16,11 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux fork
 
 
 def start(folder, code):
-    """In a process of its own, since the test runner has threads. It is given three cores."""
+    """A process of its own, as the test runner has threads. It has three cores, and no reflinks."""
     prelude = (
         "import cas, errno, os, signal, threading, time\n"
         "from cas.store import disk, forks\n"
+        "disk.clone = lambda source, target: False\n"
         "forks.cores, parent = lambda: 3, os.getpid()\n"
     )
     command = [sys.executable, "-c", prelude + code]

@@ -85,6 +85,7 @@ def test_a_torn_record_is_reported_and_never_joined_to_the_next(project, torn):
     assert project.get("s@v1") == b"A" and notes(project) == []
 
 
+@pytest.mark.usefixtures("no_reflinks")
 def test_a_full_disk_leaves_the_source_and_a_retry_works(project, source, monkeypatch):
     put_all(project, b"A")
     before, path = tree(project.root), source("s.png", b"B")
@@ -120,6 +121,7 @@ def test_an_edit_that_keeps_size_and_mtime_is_noticed(project, command):
 
 
 @pytest.mark.parametrize("meanwhile", ["chmod", "one write", "endless writes"])
+@pytest.mark.usefixtures("no_reflinks")
 def test_a_file_that_changes_while_it_is_read(project, source, monkeypatch, meanwhile):
     path, write = source("s.png", b"start"), disk.write
 

@@ -1,4 +1,4 @@
-"""A store written by version 0.1.0 must open in every later version. Never remake its archive."""
+"""A store written by version 0.1.0 must open in every later version. Never remake its archives."""
 
 import subprocess
 import typing
@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import cas
-from cas.model.records import Event, Narrowed
+from cas.model.records import Event
 from cas.store import history
 from tests.by_hand import digest, manifest
 
@@ -34,10 +34,26 @@ def test_it_opens_whole_and_verifies(old):
         old.get("voice/clip@v1")
 
 
-def test_it_holds_every_kind_of_event_but_one(old):
-    commits = history.read_commits(str(old.root))
-    kinds = {type(event) for _, commit in commits for event in commit.events}
-    assert set(typing.get_args(Event)) - kinds == {Narrowed}
+@pytest.fixture
+def cloned(tmp_path):
+    archive = Path(__file__).with_name("format-1-remote.tar.gz")
+    subprocess.run(["tar", "-xzf", archive, "-C", tmp_path], check=True)
+    (clone := cas.Project(tmp_path / "clone")).clone(tmp_path / "remote")
+    return clone
+
+
+def test_its_remote_can_be_cloned(cloned):
+    assert cloned.verify(strict=True).ok
+    assert (cloned.get("scene@v1"), cloned.get("scene@v2")) == (b"packed", bytes(1 << 20))
+    assert cloned.get("notes.md") == b"private"
+    assert (cloned.root / "notes.md").stat().st_mode & 0o777 == 0o600
+    assert [entry["text"] for entry in entries(cloned, PROMPTS)] == ["warmer"]
+
+
+def test_they_hold_every_kind_of_event(old, cloned):
+    commits = [c for each in (old, cloned) for _, c in history.read_commits(str(each.root))]
+    kinds = {type(event) for commit in commits for event in commit.events}
+    assert kinds == set(typing.get_args(Event))
 
 
 def test_it_can_be_rebuilt_and_written_to(old):
