@@ -89,9 +89,13 @@ def _secrets_by_place(texts: list[str]) -> Iterator[str]:
 
 
 def _named_secrets(text: str, names: re.Pattern[str]) -> Iterator[tuple[str, str]]:
+    covered = 0  # A name within a secret's value is masked with it.
     for match in names.finditer(text):
+        if match.end() < covered:
+            continue
         name = "".join(match.groups(""))
         if _is_secret_name(name) and (value := re.compile(_VALUE).match(text, match.end())):
+            covered = value.end()
             yield name, "".join(value.groups(""))
 
 

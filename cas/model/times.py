@@ -1,4 +1,4 @@
-"""Times as logs and people spell them. A time without a zone is UTC, as all printed times are."""
+"""Times as logs and people spell them. Text without a zone is UTC, as all printed times are."""
 
 import re
 from datetime import UTC, datetime, timedelta
@@ -46,9 +46,10 @@ def parse_time(text: object) -> datetime | None:
         return None
 
 
-def parse_moment(given: str | datetime, now: datetime | None = None) -> datetime:
+def parse_moment(text: str | datetime, now: datetime | None = None) -> datetime:
     """A date, a time, or an age such as 14d, counted back from now."""
-    text = str(given)
+    if isinstance(text, datetime):
+        return text.astimezone(UTC)  # Without a zone it is local, as `datetime.now()` gives it.
     if age := re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?([smhdw])", text.strip()):
         try:
             return (now or datetime.now(UTC)) - timedelta(seconds=float(age[1]) * _SECONDS[age[2]])

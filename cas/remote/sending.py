@@ -1,5 +1,6 @@
 """Uploading content, from whichever local copy matches its hash."""
 
+import os
 from collections.abc import Iterable, Iterator
 from functools import partial
 from itertools import chain
@@ -80,7 +81,8 @@ class Sender:
         stored = files.status_of(f"{self._root}/{vault_path(digest)}")
         mode = (stored.st_mode & READERS if stored and files.is_file(stored) else 0) | 0o400
         # An object is a working file too, and so the likelier to be in memory already.
-        for path in chain([object_path(digest)], homes(self._state, digest)):
+        is_open = os.access(f"{self._root}/{object_path(digest)}", os.R_OK)
+        for path in chain([object_path(digest)] * is_open, homes(self._state, digest)):
             status = files.status_of(location := f"{self._root}/{path}")
             if status and files.is_file(status) and status.st_size == size:
                 yield location, mode

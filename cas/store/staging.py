@@ -35,8 +35,7 @@ class Staging:
         self._numbers = itertools.count()
         self._owner = os.getpid()
         self._forks: set[int] = set()
-        # Until a reflink is refused. A source on another disk says nothing of our own.
-        self._sources_share = self._twins_share = True
+        self._clones = True
         self._waiting = 0
         self._writing_back: threading.Thread | None = None
         self._errors: list[OSError] = []
@@ -125,14 +124,13 @@ class Staging:
             for path, mode in zip(paths, modes, strict=True):
                 opened.append(disk.create(path, mode))
             first, *others = opened
-            # Cloning the empty file tells whether the others need be written at all.
-            self._twins_share = self._twins_share and all(disk.clone(first, o) for o in others)
-            targets = [] if self._twins_share else others
             if source is not None and self._clone(source, first):
                 # Hash the clone, which cannot change, rather than its source.
-                chunks = files.chunks(first, 0, os.fstat(first).st_size)
+                chunks, targets = files.chunks(first, 0, os.fstat(first).st_size), []
             else:
-                targets = [first, *targets]
+                rest = iter(chunks)
+                chunks = itertools.chain([head := next(rest, b"")], rest)
+                targets = [first] if others and _can_share(head, first, others[0]) else opened
             digest, size = _pour(chunks, targets, tick)
             if unshared := [o for o in others if o not in targets and not disk.clone(first, o)]:
                 _pour(files.chunks(first, 0, size), unshared, None)
@@ -142,8 +140,14 @@ class Staging:
                 os.close(descriptor)
 
     def _clone(self, source: int, target: int) -> bool:
-        self._sources_share = self._sources_share and disk.clone(source, target)
-        return self._sources_share
+        self._clones = self._clones and disk.clone(source, target)
+        return self._clones
+
+
+def _can_share(head: bytes | memoryview, first: int, second: int) -> bool:
+    """Whether to write one of two empty files, and then reflink the other to it."""
+    # A reflink waits for the disk, which costs a small file more than a second write.
+    return len(head) >= _WRITE_BACK_BYTES and disk.clone(first, second)
 
 
 def _pour(

@@ -1,16 +1,18 @@
 """Hashing two files that should be equal: every byte of both is read, and one hash serves both."""
 
 import os
-from collections import deque
+import threading
 from collections.abc import Generator
 from contextlib import closing
 from itertools import cycle
+from queue import SimpleQueue
 
 from blake3 import blake3
 
 from .files import CHUNK_BYTES, Tick, open_to_read
+from .forks import cores
 
-_AHEAD = 2
+_AHEAD = 3  # Chunks in hand, with the one that is being hashed.
 # A smaller file is done before more threads have paid for their start.
 ALONE_FROM_BYTES = 32 << 20
 
@@ -34,8 +36,9 @@ def hash_if_equal(first: str, second: str, size: int, tick: Tick, *, alone: bool
 
 
 def _in_step(one: int, other: int, tick: Tick, alone: bool) -> str | None:
-    hasher = blake3(max_threads=blake3.AUTO if alone else 1)
-    chunks = _equal_chunks(one, other, buffers=_AHEAD + 1 if alone else 1)
+    # Not AUTO, whose shared pool of threads would hang in a process that is forked later.
+    hasher = blake3(max_threads=cores() if alone else 1)
+    chunks = _equal_chunks(one, other, buffers=_AHEAD if alone else 1)
     with closing(_read_ahead(chunks) if alone else chunks) as equal:
         for chunk in equal:
             if not chunk:
@@ -58,10 +61,25 @@ def _equal_chunks(one: int, other: int, buffers: int) -> _Chunks:
 
 def _read_ahead(chunks: _Chunks) -> _Chunks:
     """Else the hash's threads would rest during every read."""
-    from concurrent.futures import ThreadPoolExecutor
+    wanted: SimpleQueue[bool] = SimpleQueue()
+    ready: SimpleQueue[memoryview | Exception | None] = SimpleQueue()
 
-    with ThreadPoolExecutor(1) as reader:
-        coming = deque(reader.submit(next, chunks, None) for _ in range(_AHEAD))
-        while (chunk := coming.popleft().result()) is not None:
-            coming.append(reader.submit(next, chunks, None))
+    def read() -> None:
+        try:
+            while wanted.get():
+                ready.put(next(chunks, None))
+        except Exception as error:
+            ready.put(error)
+
+    (reader := threading.Thread(target=read, daemon=True)).start()
+    try:
+        for _ in range(_AHEAD):
+            wanted.put(True)
+        while (chunk := ready.get()) is not None:
+            if isinstance(chunk, Exception):
+                raise chunk
             yield chunk
+            wanted.put(True)
+    finally:
+        wanted.put(False)
+        reader.join()

@@ -7,6 +7,7 @@ import uuid
 import pytest
 from blake3 import blake3
 
+from cas.capture import command_line
 from cas.capture.command_line import for_the_record
 from tests.by_hand import write
 
@@ -154,3 +155,10 @@ def test_look_alikes_of_passwords_stay(monkeypatch):
     command = ["/home/a/project/mix", "-af", "lowpass=3000", "--bypass", "cache"]
 
     assert for_the_record(command) == command
+
+
+def test_names_within_a_secret_are_not_each_searched_for(monkeypatch):
+    searched = []
+    monkeypatch.setattr(command_line, "redacted", lambda _, secrets: searched.extend(secrets) or "")
+    for_the_record(["key=" * 500])
+    assert 0 < len([secret for secret in searched if "key" in secret]) < 10

@@ -83,6 +83,19 @@ def test_a_user_who_is_not_root_cannot_write_through_a_name(users_world):
     assert Child(overwrite, as_user=True).result() == A.decode()
 
 
+def test_a_working_file_that_cannot_be_read_is_pushed_from_the_vault(users_world, tmp_path):
+    users_world.project.push(tmp_path / "remote")  # So that its modules are imported.
+    shutil.rmtree(users_world.root / STORE / "cache")
+    (users_world.root / "assets/s.png").chmod(0)
+
+    Child(
+        lambda: users_world.project.push(f"{users_world.base}/remote").head, as_user=True
+    ).result()
+
+    (clone := cas.Project(tmp_path / "clone")).clone(f"{users_world.base}/remote")
+    assert clone.get("s") == A
+
+
 def test_a_read_only_project_is_read_and_checked_but_not_written(users_world):
     project = users_world.project
     (users_world.root / "assets/s.v2.png").unlink()

@@ -1,7 +1,7 @@
 import os
 import subprocess
 import time
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 
 import pytest
 
@@ -78,15 +78,19 @@ def test_purge_says_what_it_frees_and_what_stays(project, cli):
     cli("purge", code=2)
 
 
-def test_a_time_without_a_zone_is_utc_for_purge_and_restore(project, monkeypatch, request):
+@pytest.mark.parametrize("zone", ["WEST+8", "EAST-8"])
+def test_a_datetime_without_a_zone_is_local_time(project, monkeypatch, request, zone):
     for letter in "ab":
         project.put(take(letter), "scene.png")
     request.addfinalizer(time.tzset)
     with monkeypatch.context() as patch:
-        patch.setenv("TZ", "WEST+8")
+        patch.setenv("TZ", zone)
         time.tzset()
-        an_hour_ago = datetime.now(UTC).replace(tzinfo=None) - timedelta(hours=1)
+        before, after = (datetime.now() + timedelta(hours=hours) for hours in (-1, 1))
 
-        assert project.purge(rejected=True, older_than=an_hour_ago).items == []
+        assert list(project.timeline(since=before)) and not list(project.timeline(since=after))
+        assert project.purge(rejected=True, older_than=before).items == []
+        assert project.purge(rejected=True, older_than=after).items
+        assert project.restore("scene", at=after)[0].version == 2
         with pytest.raises(cas.NotFound, match="had been recorded"):
-            project.restore("scene", at=an_hour_ago)
+            project.restore("scene", at=before)

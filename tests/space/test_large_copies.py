@@ -1,5 +1,6 @@
 import errno
 import os
+import subprocess
 import sys
 import time
 
@@ -93,3 +94,26 @@ def test_both_copies_are_whole_whichever_reflinks_are_refused(
     assert project.verify(strict=True).ok
     assert project.get("clip") == path.read_bytes()
     assert sum(written) // SIZE == {"none": 0, "from another disk": 1}.get(refused, 2)
+
+
+def test_a_failed_read_ahead_reaches_the_caller(tmp_path, either_way, monkeypatch):
+    (path := tmp_path / "one").write_bytes(bytes(SIZE))
+    monkeypatch.setattr(os, "readv", failing(errno.EIO))
+    with pytest.raises(OSError, match="Input/output"):
+        twins.hash_if_equal(path, path, SIZE, lambda _: None, alone=True)
+
+
+@pytest.mark.parametrize(
+    "later",
+    [
+        "if not os.fork():\n    signal.alarm(30)\n    check()\n    os._exit(0)\nos.wait()",
+        "threading.Thread(target=lambda: (threading.main_thread().join(), check())).start()",
+    ],
+    ids=["in a fork", "after the main thread"],
+)
+def test_a_large_file_can_be_verified_again(project, later):
+    project.put(bytes(twins.ALONE_FROM_BYTES), "clip.mp4")
+    program = "import cas, os, signal, threading\n"
+    program += f"def check(): print(cas.open().verify().ok, flush=True)\ncheck()\n{later}"
+    done = subprocess.run([sys.executable, "-c", program], cwd=project.root, capture_output=True)
+    assert done.stdout.split() == [b"True", b"True"], done.stderr
