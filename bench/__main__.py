@@ -2,8 +2,10 @@
 
 import argparse
 import importlib
+import multiprocessing
 import os
 import platform
+import sys
 import tempfile
 from pathlib import Path
 
@@ -22,9 +24,19 @@ def main():
     if unknown := set(given.parts) - set(PARTS):
         parser.error(f"no such part: {', '.join(sorted(unknown))}")
     print(f"{platform.system()}, {os.cpu_count()} cores, Python {platform.python_version()}")
+    sys.stdout.flush()
     for part in given.parts or PARTS:
-        with tempfile.TemporaryDirectory(dir=given.folder) as folder:
-            importlib.import_module(f"bench.{part}").run(Path(folder), given.scale, given.runs)
+        # A command's peak memory starts from its parent's, so no part may inherit another's.
+        process = multiprocessing.get_context("fork").Process(target=_run, args=(part, given))
+        process.start()
+        process.join()
+        if process.exitcode:
+            sys.exit(f"the part {part} failed")
+
+
+def _run(part, given):
+    with tempfile.TemporaryDirectory(dir=given.folder) as folder:
+        importlib.import_module(f"bench.{part}").run(Path(folder), given.scale, given.runs)
 
 
 main()

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterable, Iterator
 from functools import partial
-from itertools import chain
 
 from ..model.errors import Damaged
 from ..model.modes import READERS
@@ -77,15 +76,23 @@ class Sender:
 
     def _copies(self, digest: str, size: int) -> Iterator[tuple[str, int]]:
         """Each file that may hold the bytes, and the mode for a copy of it."""
-        # Only the vault's mode is known to allow for the folders around the source.
-        stored = files.status_of(f"{self._root}/{vault_path(digest)}")
-        mode = (stored.st_mode & READERS if stored and files.is_file(stored) else 0) | 0o400
-        # An object is a working file too, and so the likelier to be in memory already.
-        is_open = os.access(f"{self._root}/{object_path(digest)}", os.R_OK)
-        for path in chain([object_path(digest)] * is_open, homes(self._state, digest)):
+        vault, mode = vault_path(digest), 0o400
+        for path in homes(self._state, digest):
             status = files.status_of(location := f"{self._root}/{path}")
-            if status and files.is_file(status) and status.st_size == size:
-                yield location, mode
+            if not (status and files.is_file(status) and status.st_size == size):
+                continue
+            if path == vault:
+                # Only the vault's mode is known to allow for the folders around the source.
+                mode |= status.st_mode & READERS
+                yield from ((twin, mode) for twin in self._likely_cached(digest, size))
+            yield location, mode
+
+    def _likely_cached(self, digest: str, size: int) -> Iterator[str]:
+        """A large vault copy leaves memory once it is written. Its object is a working file."""
+        location = f"{self._root}/{object_path(digest)}"
+        status = files.status_of(location) if size >= content.LOOSE_FROM_BYTES else None
+        if status and status.st_size == size and os.access(location, os.R_OK):
+            yield location
 
     def _lost(self, digest: str) -> NoGoodCopy:
         names = [label(*each) for each in holders(self._state, digest) if not each[1].purged]

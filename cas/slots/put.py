@@ -67,6 +67,8 @@ def put(
     with Writer(store, creates=True) as writer:
         copies = _stage(writer, sources, progress)
         with writer.transaction("put") as txn:
+            # Not sooner, or the syncs that start a new store would queue behind it.
+            writer.staging.write_back(len(copies))
             details = {
                 "note": options.note,
                 "meta": dict(options.meta) if options.meta else None,
@@ -123,7 +125,6 @@ def _stage(writer: Writer, sources: list[Source], progress: Progress | None) -> 
         return Copied(staged, status, status.st_mode & READ_ONLY)
 
     copies = map_files(work, [(source, source.size) for source in sources], progress)
-    writer.staging.write_back(len(copies))
     for copy in copies:
         writer.survey.note(copy)
     return copies

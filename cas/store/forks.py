@@ -4,8 +4,8 @@ import gc
 import os
 import signal
 import sys
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
 from typing import BinaryIO, NoReturn, TypeVar
 
 _Item = TypeVar("_Item")
@@ -14,6 +14,8 @@ _Result = TypeVar("_Result")
 # A smaller share does not pay for its fork.
 SMALLEST_SHARE = 256
 _MOST_PROCESSES = 8
+# Each page that a fork touches is copied, so a long list is done by one set of forks after another.
+ROUND = 16_384
 
 
 def cores() -> int:
@@ -29,6 +31,23 @@ def shared_out(
     A fork's changes to memory are lost, so `work` must return all that it learns. A share whose
     fork fails is done again here, which also raises its error in the usual way.
     """
+    first, *later = [items[at : at + ROUND] for at in range(0, len(items), ROUND)] or [items]
+
+    def all_rounds(results: Iterator[_Result]) -> Generator[_Result, None, None]:
+        yield from results
+        started.close()
+        for batch in later:
+            with _round(work, batch) as results:
+                yield from results
+
+    with ExitStack() as started:
+        results = started.enter_context(_round(work, first))
+        with closing(all_rounds(results)) as everything:
+            yield everything
+
+
+@contextmanager
+def _round(work: Callable[[_Item], _Result], items: Sequence[_Item]) -> Iterator[Iterator[_Result]]:
     count = min(cores(), _MOST_PROCESSES, len(items) // SMALLEST_SHARE)
     if count < 2 or not _is_only_thread():
         yield map(work, items)

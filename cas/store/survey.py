@@ -72,6 +72,7 @@ class Survey:
                 found[path] = inodes.setdefault(key := fingerprint(status), ((path, status), key))
         if read:
             self._hash_all((file for file, key in inodes.values() if key not in digests), progress)
+        del inodes  # At 100,000 versions, memory peaks here.
         return {path: Seen(path, f[1], digests.get(key, "")) for path, (f, key) in found.items()}
 
     def _hash_all(self, unread: Iterable[_File], progress: Progress | None) -> None:

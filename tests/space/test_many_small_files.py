@@ -60,11 +60,18 @@ print(items == tuple(range({COUNT})), len(set(workers)))
     ("setting", "processes"),
     [
         ("", 3),
+        ("forks.SMALLEST_SHARE, forks.ROUND = 10, 300", 7),
         ("signal.signal(signal.SIGCHLD, signal.SIG_IGN)", 3),
         ("threading.Thread(target=time.sleep, args=(60,), daemon=True).start()", 1),
         ("def refuse(): raise BlockingIOError\nos.fork = refuse", 1),
     ],
-    ids=["alone", "children are not waited for", "beside a thread", "no fork is allowed"],
+    ids=[
+        "alone",
+        "in rounds",
+        "children are not waited for",
+        "beside a thread",
+        "no fork is allowed",
+    ],
 )
 def test_results_keep_their_order_whoever_does_the_work(tmp_path, setting, processes):
     assert printed(tmp_path, setting + WHO_WORKED) == f"True {processes}"
