@@ -1,4 +1,4 @@
-"""Where the time goes for many small files, by the clock: a profiler would triple Python's part."""
+"""Where the time goes for many small files, by the clock: a profiler inflates Python's part."""
 
 import json
 import pkgutil

@@ -86,8 +86,7 @@ def _restorable(
         path, take = _path(series), series.current
         if isinstance(series, Tracked) and (path in taken_over or path in state.summary.logs):
             continue
-        rule = rules.classify(path) if isinstance(series, Tracked) else None
-        is_ignored = rule and rule.treat == "ignored"
+        is_ignored = isinstance(series, Tracked) and rules.ignores(path)
         never_sent = isinstance(series, Tracked) and not newest_here(root, series, withheld)
         if path == asked or not (take.purged or is_ignored or never_sent):
             yield series

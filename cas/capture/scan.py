@@ -56,9 +56,8 @@ def scan(root: str, state: State, settings: Settings, *, explain: bool = False) 
     recorded = {*recorded_digests(state), *state.summary.logs}
     named = {*listed, *_candidates(root, found.logs.get(ML_RALPH))}
     for path in sorted((recorded | named | set(state.files)) - walked.files.keys()):
-        matched = rules.classify(path)
         is_slot = path in recorded and slot_of_path(state, path)
-        if matched and matched.treat == "ignored" and not (is_slot or path in state.summary.logs):
+        if rules.ignores(path) and not (is_slot or path in state.summary.logs):
             continue
         held = files.status_of(location := f"{root}/{path}")
         if held and files.is_file(held) and os.path.realpath(location) == location:

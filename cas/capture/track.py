@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 
 from ..model.errors import Rejected
-from ..model.patterns import literal, split_pattern
+from ..model.patterns import literal
 from ..model.settings import Owner, Rule, Settings
 from ..reconcile import config_file
 from ..reconcile.writer import Writer
@@ -37,10 +37,7 @@ def track(
     anchored = [_anchored(store, pattern) for pattern in patterns]
     # A bad pattern is refused before a store is made.
     for given, pattern in zip(patterns, anchored, strict=True):
-        try:
-            split_pattern(pattern)
-        except ValueError as error:
-            raise Rejected(f"{given!r} is not a valid pattern: {error}") from None
+        config_edit.check_pattern(pattern, given)
     files = {each for given, each in zip(patterns, anchored, strict=True) if os.path.isfile(given)}
     rule = Rule(
         "ignored" if ignore else "log" if log else "tracked", anchored, owner or "agent", required
@@ -48,7 +45,7 @@ def track(
     config.parse(config.render(Settings(config.DEFAULT.store, [rule])).encode())
     with Writer(store, creates=True) as writer, writer.transaction("track") as txn:
         text = config_file.text(txn)
-        rules = [rule] if ignore else sparing(rule, _ignored(store, text), files)
+        rules = [rule] if ignore else sparing(rule, _ignored(store, txn.settings), files)
         config_file.change(txn, config_edit.with_rules(text, rules, first=True))
     added = {pattern for each in rules for pattern in each.patterns} - set(anchored)
     if spared := ", ".join(sorted(exception[1:] for exception in added)):
@@ -56,10 +53,10 @@ def track(
     return snapshot(store, progress=progress)
 
 
-def _ignored(store: Store, config_text: str) -> list[str]:
+def _ignored(store: Store, settings: Settings) -> list[str]:
     """Holdout data counts before `adopt` too."""
     holdout = [presets.HOLDOUT] if ML_RALPH in tools_in(store.root) else []
-    return [*ignored_patterns(config.parse(config_text.encode()).rule), *holdout]
+    return [*ignored_patterns(settings.rule), *holdout]
 
 
 def _anchored(store: Store, pattern: str) -> str:

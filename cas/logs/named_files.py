@@ -108,7 +108,7 @@ def _copy_in(txn: Transaction, fields: dict[str, Any], dest: str | None) -> str 
 def _refuse_ignored(txn: Transaction, *paths: str | None) -> None:
     rules = Rules(txn.settings)
     for path in filter(None, paths):
-        if (rule := rules.classify(path)) and rule.treat == "ignored":
+        if rules.ignores(path):
             raise Rejected(f"the config ignores {path}")
 
 

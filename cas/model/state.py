@@ -60,10 +60,7 @@ class Slot(Series, kw_only=True):
     def names(self) -> list[tuple[str, Version]]:
         """Every working name that the slot calls for, the current one last."""
         names = [(take.file, take) for take in self.versions if take.file and not take.purged]
-        if not self.vacant:
-            current = self.current
-            names.append((self.stem + current.ext, current))
-        return names
+        return names if self.vacant else [*names, (self.path, self.current)]
 
 
 class Tracked(Series, kw_only=True):

@@ -50,7 +50,7 @@ class Comparison:
             for tracked in state.files.values()
         ]
         for tracked, here in self._tracked_takes:
-            if not tracked.deleted and not self._is_ignored(tracked.name):
+            if not tracked.deleted and not self._rules.ignores(tracked.name):
                 self._homes[(here or tracked.current).blake3].append(tracked.name)
         paths = [path for d, homes in self._homes.items() for path in (vault_path(d), *homes)]
         self._seen = survey.look_at_all(paths, progress, read=not quick)
@@ -101,10 +101,6 @@ class Comparison:
 
     def _has_copy(self, digest: str) -> bool:
         return any(self._holds(path, digest) for path in self._homes[digest])
-
-    def _is_ignored(self, path: str) -> bool:
-        rule = self._rules.classify(path)
-        return rule is not None and rule.treat == "ignored"
 
     def _corrupt(self, path: str) -> Finding:
         what = "does not match its hash" if path in self._seen else "is missing"

@@ -22,7 +22,7 @@ from ..store.staging import Staging
 from ..store.survey import Seen
 from . import config_file
 from .incoming_logs import bring_log
-from .obstacles import Obstructed, is_folder
+from .obstacles import is_folder, obstructed
 from .plan import NameGuard, Step
 from .seals import events_of, seals_in_force
 from .settle import may_link, settle
@@ -84,7 +84,7 @@ class Way:
         tree = os.walk(f"{self._root}/{path}")
         inside = (f"{top}/{name}" for top, _, names in tree for name in names)
         if not {each[len(self._root) + 1 :] for each in inside} <= self._leaving:
-            raise Obstructed(path)
+            raise obstructed(path)
         return True
 
     def _check_folder(self, folder: str, path: str) -> None:

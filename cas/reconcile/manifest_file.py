@@ -166,15 +166,17 @@ def _changed_slots(txn: Transaction) -> set[str] | None:
     """None where the whole manifest must be written."""
     changed: set[str] = set()
     for event in txn.events:
-        if isinstance(event, ForeignKeys | Purged) or len(changed) > _MOST_SPLICED:
+        if isinstance(event, ForeignKeys | Purged):
             return None
         if isinstance(event, Added | Archived | Promoted):
             changed.add(event.slot)
         elif isinstance(event, Tagged) and not event.tracked:
             changed.add(event.name)
+        if len(changed) > _MOST_SPLICED:
+            return None
     # Another tool's entry moves to the end when its slot becomes ours.
     moves = any(name in txn.state.foreign for name in changed)
-    return None if moves or len(changed) > _MOST_SPLICED else changed
+    return None if moves else changed
 
 
 def _rows(entry: object) -> list[dict[str, Any]]:

@@ -8,9 +8,8 @@ from ..model.errors import Rejected
 from ..store import files
 
 
-class Obstructed(Rejected):
-    def __init__(self, path: str) -> None:
-        super().__init__(f"{path} is a folder, where a file must go; move it away")
+def obstructed(path: str) -> Rejected:
+    return Rejected(f"{path} is a folder, where a file must go; move it away")
 
 
 def check_folders(root: str, paths: Collection[str]) -> None:

@@ -131,8 +131,7 @@ def _put_back_tracked(txn: Transaction) -> None:
     rules, withheld = Rules(txn.settings), local_facts.load(txn.store.root).withheld
     for path, tracked in txn.state.files.items():
         absent = path not in txn.plan.targets and files.status_of(txn.store.path(path)) is None
-        ignored = (rule := rules.classify(path)) and rule.treat == "ignored"
-        if absent and not (tracked.deleted or ignored):
+        if absent and not (tracked.deleted or rules.ignores(path)):
             take = newest_here(txn.store.root, tracked, withheld) or tracked.current
             _attempt(txn, partial(put_back, txn, path, take))
 

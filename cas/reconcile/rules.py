@@ -132,6 +132,10 @@ class Rules:
         folder = self._folders.get(parent) or self._folder(parent)
         return folder.classify(name, guards(name, parent, is_folder=False))
 
+    def ignores(self, path: str) -> bool:
+        rule = self.classify(path)
+        return rule is not None and rule.treat == "ignored"
+
     def may_hold(self, folder: str) -> bool:
         """False where no rule could keep a file at any depth below this folder."""
         return self._folder(folder.removesuffix("/")).may_hold()

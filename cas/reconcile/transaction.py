@@ -17,7 +17,7 @@ from ..store.history import History
 from ..store.layout import VAULT, vault_path
 from ..store.staging import Staged, Staging
 from ..store.survey import Seen, Survey
-from .obstacles import Obstructed
+from .obstacles import obstructed
 from .plan import Plan, Step
 
 
@@ -99,7 +99,7 @@ class Transaction:
     def rescue(self, seen: Seen) -> None:
         """Keep bytes that are in the way, so that they can be read by their hash."""
         if stat.S_ISDIR(seen.status.st_mode):
-            raise Obstructed(seen.path)
+            raise obstructed(seen.path)
         if seen.digest:
             self.keep(seen)
             if seen.digest not in self.state.objects:

@@ -61,7 +61,7 @@ def _tracked(work: Incoming, old: State, new: State, taken: set[str], withheld: 
         assert new.summary.config
         rules = Rules(new.summary.config.settings)
         for kept in changed:
-            if (rule := rules.classify(kept.name)) and rule.treat == "ignored":
+            if rules.ignores(kept.name):
                 continue
             if not kept.deleted:
                 work.files.append(kept.name)

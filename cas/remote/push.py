@@ -9,6 +9,7 @@ from msgspec import Struct
 from ..model.chain import decode_records
 from ..model.errors import Failed, Rejected
 from ..model.fold import fold
+from ..model.modes import READERS
 from ..model.state import State
 from ..reconcile import config_file, trust
 from ..reconcile.manifest_file import ManifestFile
@@ -114,7 +115,7 @@ class _Attempt:
         self._progress = progress
         self._ours, self._state = _trusted_history(store)
         statuses = (files.status_of(store.path(path)) for path in JOURNALS)
-        self._mode = min(status.st_mode & 0o044 for status in statuses if status) | 0o400
+        self._mode = min(status.st_mode & READERS for status in statuses if status) | 0o400
         self._mark = marks.load(root, backend.url)
         self._known = self._mark.covered(self._ours) if self._mark else 0
         secrets = secret_digests(self._state)

@@ -1,6 +1,6 @@
 """What the store did, as rows that can stand among those of the logs."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import msgspec
@@ -15,9 +15,9 @@ from ..store.layout import JOURNALS
 _UNSHOWN = (records.Started, records.Sealed, records.Archived, records.ForeignKeys)
 
 
-def store_events(root: str) -> Iterator[Row]:
+def store_events(root: str, warn: Callable[[str], None]) -> Iterator[Row]:
     """A row's line is its commit's line in the journal. There are none without a store."""
-    for line, (_, commit) in enumerate(history.read_commits(root), 1):
+    for line, (_, commit) in enumerate(history.read_commits(root, warn), 1):
         for event in commit.events:
             first_config = line == 1 and isinstance(event, records.Configured)
             if not isinstance(event, _UNSHOWN) and not first_config:

@@ -1,7 +1,7 @@
 """The logs and the store's own events, merged by time."""
 
 import heapq
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
 
 import msgspec
@@ -13,10 +13,10 @@ from .store_events import store_events
 _BEFORE_ALL = datetime.min.replace(tzinfo=UTC)
 
 
-def timeline(reader: Reader) -> Iterator[Row]:
+def timeline(reader: Reader, warn: Callable[[str], None]) -> Iterator[Row]:
     """Oldest first. Ties go by log, in Ralphy's order, then by line; the store comes last."""
     sources = [_by_time(reader, log) for log in present_logs(reader.root)]
-    events = store_events(reader.root)
+    events = store_events(reader.root, warn)
     sources.append(iter(sorted(((row.time or _BEFORE_ALL, row) for row in events), key=_first)))
     for _, row in heapq.merge(*sources, key=_first):
         yield row

@@ -1,5 +1,7 @@
 """Which slot a source goes to, and everything that refuses it."""
 
+from collections.abc import Iterator
+
 from msgspec import Struct
 
 from ..model.errors import Rejected
@@ -7,6 +9,7 @@ from ..model.names import ASSETS, folded, kind_of, slot_fault, split_name
 from ..model.refs import slot_of_path
 from ..model.state import State
 from ..reconcile.obstacles import check_folders
+from ..reconcile.plan import NameGuard
 from .sources import Source
 
 _UNKNOWN_EXTENSION = ".bin"
@@ -32,6 +35,14 @@ def destinations(root: str, state: State, sources: list[Source]) -> list[Destina
                 )
     check_folders(root, [where.stem + where.ext for where in found])
     return found
+
+
+def guarded_paths(root: str, state: State, sources: list[Source]) -> Iterator[str]:
+    """Each source's current name, for refusing it before anything is staged or paid for."""
+    guard = NameGuard(root)
+    for where in destinations(root, state, sources):
+        guard.check(path := where.stem + where.ext)
+        yield path
 
 
 def _destination(root: str, state: State, source: Source) -> Destination:

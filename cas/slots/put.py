@@ -12,8 +12,7 @@ from ..model.records import Added, Input, Version
 from ..model.refs import slot_of_path
 from ..model.state import Slot, State
 from ..reconcile.found import catch_up
-from ..reconcile.obstacles import Obstructed, is_folder
-from ..reconcile.plan import NameGuard
+from ..reconcile.obstacles import is_folder, obstructed
 from ..reconcile.settle import archive_current, drop_old_names, settle
 from ..reconcile.transaction import Transaction
 from ..reconcile.writer import Writer
@@ -23,7 +22,7 @@ from ..store.handle import Progress, Store
 from ..store.layout import MANIFEST, STORE
 from ..store.survey import READ_AND_RUN, READ_ONLY, Copied
 from ..store.workers import map_files
-from .destination import Destination, destinations
+from .destination import Destination, destinations, guarded_paths
 from .lookup import find
 from .sources import Source
 
@@ -58,11 +57,9 @@ def put(
     """All of the sources in one commit, with whatever `also` adds to it."""
     _check(options, sources)
     if not history.exists(store.root):  # Refuse before a store is made.
-        guard = NameGuard(store.root)
-        for where in destinations(store.root, State(), sources):
-            guard.check(path := where.stem + where.ext)
+        for path in guarded_paths(store.root, State(), sources):
             if is_folder(store.root, path):
-                raise Obstructed(path)
+                raise obstructed(path)
         _inputs(store, State(), options.inputs)
     with Writer(store, creates=True) as writer:
         copies = _stage(writer, sources, progress)

@@ -66,13 +66,17 @@ class _Config:
         return text
 
 
+def check_pattern(pattern: str, as_typed: str) -> None:
+    try:
+        split_pattern(pattern)
+    except ValueError as error:
+        raise Rejected(f"{as_typed!r} is not a valid pattern: {error}") from None
+
+
 def with_rules(text: str, rules: list[Rule], *, first: bool) -> str:
     """Add rules ahead of all others, or else behind the user's own and ahead of the default."""
     for pattern in (pattern for rule in rules for pattern in rule.patterns):
-        try:
-            split_pattern(pattern)
-        except ValueError as error:
-            raise Rejected(f"{pattern!r} is not a valid pattern: {error}") from None
+        check_pattern(pattern, pattern)
     config = _Config(text)
     if len(config.rules) != len(config.settings.rule):
         raise _inline_tables()

@@ -4,8 +4,8 @@ import gc
 import os
 import signal
 import sys
-from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from typing import BinaryIO, NoReturn, TypeVar
 
 _Item = TypeVar("_Item")
@@ -33,37 +33,33 @@ def shared_out(
     """
     first, *later = [items[at : at + ROUND] for at in range(0, len(items), ROUND)] or [items]
 
-    def all_rounds(results: Iterator[_Result]) -> Generator[_Result, None, None]:
-        yield from results
-        started.close()
+    def all_rounds(started: Iterator[_Result]) -> Iterator[_Result]:
+        yield from started
         for batch in later:
-            with _round(work, batch) as results:
-                yield from results
+            cleanup.close()
+            yield from _round(work, batch, cleanup)
 
-    with ExitStack() as started:
-        results = started.enter_context(_round(work, first))
-        with closing(all_rounds(results)) as everything:
-            yield everything
+    with ExitStack() as cleanup:
+        yield all_rounds(_round(work, first, cleanup))
 
 
-@contextmanager
-def _round(work: Callable[[_Item], _Result], items: Sequence[_Item]) -> Iterator[Iterator[_Result]]:
+def _round(
+    work: Callable[[_Item], _Result], items: Sequence[_Item], cleanup: ExitStack
+) -> Iterator[_Result]:
     count = min(cores(), _MOST_PROCESSES, len(items) // SMALLEST_SHARE)
     if count < 2 or not _is_only_thread():
-        yield map(work, items)
-        return
+        return map(work, items)
     ours, *others = (
         items[len(items) * n // count : len(items) * (n + 1) // count] for n in range(count)
     )
-    with ExitStack() as forks:
-        pipes = [_start(work, share, forks) for share in others]
+    pipes = [_start(work, share, cleanup) for share in others]
 
-        def results() -> Iterator[_Result]:
-            yield from map(work, ours)
-            for share, pipe in zip(others, pipes, strict=True):
-                yield from _received(pipe) or map(work, share)
+    def results() -> Iterator[_Result]:
+        yield from map(work, ours)
+        for share, pipe in zip(others, pipes, strict=True):
+            yield from _received(pipe) or map(work, share)
 
-        yield results()
+    return results()
 
 
 def _is_only_thread() -> bool:

@@ -1,7 +1,7 @@
 """Getting the state: from the cache while neither journal has changed, else from every record."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from msgspec import Struct
 
@@ -17,6 +17,7 @@ from .layout import JOURNALS
 
 # Replaying this much of the journal costs less than saving the state again.
 _REPLAY_BYTES = 48 << 10
+_INCOMPLETE = "the journal is damaged, so this may be incomplete; run `ralph-cas verify`"
 
 
 class LastSeen(Struct):
@@ -68,15 +69,20 @@ def read_state(store: Store, *, required: bool = True) -> State:
     """The state, for a command that only reads. Without a store it is empty, or an error."""
     history = load(store.root)
     if history.scan and not history.scan.whole:
-        store.warn("the journal is damaged, so this may be incomplete; run `ralph-cas verify`")
+        store.warn(_INCOMPLETE)
     if required and history.state.summary.started is None:
         raise no_store(store.root)
     return history.state
 
 
-def read_commits(root: str) -> Iterator[tuple[str, Commit]]:
+def read_commits(
+    root: str, warn: Callable[[str], None] | None = None
+) -> Iterator[tuple[str, Commit]]:
     """Every (hash, commit), oldest first; none without a store."""
-    return decode_records(journal.scan(root).data)
+    scan = journal.scan(root)
+    if warn and not scan.whole:
+        warn(_INCOMPLETE)
+    return decode_records(scan.data)
 
 
 def no_store(root: str) -> NotFound:

@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from ..model.chain import format_of, record_at, valid_prefix
 from ..model.errors import Rejected
+from ..model.modes import is_wider
 from ..model.records import FORMAT
 from . import disk, files
 from .layout import JOURNALS, VAULT
@@ -85,7 +86,7 @@ def append(root: str, lines: bytes, staging: Staging, readers: int = 0o777) -> N
     for relative in JOURNALS:
         path = f"{root}/{relative}"
         status = unshare(path, staging)
-        if (mode := status.st_mode & 0o777) & 0o044 & ~readers:
+        if is_wider(mode := status.st_mode & 0o777, readers):
             disk.set_mode(path, mode & (readers | 0o700))
         try:
             disk.append(path, [lines])

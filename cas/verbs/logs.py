@@ -105,12 +105,10 @@ class LogVerbs(Verbs):
         """The rows of all logs and the store's own events, oldest first."""
         from ..logs.reading import Selection
         from ..report.timeline import timeline
-        from ..store.history import read_state
 
-        read_state(self._store, required=False)  # It warns if the store's events are cut short.
         reader = self._reader()
         selection = Selection(slot=slot, type=type, since=_moment(since), tail=tail)
-        return _streamed(selection.of(timeline(reader), reader))
+        return _streamed(selection.of(timeline(reader, self._store.warn), reader))
 
     @verb
     def cost(self, by: str = "kind") -> Cost:
@@ -130,15 +128,13 @@ class LogVerbs(Verbs):
     def _check_slot(self, slot: str) -> None:
         """Refuse now what `put` would refuse whatever the content."""
         from ..model.state import State
-        from ..reconcile.plan import NameGuard
-        from ..slots.destination import destinations
+        from ..slots.destination import guarded_paths
         from ..slots.sources import gather
         from ..store import history
 
         root = self._store.root
         state = history.load(root).state if history.exists(root) else State()
-        for where in destinations(root, state, gather(self._store, b"", slot, None)):
-            NameGuard(root).check(where.stem + where.ext)
+        list(guarded_paths(root, state, gather(self._store, b"", slot, None)))
 
     def _ml_ralph_store(self) -> Store:
         from ..logs.names import find_ml_ralph

@@ -189,7 +189,7 @@ def random_work(project, chance, who):
     return purged
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(12))
 def test_nothing_on_either_side_is_lost(pair, seed):
     chance = random.Random(seed)
     for turn in range(2):
