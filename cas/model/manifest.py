@@ -75,12 +75,14 @@ def own_head(data: bytes, state: State, root: str) -> str | None:
 
 def slot_entry(slot: Slot) -> dict[str, Any]:
     tags: dict[int, list[str]] = {}
-    for tag, number in sorted(slot.tags.items()):
-        tags.setdefault(number, []).append(tag)
-    versions = [_version_entry(take, tags.get(take.version)) for take in slot.versions]
+    for tag in sorted(slot.tags) if slot.tags else ():
+        tags.setdefault(slot.tags[tag], []).append(tag)
     current = slot.current
-    versions[slot.position(current.version)]["file"] = slot.file_of(current)
     path = None if slot.vacant else slot.stem + current.ext
+    versions = [
+        _version_entry(take, path if take is current else None, tags.get(take.version))
+        for take in slot.versions
+    ]
     return {"kind": slot.kind, "current": path, "promoted": slot.promoted, "versions": versions}
 
 
@@ -103,10 +105,12 @@ def foreign_part(entry: object) -> dict[str, Any]:
     return {**part, "versions": versions} if versions else part
 
 
-def _version_entry(take: Version, tags: list[str] | None) -> dict[str, Any]:
+def _version_entry(
+    take: Version, current_name: str | None, tags: list[str] | None
+) -> dict[str, Any]:
     row: dict[str, Any] = {
         "version": take.version,
-        "file": None if take.purged else take.file,
+        "file": None if take.purged else take.file or current_name,
         "created": take.created,
         "blake3": take.blake3,
         "size": take.size,
@@ -120,8 +124,9 @@ def _version_entry(take: Version, tags: list[str] | None) -> dict[str, Any]:
 def _entry_text(state: State, slot: Slot, root: str) -> bytes:
     entry = slot_entry(slot)
     versions = entry.pop("versions")
-    foreign = foreign_part(known := state.foreign.get(slot.name))
-    if claim := take_keys.open_claim(known):
+    known = state.foreign.get(slot.name)
+    foreign = foreign_part(known) if known else {}
+    if known and (claim := take_keys.open_claim(known)):
         path = take_keys.claimed_path(root, state, slot)
         entry["path"] = f"{root}/{path}" if path else claim
     elif state.summary.absolute_paths:

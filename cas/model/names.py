@@ -87,13 +87,15 @@ def slot_fault(name: str, stem: str, ext: str) -> str | None:
     path = stem + ext
     if fault := path_fault(name) or path_fault(path):
         return fault
-    if _CONTROL.search(name + ext):
+    if not (name + ext).isprintable() and _CONTROL.search(name + ext):
         return "holds a control character"
     if name.isspace():
         return "is blank"
-    if _NUMBERED.search(stem) or _NUMBERED.search(ext) or split_name(path)[1]:
+    if ".v" in path.lower() and (
+        _NUMBERED.search(stem) or _NUMBERED.search(ext) or split_name(path)[1]
+    ):
         return "ends in .vN, which is kept for versions"
-    if _REFERENCE.search(name):
+    if "@" in name and _REFERENCE.search(name):
         return "ends in @vN, which reads as a version of another slot"
     longest = path.encode() + b"v" * _LONGEST_NUMBER
     if len(longest) > MAX_NAME_BYTES and max(map(len, longest.split(b"/"))) > MAX_NAME_BYTES:

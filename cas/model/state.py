@@ -60,7 +60,10 @@ class Slot(Series, kw_only=True):
     def names(self) -> list[tuple[str, Version]]:
         """Every working name that the slot calls for, the current one last."""
         names = [(take.file, take) for take in self.versions if take.file and not take.purged]
-        return names if self.vacant else [*names, (self.path, self.current)]
+        if not self.vacant:
+            current = self.current
+            names.append((self.stem + current.ext, current))
+        return names
 
 
 class Tracked(Series, kw_only=True):

@@ -8,6 +8,7 @@ import stat
 import sys
 import time
 from collections.abc import Callable, Iterator
+from operator import attrgetter
 
 from blake3 import blake3
 
@@ -19,6 +20,7 @@ _UNFINISHED_FOR_S = 600
 
 Fingerprint = tuple[int, int, int, int, int]
 Tick = Callable[[int], None]
+_CONTENT_FIELDS = attrgetter("st_dev", "st_ino", "st_size", "st_mtime_ns")
 
 
 class Changing(Failed):
@@ -36,7 +38,7 @@ def same_content(before: os.stat_result | None, after: os.stat_result | None) ->
     """Whether a name still holds what it held. New links and modes do not count."""
     if before is None or after is None:
         return before is after
-    return fingerprint(before)[:4] == fingerprint(after)[:4]
+    return _CONTENT_FIELDS(before) == _CONTENT_FIELDS(after)
 
 
 def status_of(path: str) -> os.stat_result | None:
