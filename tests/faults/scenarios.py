@@ -9,8 +9,8 @@ from pathlib import Path
 import cas
 from cas.reconcile.writer import transaction
 from cas.store import disk
-from cas.store.layout import CONFIG, JOURNALS, MANIFEST, object_path, vault_path
-from tests.by_hand import digest
+from cas.store.layout import CONFIG, JOURNALS, MANIFEST
+from tests.by_hand import damage_stored, lose_objects, stored_at
 
 A, B, C, EDIT = b"take A\n", b"the take B\n", b"and the take C\n", b"edited by another program\n"
 LOG = "logs/user-prompts.jsonl"
@@ -160,7 +160,7 @@ def set_back(w):
 def keep_only_the_vault(w):
     shutil.rmtree(w.root / "assets")
     shutil.rmtree(w.root / "notes")
-    shutil.rmtree(w.root / ".ralph-cas/objects")
+    lose_objects(w.root)
     delete(MANIFEST, CONFIG, JOURNALS[1], ".ralph-cas/.gitignore")(w)
 
 
@@ -169,11 +169,12 @@ def recovering(scenario, step, ending, *, after=None):
 
     def crash(w):
         armed = after is None
+        end = ending(w) if callable(ending) else ending
 
         def is_due(name, arguments):
             nonlocal armed
             paths = [each for each in arguments if isinstance(each, str)]
-            due = armed and name == step and (not ending or paths[-1].endswith(ending))
+            due = armed and name == step and (not end or paths[-1].endswith(end))
             armed = armed or any(path.endswith(after) for path in paths)
             return due
 
@@ -220,7 +221,8 @@ SCENARIOS = {
         lambda w: w.write_through("assets/s.png", EDIT), delete("assets/s.v1.png")
     ),
     "repair of copies": repairing(
-        lambda w: w.write_through(vault_path(digest(A)), EDIT), delete(object_path(digest(B)))
+        lambda w: damage_stored(w.root, A, EDIT),
+        lambda w: damage_stored(w.root, B, "lose", "object"),
     ),
     "repair of records": repairing(
         lambda w: w.write_through(JOURNALS[0], b"rubbish\n"),
@@ -284,7 +286,7 @@ SCENARIOS |= {
     for name, where, step, after in [
         ("put --log", "in one journal", ("sync", JOURNALS[0]), None),
         ("put over a slot", "in both journals", ("sync", JOURNALS[1]), None),
-        ("purge", "half erased", ("remove", vault_path(digest(A))), None),
+        ("purge", "half erased", ("remove", lambda w: str(stored_at(w.root, A))), None),
         ("append", "torn", ("write", ""), LOG),
         ("repair of an edited log", "cut", ("open_to_append", LOG), None),
     ]

@@ -12,8 +12,8 @@ import pytest
 import cas
 from cas import Unfinished
 from cas.remote.content import LOOSE_FROM_BYTES
-from cas.store.layout import MANIFEST, STORE, VAULT, vault_path
-from tests.by_hand import digest, git
+from cas.store.layout import MANIFEST, STORE, VAULT
+from tests.by_hand import damage_stored, digest, git
 
 from .faulty_disk import FaultyDisk
 from .processes import NOBODY, Child
@@ -137,7 +137,7 @@ def test_a_closed_folder_refuses_a_put_before_its_commit(users_world):
 def test_an_entry_lands_when_the_log_and_its_sealed_copy_are_both_damaged(project, warned):
     world = World(str(project.root.parent), None)
     world.log("first " * 20_000)
-    (world.root / vault_path(digest((world.root / LOG).read_bytes()))).unlink()
+    damage_stored(world.root, (world.root / LOG).read_bytes(), "lose")
     edit_log(world)
     project.log("user-prompt", {"text": "kept"})
     assert (world.root / LOG).read_text().count("kept") == 1

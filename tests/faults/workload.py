@@ -11,8 +11,7 @@ from contextlib import suppress
 
 import cas
 from cas.store import history
-from cas.store.layout import object_path, vault_path
-from tests.by_hand import digest
+from tests.by_hand import COPIES, digest, stored_at
 
 from .faulty_disk import FAULTS, FaultyDisk
 from .power import random_outage
@@ -188,7 +187,7 @@ class Workload:
     def _repair(self):
         slot, root = self._slot(), self.world.root
         hashed = slot.current.blake3
-        choices = [slot.path, object_path(hashed), vault_path(hashed), LOG]
+        choices = [slot.path, *(stored_at(root, hashed, copy) for copy in COPIES), LOG]
         target = root / self.random.choice(choices)
         if not self._damaged and target not in self._written:  # One loss at a time.
             self._damaged = True

@@ -10,6 +10,8 @@ import typer
 from blake3 import blake3
 from ralph_cas_cli.app import build_app
 
+from tests.by_hand import lose_objects
+
 from .pages import PAGES, ROOT, blocks, run
 
 
@@ -62,7 +64,7 @@ def test_a_file_comes_back_with_jq_cp_and_b3sum_alone(project):
     project.put(b"first take", "scene-01-bg.png")
     project.put(b"second take", "scene-01-bg.png")
     shutil.rmtree(project.root / "assets")
-    shutil.rmtree(project.root / ".ralph-cas/objects")
+    lose_objects(project.root)
 
     run(["bash", "-ec", *blocks("SPEC.md", "sh")], project.root)
 

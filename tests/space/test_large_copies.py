@@ -10,6 +10,7 @@ from blake3 import blake3
 import cas
 from cas.store import disk, staging, twins
 from cas.store.files import CHUNK_BYTES
+from tests.by_hand import COPIES, damage_stored
 from tests.conftest import failing
 
 SIZE = 2 * CHUNK_BYTES + 100
@@ -34,25 +35,20 @@ def test_sound_copies_of_many_chunks_are_hashed_together(tmp_path, either_way):
 
 
 @pytest.mark.parametrize("at", [0, CHUNK_BYTES, SIZE - 1])
-@pytest.mark.parametrize("copy", ["objects", "vault/objects"])
+@pytest.mark.parametrize("copy", COPIES)
 def test_one_flipped_bit_in_either_large_copy_is_found(project, copy, at, either_way):
     (take,) = project.put(bytes(SIZE), "clip.mp4")
-    path = project.root / ".ralph-cas" / copy / take.blake3[:2] / take.blake3[2:]
-    path.chmod(0o644)
-    with path.open("r+b") as file:
-        file.seek(at)
-        file.write(b"\1")
+    damage_stored(project.root, take.blake3, "flip", copy, at=at)
 
     kinds = [problem.kind for problem in project.verify().problems]
 
-    assert kinds == ["edited" if copy == "objects" else "corrupt"]
+    assert kinds == ["edited" if copy == "object" else "corrupt"]
 
 
 def test_two_copies_with_the_same_damage_are_not_taken_for_sound(project):
     project.put(bytes(SIZE), "clip.mp4")
-    for path in project.root.glob(".ralph-cas/**/objects/??/*"):
-        path.chmod(0o644)
-        path.write_bytes(b"\1" * SIZE)
+    for copy in COPIES:
+        damage_stored(project.root, bytes(SIZE), "flip", copy)
 
     assert [problem.kind for problem in project.verify().problems] == ["lost"]
 

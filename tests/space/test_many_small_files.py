@@ -9,6 +9,7 @@ import sys
 import pytest
 
 from cas.store import forks
+from tests.by_hand import damage_stored
 
 COUNT = 3 * forks.SMALLEST_SHARE
 
@@ -132,10 +133,7 @@ def test_verify_finds_damage_in_every_share(project):
     fill(project.root / "assets")
     project.adopt()
     digests = [project.ls(f"{number:04d}")[0].blake3 for number in (0, COUNT // 2, COUNT - 1)]
-    damaged = [f".ralph-cas/vault/objects/{digest[:2]}/{digest[2:]}" for digest in digests]
-    for path in damaged:
-        (copy := project.root / path).chmod(0o644)
-        copy.write_bytes(copy.read_bytes().upper())
+    damaged = [damage_stored(project.root, digest, "flip") for digest in digests]
 
     code = "import json; print(json.dumps([p.path for p in cas.open().verify().problems]))"
     assert sorted(json.loads(printed(project.root, code))) == sorted(damaged)

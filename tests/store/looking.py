@@ -5,17 +5,13 @@ import os
 import subprocess
 
 import cas
-from tests.by_hand import digest
+from tests.by_hand import overwrite as overwrite
 
 PROMPTS = "logs/user-prompts.jsonl"
 GENERATIONS = "logs/generations.jsonl"
 JOURNALS = (".ralph-cas/journal.jsonl", ".ralph-cas/vault/journal.jsonl")
 CALL = {"provider": "fal", "endpoint": "fal-ai/flux", "kind": "image", "input": {}}
 _DISPOSABLE = (".ralph-cas/cache/", ".ralph-cas/tmp/", ".ralph-cas/vault/lock")
-
-
-def stored_copy(project, content, folder="objects"):
-    return project.root / ".ralph-cas" / folder / digest(content)[:2] / digest(content)[2:]
 
 
 def tree(folder):
@@ -31,16 +27,6 @@ def assets(project):
 
 def entries(project, log):
     return [json.loads(line) for line in (project.root / log).read_bytes().splitlines()]
-
-
-def overwrite(path, content):
-    """Write in place, and so through any link. The chmod lets every user do what root can."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    mode = path.stat().st_mode if path.exists() else 0o644
-    path.touch()
-    path.chmod(mode | 0o200)
-    path.write_bytes(content)
-    path.chmod(mode)
 
 
 def save_by_rename(path, content):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.by_hand import digest
+from tests.by_hand import digest, flipped, stored_at
 
 from .looking import (
     JOURNALS,
@@ -17,10 +17,6 @@ from .looking import (
 from .small_project import RESCUED, VERSIONS
 
 ONE_COPY_ONLY = (RESCUED, b"- [ ] draft")
-
-
-def flipped(content, at, bit=1):
-    return content[:at] + bytes([content[at] ^ bit]) + content[at + 1 :]
 
 
 DAMAGE = {
@@ -40,15 +36,19 @@ def damage(path, how):
     return content
 
 
-def right_kind(path, content, how):
+def right_kind(root, path, content, how):
     deleted, flip = how == "delete", how.startswith("flip")
     if path in JOURNALS:
         return "journal"
     if path == "asset-manifest.json":
         return "changed" if how == "cut one byte" else "manifest"
-    if path.startswith(".ralph-cas/vault/objects/") and content in ONE_COPY_ONLY:
+    if root / path == stored_at(root, content) and content in ONE_COPY_ONLY:
         return "lost"
-    if path.startswith(".ralph-cas/objects/") and content != b"forced out" and not deleted:
+    if (
+        root / path == stored_at(root, content, "object")
+        and content != b"forced out"
+        and not deleted
+    ):
         return "edited"  # Its names are the same file.
     if path == ".ralph-cas/config.toml" and how == "cut one byte":
         return "changed"  # It means what it did, so this is an edit like any other.
@@ -68,7 +68,7 @@ def test_each_file_gives_one_right_finding_and_is_mended(original, tmp_path, how
     for number, (path, content) in enumerate(sorted(before.items())):
         project = copy_of(original, tmp_path / str(number))
         left = damage(project.root / path, how)
-        kind = right_kind(path, content, how)
+        kind = right_kind(project.root, path, content, how)
 
         verdict = project.verify()
         found = verdict.problems + verdict.notes

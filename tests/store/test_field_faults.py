@@ -10,7 +10,7 @@ import pytest
 
 import cas
 from cas.store import disk
-from tests.by_hand import digest, git
+from tests.by_hand import COPIES, damage_stored, digest, git, is_stored
 from tests.conftest import failing
 
 from .looking import (
@@ -24,7 +24,6 @@ from .looking import (
     problems,
     put_all,
     save_by_rename,
-    stored_copy,
     tree,
 )
 
@@ -97,14 +96,14 @@ def test_a_full_disk_leaves_the_source_and_a_retry_works(project, source, monkey
     assert project.put(path, move=True)[0].version == 2
 
 
-@pytest.mark.parametrize("folder", ["objects", "vault/objects"])
-def test_a_full_verify_reads_both_copies_and_a_quick_one_says_it_did_not(project, folder):
+@pytest.mark.parametrize("copy", COPIES)
+def test_a_full_verify_reads_both_copies_and_a_quick_one_says_it_did_not(project, copy):
     put_all(project, b"sound")
     project.put(b"next", "s", force_overwrite=True)
-    overwrite(path := stored_copy(project, b"sound", folder), b"rotte")
-    assert problems(project) == [("corrupt", str(path.relative_to(project.root)))]
+    path = damage_stored(project.root, b"sound", "flip", copy)
+    assert problems(project) == [("corrupt", path)]
     assert project.verify(quick=True).quick and problems(project, quick=True) == []
-    overwrite(path, b"short of it")
+    damage_stored(project.root, b"sound", "cut", copy)
     assert len(problems(project, quick=True)) == 1
 
 
@@ -141,12 +140,12 @@ def test_a_file_that_changes_while_it_is_read(project, source, monkeypatch, mean
         assert project.get("s") == path.read_bytes()
 
 
-@pytest.mark.parametrize("folder", ["objects", "vault/objects"])
-def test_a_damaged_leftover_under_the_right_name_is_not_trusted(project, folder):
+@pytest.mark.parametrize("copy", COPIES)
+def test_a_damaged_leftover_under_the_right_name_is_not_trusted(project, copy):
     put_all(project, b"A")
-    overwrite(stored_copy(project, b"B", folder), b"junk")
+    damage_stored(project.root, b"B", b"junk", copy)
     put_all(project, b"B")
-    assert stored_copy(project, b"B", folder).read_bytes() == b"B" and notes(project) == []
+    assert is_stored(project.root, b"B", copy) and notes(project) == []
 
 
 def test_repair_clears_dead_staging_files_and_spares_a_running_put(project):

@@ -6,8 +6,8 @@ import pytest
 
 from cas.capture.guard import Guard
 from cas.store.handle import Store
-from cas.store.layout import CONFIG, JOURNALS, OBJECTS, VAULT_OBJECTS
-from tests.by_hand import write
+from cas.store.layout import CONFIG, JOURNALS
+from tests.by_hand import COPIES, stored_files, write
 
 LOG = "logs/generations.jsonl"
 
@@ -37,7 +37,7 @@ def pair(project):
 
 
 def open_copies(root, text):
-    found = [path for top in (OBJECTS, VAULT_OBJECTS) for path in (root / top).glob("*/*")]
+    found = [path for copy in COPIES for path in stored_files(root, copy)]
     holding = [
         path for path in (*found, *(root / j for j in JOURNALS)) if text in path.read_bytes()
     ]

@@ -5,9 +5,9 @@ import os
 import pytest
 
 import cas
-from tests.by_hand import digest
+from tests.by_hand import damage_stored, digest
 
-from .looking import PROMPTS, append, assert_repairs, entries, notes, problems, stored_copy
+from .looking import PROMPTS, append, assert_repairs, entries, notes, problems
 from .small_project import LONG_LINE
 
 NEW = b'{"timestamp":"2020-01-01T00:00:00.000Z","text":"theirs"}\n'
@@ -101,19 +101,19 @@ def test_accept_takes_a_rewrite_and_keeps_the_old_lines(project, log):
 
 @pytest.fixture
 def long_seal(project, log):
-    """The vault's copy of a seal that is too long for the journal."""
+    """A seal that is too long for the journal, and so is in the vault."""
     append(log, LONG_LINE)
     project.snapshot()
-    return stored_copy(project, LONG_LINE, "vault/objects")
+    return LONG_LINE
 
 
 def test_a_seal_that_the_log_still_has_is_not_lost_even_to_a_quick_look(project, long_seal):
-    long_seal.unlink()
+    damage_stored(project.root, long_seal, "lose")
     assert [kind for kind, _ in problems(project, quick=True)] == ["corrupt"]
 
 
 def test_accept_is_the_way_out_when_sealed_lines_are_lost(project, log, long_seal):
-    long_seal.unlink()
+    damage_stored(project.root, long_seal, "lose")
     log.write_bytes(NEW)
     project.log("user-prompt", {"text": "ours"})
     assert "--accept" in project.repair().remaining[0].fix

@@ -2,12 +2,12 @@
 
 import io
 import os
-import subprocess
+import shutil
 
 import pytest
 
 import cas
-from tests.by_hand import digest, manifest
+from tests.by_hand import COPIES, damage_stored, digest, lose_objects, manifest, stored_at
 
 from .looking import (
     assert_repairs,
@@ -17,7 +17,6 @@ from .looking import (
     problems,
     put_all,
     save_by_rename,
-    stored_copy,
     tree,
 )
 
@@ -115,8 +114,9 @@ def test_names_are_read_only_links_and_the_source_is_left_alone(project, source)
     before = (path := source("s.png", b"A")).stat()
     project.put(path)
     name = (project.root / "assets/s.png").stat()
-    assert os.path.samestat(name, stored_copy(project, b"A").stat()) and not name.st_mode & 0o222
-    assert stored_copy(project, b"A", "vault/objects").stat().st_nlink == 1
+    assert os.path.samestat(name, stored_at(project.root, b"A", "object").stat())
+    assert not name.st_mode & 0o222
+    assert stored_at(project.root, b"A").stat().st_nlink == 1
     assert path.stat()[:7] == before[:7] and path.stat().st_ctime_ns == before.st_ctime_ns
 
 
@@ -238,10 +238,10 @@ def test_get_writes_a_private_copy_and_destroys_nothing(project, tmp_path):
     assert out.read_bytes() == b"my work" and notes(project) == []
 
 
-@pytest.mark.parametrize("folder", ["objects", "vault/objects"])
-def test_get_gives_no_byte_of_a_bad_copy(project, tmp_path, folder):
+@pytest.mark.parametrize("copy", COPIES)
+def test_get_gives_no_byte_of_a_bad_copy(project, tmp_path, copy):
     put_all(project, b"A")
-    overwrite(stored_copy(project, b"A", folder), b"X")
+    damage_stored(project.root, b"A", "flip", copy)
     project.export("s", stream := io.BytesIO())
     project.export("s", tmp_path / "out")
     assert project.get("s") == stream.getvalue() == (tmp_path / "out").read_bytes() == b"A"
@@ -259,7 +259,8 @@ def test_each_name_keeps_its_own_executable_bit(project, source, scripts):
         return tuple(bool((project.root / "assets" / n).stat().st_mode & 0o100) for n in names)
 
     assert bits() == scripts * 2 and notes(project) == []
-    subprocess.run(["rm", "-rf", "assets", ".ralph-cas/objects"], cwd=project.root, check=True)
+    shutil.rmtree(project.root / "assets")
+    lose_objects(project.root)
     assert_repairs(project)
     assert bits() == scripts * 2
     project.promote("tool", 1)
@@ -280,7 +281,8 @@ def test_copies_are_as_private_as_their_source(project, source, closed, public_f
         return [p.stat().st_mode & 0o077 for p in copies if p.read_bytes() == b"private"]
 
     assert modes() == [0, 0, 0]
-    subprocess.run(["rm", "-rf", "assets", ".ralph-cas/objects"], cwd=project.root, check=True)
+    shutil.rmtree(project.root / "assets")
+    lose_objects(project.root)
     assert_repairs(project)
     assert modes() == [0, 0, 0]
 

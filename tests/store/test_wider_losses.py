@@ -8,7 +8,7 @@ import pytest
 
 import cas
 from cas.store import disk
-from tests.by_hand import digest
+from tests.by_hand import COPIES, damage_stored, digest
 
 from .looking import (
     JOURNALS,
@@ -21,7 +21,6 @@ from .looking import (
     overwrite,
     problems,
     put_all,
-    stored_copy,
     tree,
     without_history,
 )
@@ -129,7 +128,7 @@ def test_a_rollback_of_the_whole_folder_is_shown_by_an_earlier_head(project, tmp
 def test_a_version_with_every_copy_gone_is_lost_until_it_is_put_again(project):
     put_all(project, b"one", b"two")
     overwrite(project.root / "assets/s.v1.png", b"scribble")
-    stored_copy(project, b"one", "vault/objects").unlink()
+    damage_stored(project.root, b"one", "lose")
 
     assert problems(project) == [("lost", "assets/s.v1.png")]
     assert not project.repair().ok
@@ -142,11 +141,10 @@ def test_a_version_with_every_copy_gone_is_lost_until_it_is_put_again(project):
     assert project.get(digest(b"scribble")) == b"scribble"
 
 
-@pytest.mark.parametrize("where", ["objects", "vault/objects"])
-def test_a_folder_in_place_of_a_stored_copy_stops_nothing_else(project, where):
+@pytest.mark.parametrize("copy", COPIES)
+def test_a_folder_in_place_of_a_stored_copy_stops_nothing_else(project, copy):
     put_all(project, b"one", b"two")
-    (path := stored_copy(project, b"one", where)).unlink()
-    path.mkdir()
+    (project.root / damage_stored(project.root, b"one", "lose", copy)).mkdir()
     (project.root / "assets/s.png").unlink()
 
     assert [each.kind for each in project.repair().remaining] == ["corrupt"]
