@@ -8,6 +8,7 @@ from typing import Any
 
 from msgspec import Struct, to_builtins
 
+from ..logs.masking import program_only
 from ..model.clock import timestamp
 from ..model.errors import CasError, Rejected
 from ..model.records import Noted
@@ -16,7 +17,6 @@ from ..remote.auto import AutoPusher
 from ..store import history
 from ..store.handle import Store
 from . import child
-from .command_line import for_the_record
 from .follower import Follower, describe, prepare, unrepeating
 from .guard import Guard
 from .snapshot import Snapshot
@@ -29,7 +29,7 @@ class Run(Struct):
     """What the journal records of a run, and then what is only reported."""
 
     id: str
-    command: list[str]  # Without credentials.
+    command: list[str]  # Only the program's name, because arguments may hold secrets.
     started: str
     ended: str = ""
     exit_code: int = 0
@@ -71,8 +71,9 @@ def run(store: Store, command: Sequence[str], *, guarded: bool = False) -> Run:
             store.warn(f"{path} could not be stored as it is now, so it is not guarded")
         guard.enforce()
     plans = Plans(store.root, history.load(store.root).state)
-    recorded = for_the_record(command, store.root)
-    done = Run(os.urandom(6).hex(), recorded, timestamp(), guard=guarded)
+    # The folder of a real program may have a space in its name, which is no start of arguments.
+    program = os.path.basename(command[0]) if os.path.isfile(command[0]) else command[0]
+    done = Run(os.urandom(6).hex(), program_only([program]), timestamp(), guard=guarded)
     _note(store, "run-start", done, _AT_START)
     with ExitStack() as cleanup:
         # Threads inherit the signal mask, so all of them start in here.

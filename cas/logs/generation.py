@@ -12,7 +12,7 @@ from ..model.names import ASSETS, slot_fault
 from ..model.text import shortened
 from .entries import fields_of, prepare
 from .json_values import json_object
-from .redaction import redacted, without_queries
+from .masking import redacted, without_queries
 from .refused_output import Content, Kept
 
 Log = Callable[[dict[str, Any]], object]

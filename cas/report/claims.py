@@ -9,7 +9,7 @@ from typing import Any, Literal
 from blake3 import blake3
 from msgspec import Struct
 
-from ..logs.redaction import redacted
+from ..logs.masking import redacted
 from ..logs.rows import Row, named_file, stated_endpoint, stated_slot, text, word
 from ..model.text import shortened
 

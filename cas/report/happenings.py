@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from ..logs.redaction import redacted_command
+from ..logs.masking import program_only
 from ..model import records
 from ..model.records import Commit
 from ..reconcile.findings import Finding
@@ -136,5 +136,5 @@ class Happenings:
 
 def _run(data: dict[str, Any]) -> Run:
     known = {key: data[key] for key in Run.__struct_fields__ if key in data}
-    known["command"] = redacted_command(data["command"])
+    known["command"] = program_only(data["command"])
     return Run(**known)

@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from ..logs.redaction import redacted_command
+from ..logs.masking import program_only
 from ..logs.rows import Row
 from ..model import records
 from ..store import history
@@ -31,7 +31,7 @@ def _fields(event: records.Event) -> dict[str, Any]:
     if isinstance(event, records.Noted):
         facts = event.data | {"type": event.subject}
         if isinstance(command := facts.get("command"), list):
-            facts["command"] = redacted_command(map(str, command))
+            facts["command"] = program_only([str(word) for word in command])
         return facts
     fields: dict[str, Any] = msgspec.to_builtins(event)
     if isinstance(event, records.Tagged):

@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from ..logs.redaction import redacted
+from ..logs.masking import redacted
 from ..model.records import Version
 from ..model.refs import label
 from ..model.state import Slot

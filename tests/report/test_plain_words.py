@@ -77,14 +77,6 @@ def test_a_run_reads_well_in_the_timeline_and_the_audit(project, cli):
     assert "User-owned" not in report and "0 slots" not in report
 
 
-def test_an_option_is_not_masked_as_the_value_of_the_one_before(project, cli):
-    project.put(b"a", "s.png")
-    options = ["--reset-session", "--monitor", "--token"]
-    cli("run", "--", "true", *options, "-abc=def", "PASSWORD=abc")
-    [run] = project.audit().runs
-    assert run.command == ["true", *options, "[redacted]", "PASSWORD=[redacted]"]
-
-
 def test_a_setting_with_an_empty_name_is_no_prompt(project, tmp_path):
     make(project, b"a", "s.png", **{"": 5})
     [slot] = project.audit(html=tmp_path / "audit.html").slots
