@@ -5,10 +5,11 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from . import clashes
 from . import records as event
 from .modes import narrowed
 from .names import folded
-from .records import Commit, Event
+from .records import LOST_RECORDS, Commit, Event
 from .state import Blob, Log, ManifestMark, Rescue, Series, Slot, State, Tracked
 
 _SHOWN_IN_MANIFEST = (
@@ -50,24 +51,35 @@ def moves_manifest(state: State, op: str, events: list[Event]) -> bool:
 
 
 def apply(state: State, each: Event, time: str) -> None:
+    """No writer records two holders for a path, but release 0.1.0 did. The earlier one keeps it."""
+    refused = set()
+    for wanted in clashes.wanted_by(state, each):
+        rivals = clashes.rivals(state, wanted)
+        if any(rival.kind != "tracked" for rival in rivals) and wanted.kind != "log":
+            refused.add(wanted.path)
+            continue
+        for rival in rivals:
+            if rival.kind == "tracked":
+                _delete(state, rival.path)
+        clashes.enter(state, wanted.path)
     summary = state.summary
     match each:
         case event.Added():
-            _add_version(state, each)
-        case event.Archived():
+            _add_version(state, each, refused)
+        case event.Archived() if not refused:
             _amend(state.slots[each.slot], each.version, file=each.file)
         case event.Sealed():
             _seal(state, each)
         case event.FileChanged():
             tracked = state.files.setdefault(each.path, Tracked(name=each.path))
             tracked.versions.append(each.take)
-            tracked.deleted = False
+            tracked.deleted = bool(refused)
             state.objects.setdefault(each.take.blake3, Blob(each.take.size))
         case event.FileDeleted():
-            state.files[each.path].deleted = True
+            _delete(state, each.path)
         case event.Promoted():
             slot = state.slots[each.slot]
-            slot.promoted, slot.vacant = each.version, False
+            slot.promoted, slot.vacant = each.version, bool(refused)
         case event.Tagged():
             tags = (state.files if each.tracked else state.slots)[each.name].tags
             if each.version is None:
@@ -84,6 +96,7 @@ def apply(state: State, each: Event, time: str) -> None:
         case event.Mended():
             summary.logs[each.path].breach = None
         case event.Accepted():
+            _give_up_seals(state, summary.logs.setdefault(each.path, Log()), 0)
             summary.logs[each.path] = Log()
         case event.ForeignKeys():
             _keep_foreign(state, each)
@@ -93,10 +106,22 @@ def apply(state: State, each: Event, time: str) -> None:
             summary.config = each
         case event.Started():
             summary.started = each
+        case event.Noted(subject=subject, data={"spent": dict(spent)}) if subject == LOST_RECORDS:
+            for name, number in spent.items():
+                if isinstance(number, int) and 0 < number < 1 << 30:
+                    summary.spent[name] = max(number, summary.spent.get(name, 0))
 
 
-def _add_version(state: State, added: event.Added) -> None:
+def _delete(state: State, path: str) -> None:
+    if not (tracked := state.files[path]).deleted:
+        tracked.deleted = True
+        clashes.leave(state, path)
+
+
+def _add_version(state: State, added: event.Added, refused: set[str]) -> None:
     name, take = added.slot, added.take
+    if take.file in refused:
+        take = replace(take, file=None)
     slot = state.slots.get(name)
     if slot is None:
         order = state.summary.slot_count
@@ -105,7 +130,8 @@ def _add_version(state: State, added: event.Added) -> None:
         if (plain := folded(name)) != name:
             state.spelling[plain] = name
     slot.versions.append(take)
-    slot.kind, slot.promoted, slot.vacant = added.kind, None, added.vacant
+    slot.kind, slot.promoted = added.kind, None
+    slot.vacant = added.vacant or take.purged or slot.stem + take.ext in refused
     state.slot_at.setdefault(folded(slot.stem + take.ext), name)
     if not take.purged:
         blob = state.objects.setdefault(take.blake3, Blob(take.size))
@@ -130,8 +156,18 @@ def _seal(state: State, seal: event.Sealed) -> None:
     if seal.offset == log.length:
         log.chain_before = log.chain
     log.length, log.chain = seal.offset + seal.length, seal.chain
+    _give_up_seals(state, log, seal.offset)
     if seal.text is None:
+        log.long_seals.append((seal.offset, seal.blake3))
         state.objects.setdefault(seal.blake3, Blob(seal.length)).sealed = True
+
+
+def _give_up_seals(state: State, log: Log, offset: int) -> None:
+    """The bytes of replaced seals stay in the store, but no longer keep a purge from them."""
+    while log.long_seals and log.long_seals[-1][0] >= offset:
+        _, digest = log.long_seals.pop()
+        in_force = (each for other in state.summary.logs.values() for _, each in other.long_seals)
+        state.objects[digest].sealed = digest in in_force
 
 
 def _keep_foreign(state: State, keys: event.ForeignKeys) -> None:
@@ -146,9 +182,12 @@ def _keep_foreign(state: State, keys: event.ForeignKeys) -> None:
 
 def _purge(state: State, purge: event.Purged) -> None:
     for name, number in purge.versions:
-        _amend(state.slots[name], number, purged=True)
+        _amend(slot := state.slots[name], number, purged=True)
+        slot.vacant |= slot.current.purged
     for path, number in purge.files:
         _amend(state.files[path], number, purged=True)
+        if state.files[path].current.purged:
+            _delete(state, path)
     for digest in purge.rescued:
         del state.rescued[digest]
     for digest in purge.freed:

@@ -7,6 +7,7 @@ from msgspec import Struct
 from .settings import Settings
 
 FORMAT = 1
+LOST_RECORDS = "lost-records"  # The subject of a note that says which numbers are spent.
 
 # put: handed to the store. found: written by another program. The others are made by the store.
 Origin = Literal["put", "found", "demoted", "restored"]

@@ -75,7 +75,7 @@ class Tracked(Series, kw_only=True):
 class Blob(Struct, omit_defaults=True, gc=False):
     size: int
     slot: str | None = None  # The slot that its object serves; None where only the vault has it.
-    sealed: bool = False
+    sealed: bool = False  # A log's seal that is in force needs it.
 
 
 class Rescue(Struct, frozen=True, gc=False):
@@ -90,6 +90,7 @@ class Log(Struct, omit_defaults=True):
     chain: str = ""
     chain_before: str = ""  # Before the last seal, which a later one may replace.
     breach: Breached | None = None
+    long_seals: list[tuple[int, str]] = []  # The offset and digest of each that the vault holds.
 
 
 class ManifestMark(Struct, frozen=True):
@@ -109,6 +110,7 @@ class Summary(Struct):
     slot_count: int = 0
     logs: dict[str, Log] = {}
     foreign_top: dict[str, Any] = {}
+    spent: dict[str, int] = {}  # By name, the highest number that a lost record may have given.
     absolute_paths: bool = False  # Ralphy's own entries were seen, so every slot needs a `path`.
 
 
@@ -121,3 +123,8 @@ class State(Struct):
     foreign: MutableMapping[str, Any] = {}  # Other tools' manifest entries, by slot.
     slot_at: MutableMapping[str, str] = {}  # By folded current name, past ones too.
     spelling: MutableMapping[str, str] = {}  # Slot names by folded form, where that differs.
+    folders: MutableMapping[str, int] = {}  # Those with held paths in them; see `clashes`.
+
+    def next_number(self, name: str, series: Series | None) -> int:
+        """The number for a new version of the slot or file of this name, which may be new."""
+        return max(series.next_number if series else 1, self.summary.spent.get(name, 0) + 1)

@@ -154,7 +154,7 @@ def record_slot(
 
     def add(seen: Seen, at_least: int, **fields: Any) -> None:
         known = txn.state.slots.get(name)
-        number = max(at_least, known.next_number if known else 1)
+        number = max(at_least, txn.state.next_number(name, known))
         if created and seen.path in created:
             fields["created"] = created[seen.path]
         take = found_version(txn, seen, number, ext=split_name(seen.path)[2], **fields)
@@ -198,6 +198,6 @@ def record_slot(
 
 def _free_archive(txn: Transaction, slot: Slot, ext: str) -> str | None:
     """The next version's .vN name, unless a file or another version has it."""
-    name = archived_name(slot.stem, slot.next_number, ext)
+    name = archived_name(slot.stem, txn.state.next_number(slot.name, slot), ext)
     taken = any(take.file == name for take in slot.versions)
     return None if taken or files.status_of(txn.store.path(name)) else name

@@ -22,7 +22,8 @@ def archive_current(txn: Transaction, slot: Slot) -> None:
     name = archived_name(slot.stem, take.version, take.ext)
     # Another tool numbers from the disk, and may have given that name to a later version.
     later = slot.versions[slot.position(take.version) :]
-    if take.file is None and all(other.file != name or other.purged for other in later):
+    is_free = all(other.file != name or other.purged for other in later)
+    if take.file is None and is_free and not take.purged:
         txn.emit(Archived(slot.name, take.version, name))
 
 

@@ -36,7 +36,7 @@ def record_file(txn: Transaction, seen: Seen, **details: Any) -> bool:
     tracked = txn.state.files.get(seen.path)
     if is_recorded(tracked, seen):
         return False
-    number = tracked.next_number if tracked else 1
+    number = txn.state.next_number(seen.path, tracked)
     txn.emit(FileChanged(seen.path, found_version(txn, seen, number, **details)))
     return True
 
@@ -69,7 +69,7 @@ def bring(txn: Transaction, path: str, take: Version) -> bool:
     if held and held.digest:
         take = replace(take, mode=narrowed(take.mode, held.status.st_mode))
     if tracked is None or tracked.deleted or not is_same(tracked.current, take.blake3, take.mode):
-        number = tracked.next_number if tracked else 1
+        number = txn.state.next_number(path, tracked)
         txn.emit(FileChanged(path, replace(take, version=number, created=txn.now)))
     return put_back(txn, path, take)
 

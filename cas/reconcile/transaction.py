@@ -4,11 +4,11 @@ import os
 import stat
 from collections.abc import Callable, Iterable
 
-from ..model import fold
+from ..model import clashes, fold
 from ..model.chain import encode_record
 from ..model.clock import timestamp
 from ..model.errors import Rejected
-from ..model.records import Added, Commit, Event, Rescued
+from ..model.records import Added, Commit, Event, FileDeleted, Rescued
 from ..model.settings import Settings
 from ..store import disk, files, journal, pending
 from ..store.files import Changing
@@ -58,6 +58,20 @@ class Transaction:
         return self.state.summary.config.settings
 
     def emit(self, event: Event) -> None:
+        """Add an event. Raises Rejected, having added nothing, if its paths are not free.
+
+        A tracked file gives way, with a recorded deletion, if it is gone from the disk or is to be
+        kept as a slot or a log from now on.
+        """
+        giving_way = []
+        for wanted in clashes.wanted_by(self.state, event):
+            for rival in clashes.rivals(self.state, wanted):
+                is_gone = not os.path.isfile(self.store.path(rival.path))
+                if rival.kind != "tracked" or not (is_gone or rival.path == wanted.path):
+                    raise Rejected(clashes.describe(wanted, rival))
+                giving_way.append(rival.path)
+        for path in dict.fromkeys(giving_way):
+            self.emit(FileDeleted(path))
         if isinstance(event, Added):
             blob = self.state.objects.get(event.take.blake3)
             if blob is None or blob.slot is None:
@@ -100,10 +114,16 @@ class Transaction:
         """Keep bytes that are in the way, so that they can be read by their hash."""
         if stat.S_ISDIR(seen.status.st_mode):
             raise obstructed(seen.path)
+        self.check_readable(seen.path)
         if seen.digest:
             self.keep(seen)
             if seen.digest not in self.state.objects:
                 self.emit(Rescued(seen.path, seen.digest, seen.status.st_size))
+
+    def check_readable(self, path: str) -> None:
+        """Bytes that cannot be read cannot be stored, and so must not be replaced."""
+        if reason := self.survey.unreadable.get(path):
+            raise Rejected(f"{path} cannot be read: {reason}")
 
     def replace_stored(self, path: str, held: Seen | None, source: str, link: bool = False) -> None:
         if held:
@@ -114,6 +134,7 @@ class Transaction:
     def place(self, path: str, held: Seen | None, source: str) -> None:
         """Give the file at `source` the working name `path`, where `held` is now."""
         self.plan.check_name(path)
+        self.check_readable(path)
         if held:
             self.rescue(held)
         self.plan.name(Step(path, source, held.status if held else None))

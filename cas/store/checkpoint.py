@@ -22,6 +22,7 @@ _TABLES: dict[str, Any] = {
     "foreign": dict[str, Any],
     "slot_at": dict[str, str],
     "spelling": dict[str, str],
+    "folders": dict[str, int],
 }
 
 

@@ -20,6 +20,8 @@ from .workers import map_files
 READ_ONLY = 0o444
 READ_AND_RUN = 0o555
 _File = tuple[str, os.stat_result]
+# These are troubles of one path, which must not stop the work on all the others.
+_NO_ACCESS = (errno.EACCES, errno.EPERM, errno.ELOOP, errno.ENAMETOOLONG)
 
 
 class Seen(Struct, frozen=True, gc=False):
@@ -43,10 +45,21 @@ class Survey:
         self.digests: dict[Fingerprint, str] = {}
         # By digest. The first copy is for the vault; a second, if any, for objects/.
         self.staged: dict[str, Staged] = {}
+        # Why each of these paths could not be looked at. It may exist, whatever `look` said.
+        self.unreadable: dict[str, str] = {}
         self._listings: dict[Fingerprint, dict[str, list[str]]] = {}
 
+    def status(self, path: str) -> os.stat_result | None:
+        try:
+            return files.status_of(f"{self.root}/{path}")
+        except OSError as error:
+            if error.errno not in _NO_ACCESS:
+                raise
+            self.unreadable[path] = os.strerror(error.errno)
+            return None
+
     def look(self, path: str) -> Seen | None:
-        status = files.status_of(f"{self.root}/{path}")
+        status = self.status(path)
         if status is None:
             return None
         digest = self.digests.get(fingerprint(status))
@@ -63,15 +76,18 @@ class Survey:
         self, paths: Iterable[str], progress: Progress | None = None, *, read: bool = True
     ) -> dict[str, Seen]:
         """Those of the paths that exist. Without `read`, digests are only those already known."""
-        root, digests = self.root + "/", self.digests
+        digests = self.digests
         # A status is large, so the names of one inode share theirs.
         inodes: dict[Fingerprint, tuple[_File, Fingerprint]] = {}
         found: dict[str, tuple[_File, Fingerprint]] = {}
         for path in paths:
-            if (status := files.status_of(root + path)) is not None:
+            if (status := self.status(path)) is not None:
                 found[path] = inodes.setdefault(key := fingerprint(status), ((path, status), key))
         if read:
             self._hash_all((file for file, key in inodes.values() if key not in digests), progress)
+            for path, (_, key) in found.items():
+                if key not in digests:
+                    self.look(path)  # A worker cannot note why it failed, nor for which names.
         del inodes  # At 100,000 versions, memory peaks here.
         return {path: Seen(path, f[1], digests.get(key, "")) for path, (f, key) in found.items()}
 
@@ -115,7 +131,9 @@ class Survey:
         except FileNotFoundError:
             return None
         except OSError as error:
-            if error.errno != errno.EIO:
+            if error.errno in _NO_ACCESS:
+                self.unreadable[path] = os.strerror(error.errno)
+            elif error.errno != errno.EIO:
                 raise
             return ""  # A bad sector is damage to mend, not a reason to stop.
 
@@ -162,8 +180,8 @@ class Survey:
 
     def archives_in(self, folder: str) -> dict[str, list[str]]:
         """A folder's .vN names by their stem, listed once however many slots ask."""
-        status = files.status_of(f"{self.root}/{folder}/")
-        if status is None:
+        status = self.status(f"{folder}/")
+        if status is None or not os.access(f"{self.root}/{folder}", os.R_OK):
             return {}
         if (listed := self._listings.get(fingerprint(status))) is None:
             listed = self._listings[fingerprint(status)] = {}
