@@ -31,7 +31,7 @@ class LoggedTransport(httpx.BaseTransport):
         self, project: Project, transport: httpx.BaseTransport | None = None, **fields: Any
     ) -> None:
         self._project, self._fields = project, fields
-        self._transport = transport or httpx.HTTPTransport()
+        self._transport = transport or _DefaultTransport()
 
     def handle_request(self, request: httpx.Request) -> httpx.Response:
         exchange = _Exchange(self._project, request, self._fields)
@@ -52,7 +52,7 @@ class AsyncLoggedTransport(httpx.AsyncBaseTransport):
         self, project: Project, transport: httpx.AsyncBaseTransport | None = None, **fields: Any
     ) -> None:
         self._project, self._fields = project, fields
-        self._transport = transport or httpx.AsyncHTTPTransport()
+        self._transport = transport or _AsyncDefaultTransport()
 
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
         exchange = _Exchange(self._project, request, self._fields)
@@ -64,6 +64,34 @@ class AsyncLoggedTransport(httpx.AsyncBaseTransport):
 
     async def aclose(self) -> None:
         await self._transport.aclose()
+
+
+class _DefaultTransport(httpx.BaseTransport):
+    """Sends through a client of its own, for the sake of HTTPS_PROXY, NO_PROXY and the like.
+
+    Only a client reads those variables, and the user's does not once it is given a transport.
+    """
+
+    def __init__(self) -> None:
+        self._client = httpx.Client()
+
+    def handle_request(self, request: httpx.Request) -> httpx.Response:
+        # A bare `Auth` leaves the request as the user's client has authorised it.
+        return self._client.send(request, stream=True, auth=httpx.Auth())
+
+    def close(self) -> None:
+        self._client.close()
+
+
+class _AsyncDefaultTransport(httpx.AsyncBaseTransport):
+    def __init__(self) -> None:
+        self._client = httpx.AsyncClient()
+
+    async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
+        return await self._client.send(request, stream=True, auth=httpx.Auth())
+
+    async def aclose(self) -> None:
+        await self._client.aclose()
 
 
 class _Exchange(httpx.SyncByteStream, httpx.AsyncByteStream):

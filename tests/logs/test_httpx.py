@@ -1,6 +1,7 @@
 import asyncio
 import gzip
 import json
+import os
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -35,12 +36,39 @@ class Provider(BaseHTTPRequestHandler):
         pass
 
 
-@pytest.fixture(scope="module")
-def address():
-    with ThreadingHTTPServer(("127.0.0.1", 0), Provider) as server:
+class Proxy(Provider):
+    """Answers in the origin's place, with a status by which a test knows it."""
+
+    def do_POST(self):
+        self.send_response(203)
+        self.end_headers()
+
+    def do_CONNECT(self):
+        self.send_error(407)
+
+
+def serve(handler):
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()
         yield f"http://127.0.0.1:{server.server_port}"
         server.shutdown()
+
+
+@pytest.fixture(scope="module")
+def address():
+    yield from serve(Provider)
+
+
+@pytest.fixture(scope="module")
+def proxy():
+    yield from serve(Proxy)
+
+
+@pytest.fixture(autouse=True)
+def no_proxy_settings(monkeypatch):
+    for name in list(os.environ):
+        if name.lower().endswith("_proxy"):
+            monkeypatch.delenv(name)
 
 
 @pytest.fixture
@@ -148,3 +176,29 @@ def test_a_body_that_cannot_be_logged_does_not_stop_the_request(project, client)
     client.post("/paint", json={"image": "data:image/png;base64," + "A" * 2000})
     deep, inline = logged(project)
     assert deep["input"] == {} and inline["input"]["image"].endswith("(2,022 characters)")
+
+
+def post(project, url):
+    with httpx.Client(transport=LoggedTransport(project, **FIELDS)) as client:
+        return client.post(url)
+
+
+def post_async(project, url):
+    async def ask():
+        async with httpx.AsyncClient(transport=AsyncLoggedTransport(project, **FIELDS)) as client:
+            return await client.post(url)
+
+    return asyncio.run(ask())
+
+
+@pytest.mark.parametrize("send", [post, post_async])
+def test_the_proxy_variables_apply(project, address, proxy, monkeypatch, send):
+    monkeypatch.setenv("HTTPS_PROXY", proxy)
+    with pytest.raises(httpx.ProxyError, match="407"):
+        send(project, address.replace("http:", "https:"))
+    assert send(project, address).status_code == 200
+    monkeypatch.setenv("HTTP_PROXY", proxy)
+    assert send(project, address).status_code == 203
+    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+    assert send(project, address).status_code == 200
+    assert [row["status"] for row in logged(project)] == ["error", "ok", "ok", "ok"]
