@@ -2,13 +2,14 @@
 
 import threading
 import time
+from contextlib import suppress
 
 from ..model.errors import CasError, Failed
 from ..store import history
 from ..store.handle import Store
 from .in_force import in_force
 
-# How long `close` waits for a remote to answer at all, and then for each sign of progress.
+# How long `close` waits for a remote to answer at all, and then for each further sign of life.
 ANSWER_S = 2.0
 STALL_S = 15.0
 _PAUSE_S = 2.0
@@ -30,7 +31,7 @@ class AutoPusher:
             self._workers[name].wanted.set()
 
     def close(self) -> None:
-        """Push a last time, waiting only for as long as a remote makes progress."""
+        """Push a last time, waiting only for as long as a remote shows signs of life."""
         self.nudge()
         workers, self._workers = self._workers.values(), {}
         for worker in workers:
@@ -64,6 +65,7 @@ class _Worker:
         self._deadline = max(self._deadline, time.monotonic() + ANSWER_S)
         self._closing.set()
         self.wanted.set()
+        threading.Thread(target=self._keep_asking, daemon=True).start()
 
     def wait(self) -> None:
         while self._thread.is_alive() and (left := self._deadline - time.monotonic()) > 0:
@@ -82,14 +84,39 @@ class _Worker:
             if self._closing.wait(_PAUSE_S if pushed else _PAUSE_AFTER_FAILURE_S) or not pushed:
                 self.wanted.set()
 
+    def _keep_asking(self) -> None:
+        """Wait on while the remote answers a small request.
+
+        On a slow line, one upload or one sync can take minutes and report no progress.
+        """
+        from .backend import connect
+        from .segments import FOLDER
+
+        backend = None
+        self._thread.join(ANSWER_S / 2)
+        while self._thread.is_alive() and not self._abandoned:
+            with suppress(CasError, OSError):
+                if backend is None and (url := self._url()):
+                    backend = connect(url, patient=False)
+                if backend:
+                    backend.sizes(FOLDER, "~")  # No segment sorts after it, so this is quick.
+                    self._allow(STALL_S)
+            self._thread.join(ANSWER_S / 2)
+
+    def _url(self) -> str | None:
+        """None if the remote has been removed meanwhile."""
+        from .manage import choose
+
+        root = self._store.root
+        settings = in_force(root, history.load(root).state)
+        return choose(root, settings, self._name)[1] if self._name in settings.remotes else None
+
     def _push(self) -> bool:
         self._allow(STALL_S)
         from .push import push
 
         try:
-            if in_force(self._store.root, history.load(self._store.root).state).remotes.get(
-                self._name
-            ):
+            if self._url():
                 push(
                     self._store,
                     self._name,

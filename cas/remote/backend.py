@@ -2,14 +2,20 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Protocol
 
 from ..model.errors import Rejected
+from ..store.files import Tick
 
-Chunks = Iterable[bytes | memoryview]
+# Gives a file's bytes from the start each time it is called, so that a write can be tried again.
+Source = Callable[[], Iterable[bytes | memoryview]]
 _SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+.-]*)://(.*)", re.DOTALL)
 _BUCKET_AND_PREFIX = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]+(/(?!\.\.?(/|$))[^/\x00-\x1f?#]+)*")
+
+
+def no_tick(count: int) -> None:
+    """For a transfer whose progress nobody follows."""
 
 
 class Backend(Protocol):
@@ -23,8 +29,8 @@ class Backend(Protocol):
     def read(self, key: str, start: int, length: int) -> Iterator[bytes]:
         """Up to `length` bytes, and none of a file that is gone."""
 
-    def write(self, key: str, chunks: Chunks, size: int, mode: int) -> None:
-        """Store a file, over any other. If `chunks` raises, nothing is stored."""
+    def write(self, key: str, source: Source, size: int, mode: int, tick: Tick = no_tick) -> None:
+        """Store a file over any other, and tick off what is sent, unless `source` raises."""
 
     def create(self, key: str, data: bytes, mode: int) -> bool:
         """Store a file unless there is one, once all earlier writes are durable."""
@@ -55,13 +61,16 @@ def normal_url(text: str) -> str:
     return f"s3://{rest}"
 
 
-def connect(url: str, *, may_start: bool = False) -> Backend:
-    """With `may_start`, a folder that is not there counts as empty, and a write makes it."""
+def connect(url: str, *, may_start: bool = False, patient: bool = True) -> Backend:
+    """With `may_start`, a folder that is not there counts as empty, and a write makes it.
+
+    Without `patient`, a service that fails the first request is not asked again.
+    """
     url = normal_url(url)
     if url.startswith("s3://"):
         from .s3 import Bucket
 
-        return Bucket(url)
+        return Bucket(url, patient=patient)
     from .folder import Folder
 
     return Folder(url, may_start=may_start)

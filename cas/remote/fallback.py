@@ -40,7 +40,7 @@ class Fallback:
         reached = {}
         for name in settings.remotes:
             try:
-                backend = connect(choose(root, settings, name)[1])
+                backend = connect(choose(root, settings, name)[1], patient=False)
                 reached[name] = backend, take_inventory(backend, None)
             except (CasError, OSError) as error:
                 self._store.warn(f"{name} could not be asked: {error}")

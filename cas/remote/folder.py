@@ -9,7 +9,8 @@ from contextlib import contextmanager, suppress
 
 from ..model.errors import Failed
 from ..store import disk, files
-from .backend import Chunks
+from ..store.files import Tick
+from .backend import Source, no_tick
 
 _TMP = "tmp"
 _ABANDONED_AFTER_S = 3600
@@ -43,9 +44,13 @@ class Folder:
             if not files.is_damage(error):
                 raise
 
-    def write(self, key: str, chunks: Chunks, size: int, mode: int) -> None:
-        path = self._place_for(key)
-        disk.replace(path, chunks, mode, via=self._spare())
+    def write(self, key: str, source: Source, size: int, mode: int, tick: Tick = no_tick) -> None:
+        def chunks() -> Iterator[bytes | memoryview]:
+            for chunk in source():
+                yield chunk
+                tick(len(chunk))
+
+        disk.replace(self._place_for(key), chunks(), mode, via=self._spare())
 
     def create(self, key: str, data: bytes, mode: int) -> bool:
         path, spare = self._place_for(key), self._spare()

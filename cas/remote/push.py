@@ -133,8 +133,7 @@ class _Attempt:
         if mends:
             self._send_content(check)
             for start, data in mends.items():
-                backend.write(segments.key(start), [data], len(data), self._mode)
-                result.mended.append(segments.key(start))
+                self._mend_segment(segments.key(start), data)
         listed = segments.listed(backend)
         if self._progress:
             self._progress(0, 0)
@@ -153,6 +152,10 @@ class _Attempt:
             result.commits, last = ours.count(b"\n", shared), shared
         marks.save(self._root, backend.url, ours, len(ours), last)
         return True
+
+    def _mend_segment(self, key: str, data: bytes) -> None:
+        self._backend.write(key, lambda: [data], len(data), self._mode)
+        self._result.mended.append(key)
 
     def _is_up_to_date(self) -> bool:
         """Two requests, however long the history and however many the objects."""

@@ -1,16 +1,23 @@
-"""A remote that is a prefix in a bucket, on any S3-compatible service."""
+"""A remote that is a prefix in a bucket, on any S3-compatible service.
 
-import os
-import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+We retry requests ourselves, because the library counts its time for retries from the start of a
+request, so that a long transfer has none left when the line drops. Only large uploads also use the
+library's retries, which alone can send a single part again.
+"""
+
+import threading
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, wait
+from contextlib import contextmanager, suppress
 from datetime import timedelta
-from typing import Any
+from typing import Any, TypeVar
 
-from ..model.errors import Failed, Rejected
-from ..model.text import shortened
-from ..store.files import CHUNK_BYTES
-from .backend import Chunks
+from ..model.errors import Failed
+from ..store.files import Tick
+from . import s3_settings
+from .backend import Source, no_tick, read_whole
+from .s3_errors import NO_CONDITIONAL_WRITES, Interruption, Unsupported, explained
 
 try:
     from obstore import exceptions
@@ -18,145 +25,227 @@ try:
 except ImportError:
     raise Failed("an s3:// remote needs the s3 extra: pip install 'ralph-cas[s3]'") from None
 
+_Result = TypeVar("_Result")
+
 PART_BYTES = 5 << 20
 _MOST_PARTS = 9000
 _PARTS_AT_ONCE = 2
-_TIMEOUT_VARIABLE = "RALPH_CAS_REMOTE_TIMEOUT"
-# With none of these, the library would go looking for a cloud's metadata service.
-_CREDENTIALS = (
-    ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"),
-    ("AWS_WEB_IDENTITY_TOKEN_FILE", "AWS_ROLE_ARN"),
-    ("AWS_CONTAINER_CREDENTIALS_RELATIVE_URI",),
-    ("AWS_CONTAINER_CREDENTIALS_FULL_URI", "AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE"),
-)
-_CAUSES = {
-    "NoSuchBucket": "there is no such bucket; create it, or check the URL and AWS_ENDPOINT_URL",
-    "InvalidAccessKeyId|SignatureDoesNotMatch|ExpiredToken|InvalidToken": (
-        "the service refused the credentials; check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"
-    ),
-    "AccessDenied|403 Forbidden|401 Unauthorized": (
-        "access was denied; the credentials must allow listing, reading and writing there"
-    ),
-    "AuthorizationHeaderMalformed|PermanentRedirect|BareRedirect": (
-        "the bucket is in another region; set AWS_REGION"
-    ),
-    "TimedOut|timed out|Timeout": (
-        f"the service stopped answering; try again, or on a slow line raise {_TIMEOUT_VARIABLE}"
-    ),
-    "error sending request|body error|IncompleteMessage|ConnectionRefused": (
-        "the service cannot be reached; check the network and AWS_ENDPOINT_URL, and try again"
-    ),
-}
+# From this size, an upload on a slow line may take longer than the timeout.
+_LARGE_BYTES = 256 << 10
+# A download that is cut loses at most this much of what it had received.
+_READ_BYTES = 128 << 10
+_PROBE = "probe"
+
+# These are multiples of the timeout, which is a minute by default.
+_OUTAGE = 1.5
+_FIRST_CONTACT = 1 / 6  # A service that has never answered is more likely misnamed than down.
+_PAUSE = 1 / 30
+_LARGE_UPLOAD = 10
+# The library's retries reuse a request's signature, which S3 accepts for 15 minutes.
+_SIGNATURE_LIFE = timedelta(minutes=14)
+
+
+class _Retries:
+    """Counts the failures of one transfer since it last made progress."""
+
+    def __init__(self, bucket: "Bucket") -> None:
+        self._bucket = bucket
+        self.reset()
+
+    def reset(self) -> None:
+        self._since, self._failures = time.monotonic(), 0
+
+    def pause_or_raise(self, error: Interruption) -> None:
+        bucket = self._bucket
+        self._failures += 1
+        waited_s = time.monotonic() - self._since
+        if bucket.has_answered:
+            # A first failure may end a long upload, whose time was no outage.
+            given_up = self._failures > 1 and waited_s > _OUTAGE * bucket.timeout_s
+        else:
+            given_up = not bucket.patient or waited_s > _FIRST_CONTACT * bucket.timeout_s
+        if given_up:
+            raise Failed(str(error)) from None
+        time.sleep(min(0.1 * self._failures, _PAUSE * bucket.timeout_s))
 
 
 class Bucket:
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, *, patient: bool = True) -> None:
         self.url = url
-        bucket, _, prefix = url.removeprefix("s3://").partition("/")
-        if not any(
-            all(os.environ.get(name, "").strip() for name in names) for names in _CREDENTIALS
-        ):
-            raise Failed(f"{url}: no credentials; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY")
-        endpoint, patience = _endpoint(), _timeout()
-        settings: Any = _words() | ({"endpoint": endpoint} if endpoint else {})
-        with self._worded():
-            self._store = S3Store(
+        self.patient = patient
+        self.has_answered = False
+        self._settings: Any = s3_settings.from_environment(url)
+        self.timeout_s = s3_settings.timeout_s()
+        self._client = self._new_client(self.timeout_s, retries=0)
+        self._uploader: S3Store | None = None  # Made once the service has passed the probe.
+        self._probing = threading.Lock()
+
+    def sizes(self, folder: str, after: str = "") -> dict[str, int]:
+        def list_all() -> dict[str, int]:
+            pages = self._client.list(folder, offset=f"{folder}/{after}" if after else None)
+            return {each["path"][len(folder) + 1 :]: each["size"] for p in pages for each in p}
+
+        return self._retried(folder, list_all)
+
+    def read(self, key: str, start: int, length: int) -> Iterator[bytes]:
+        end, retries = start + length, _Retries(self)
+        while start < end:
+            try:
+                with self._explaining(key):
+                    try:
+                        result = self._client.get(key, options={"range": (start, end)})
+                    except (FileNotFoundError, exceptions.NotFoundError):
+                        return
+                    end = result.range[1]  # The file may be shorter than was asked for.
+                    for chunk in result.stream(_READ_BYTES):
+                        start += len(chunk)
+                        yield chunk
+                        retries.reset()
+                return
+            except Interruption as error:
+                retries.pause_or_raise(error)
+
+    def write(self, key: str, source: Source, size: int, mode: int, tick: Tick = no_tick) -> None:
+        if size > PART_BYTES:
+            return self._write_in_parts(key, source, size, tick)
+        data = b"".join(map(bytes, source()))
+        self._upload(key, size, lambda client: client.put(key, data, use_multipart=False), tick)
+        return tick(size)
+
+    def create(self, key: str, data: bytes, mode: int) -> bool:
+        if self._upload(key, len(data), lambda client: _created(client, key, data), no_tick):
+            return True
+        # The file may be ours all the same, from a try whose answer was lost.
+        return read_whole(self, key, 0, len(data) + 1) == data
+
+    def _write_in_parts(self, key: str, source: Source, size: int, tick: Tick) -> None:
+        part = max(PART_BYTES, size // _MOST_PARTS + 1)
+        ticked = 0
+
+        def send(client: S3Store) -> None:
+            raised: list[BaseException] = []
+
+            def pieces() -> Iterator[bytes]:
+                nonlocal ticked
+                sent = -(_PARTS_AT_ONCE + 1) * part  # The library reads this far ahead.
+                try:
+                    for chunk in source():
+                        yield bytes(chunk)
+                        sent += len(chunk)
+                        tick(max(sent - ticked, 0))
+                        ticked = max(sent, ticked)
+                except BaseException as error:
+                    raised.append(error)  # The library would wrap it as one of its own.
+                    raise
+
+            try:
+                client.put(key, pieces(), chunk_size=part, max_concurrency=_PARTS_AT_ONCE)
+            except Exception:
+                if raised:
+                    raise raised[0] from None
+                raise
+
+        self._upload(key, size, send, tick)
+        tick(size - ticked)
+
+    def _upload(
+        self, key: str, size: int, send: Callable[[S3Store], _Result], tick: Tick
+    ) -> _Result:
+        uploader = self._probed_uploader()
+        if size < _LARGE_BYTES:
+            return self._retried(key, lambda: send(self._client))
+        return self._retried(key, lambda: self._while_answering(lambda: send(uploader), tick))
+
+    def _probed_uploader(self) -> S3Store:
+        with self._probing:
+            if self._uploader is None:
+                self._require_conditional_writes()
+                self._uploader = self._new_client(
+                    _LARGE_UPLOAD * self.timeout_s, retries=round(_OUTAGE / _PAUSE)
+                )
+            return self._uploader
+
+    def _require_conditional_writes(self) -> None:
+        """A service that honours If-None-Match cannot create one name twice."""
+        if self._settings.get("conditional_put") == "disabled":
+            raise Failed(f"{self.url}: a push needs conditional writes; unset AWS_CONDITIONAL_PUT")
+        with suppress(Unsupported):
+            for _ in range(2):
+                if not self._retried(_PROBE, lambda: _created(self._client, _PROBE, b"")):
+                    return
+        raise Failed(f"{self.url}: {NO_CONDITIONAL_WRITES}")
+
+    def _while_answering(self, upload: Callable[[], _Result], tick: Tick) -> _Result:
+        """Wait for an upload for as long as the service answers a small request beside it.
+
+        The library does not tell how much of a request has gone out, so nothing else
+        distinguishes a slow line from a dead one.
+        """
+        outcome: Future[_Result] = Future()
+
+        def run() -> None:
+            try:
+                outcome.set_result(upload())
+            except BaseException as error:
+                outcome.set_exception(error)
+
+        def ask() -> None:
+            if not outcome.done():
+                with suppress(FileNotFoundError):
+                    self._client.head(_PROBE)
+
+        threading.Thread(target=run, daemon=True).start()
+        while not wait([outcome], _PAUSE * self.timeout_s).done:
+            tick(0)  # This raises if the push is being stopped.
+            self._retried(_PROBE, ask)
+        return outcome.result()
+
+    def _retried(self, key: str, request: Callable[[], _Result]) -> _Result:
+        retries = _Retries(self)
+        while True:
+            try:
+                with self._explaining(key):
+                    result = request()
+            except Interruption as error:
+                retries.pause_or_raise(error)
+            else:
+                self.has_answered = True
+                return result
+
+    def _new_client(self, timeout_s: float, retries: int) -> S3Store:
+        bucket, _, prefix = self.url.removeprefix("s3://").partition("/")
+        pause = timedelta(seconds=_PAUSE * self.timeout_s)
+        with self._explaining(""):
+            return S3Store(
                 bucket,
                 prefix=prefix or None,
-                config=settings,
+                config=self._settings,
                 client_options={
-                    "allow_http": endpoint.startswith("http://"),
-                    "connect_timeout": min(patience, timedelta(seconds=5)),
-                    "read_timeout": patience,
+                    "allow_http": self._settings.get("endpoint", "").startswith("http://"),
+                    "connect_timeout": timedelta(seconds=min(timeout_s, 5)),
+                    # The wait for an answer includes the time that it takes to send the request.
+                    "read_timeout": timedelta(seconds=timeout_s),
                     # A large download may take any time, so long as it keeps moving.
                     "timeout": timedelta(days=7),
                 },
-                retry_config={"max_retries": 4, "retry_timeout": patience / 2},
+                retry_config={
+                    "max_retries": retries,
+                    "retry_timeout": _SIGNATURE_LIFE,
+                    "backoff": {"init_backoff": pause, "max_backoff": pause, "base": 2},
+                },
             )
 
-    def sizes(self, folder: str, after: str = "") -> dict[str, int]:
-        with self._worded():
-            pages = self._store.list(folder, offset=f"{folder}/{after}" if after else None)
-            return {each["path"][len(folder) + 1 :]: each["size"] for p in pages for each in p}
-
-    def read(self, key: str, start: int, length: int) -> Iterator[bytes]:
-        if not length:
-            return
-        with self._worded():
-            try:
-                result = self._store.get(key, options={"range": (start, start + length)})
-            except (FileNotFoundError, exceptions.NotFoundError):
-                return
-            yield from result.stream(CHUNK_BYTES)
-
-    def write(self, key: str, chunks: Chunks, size: int, mode: int) -> None:
-        if size <= PART_BYTES:
-            data = b"".join(map(bytes, chunks))
-            with self._worded():
-                self._store.put(key, data, use_multipart=False)
-            return
-        raised: list[BaseException] = []
-
-        def pieces() -> Iterator[bytes]:
-            try:
-                yield from map(bytes, chunks)
-            except BaseException as error:
-                raised.append(error)  # The library would wrap it as one of its own.
-                raise
-
-        part = max(PART_BYTES, size // _MOST_PARTS + 1)
-        try:
-            with self._worded():
-                self._store.put(key, pieces(), chunk_size=part, max_concurrency=_PARTS_AT_ONCE)
-        except Exception:
-            if raised:
-                raise raised[0] from None
-            raise
-
-    def create(self, key: str, data: bytes, mode: int) -> bool:
-        with self._worded():
-            try:
-                self._store.put(key, data, mode="create")
-            except (exceptions.AlreadyExistsError, exceptions.PreconditionError):
-                return False
-        return True
-
     @contextmanager
-    def _worded(self) -> Iterator[None]:
+    def _explaining(self, key: str) -> Iterator[None]:
         try:
             yield
         except (exceptions.BaseError, FileNotFoundError) as error:
-            text = str(error)
-            known = (cause for signs, cause in _CAUSES.items() if re.search(signs, text))
-            cause = next(known, None) or shortened(text.partition("\n")[0], 300)
-            raise Failed(f"{self.url}: {cause}") from None
+            raise explained(error, self.url, key) from None
 
 
-def _words() -> dict[str, str]:
-    """Settings that go into a header. An env file with CRLF line ends leaves a CR on each."""
-    found = {}
-    for key in ("access_key_id", "secret_access_key", "session_token", "region", "default_region"):
-        if value := os.environ.get(name := f"AWS_{key.upper()}", "").strip():
-            allowed = r"[\w-]+" if key.endswith("region") else "[ -~]+"
-            if not re.fullmatch(allowed, value, re.ASCII):
-                raise Rejected(f"{name} holds a character that it cannot have")
-            found[key] = value
-    return found
-
-
-def _endpoint() -> str:
-    names = ("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT")
-    name = next(filter(os.environ.get, names), None)
-    endpoint = os.environ[name].strip() if name else ""
-    if name and not re.fullmatch(r"https?://[\w.:\[\]-]+(/[\w./-]*)?", endpoint, re.ASCII):
-        raise Rejected(f"{name} must look like https://host or http://host:port")
-    return endpoint
-
-
-def _timeout() -> timedelta:
+def _created(client: S3Store, key: str, data: bytes) -> bool:
     try:
-        if (seconds := float(os.environ.get(_TIMEOUT_VARIABLE, 60))) > 0:
-            return timedelta(seconds=seconds)
-    except (ValueError, OverflowError):
-        pass
-    raise Rejected(f"{_TIMEOUT_VARIABLE} must be a number of seconds")
+        client.put(key, data, mode="create")
+    except (exceptions.AlreadyExistsError, exceptions.PreconditionError):
+        return False
+    return True

@@ -49,8 +49,8 @@ class Sender:
     def _send_loose(self, digest: str, size: int, tick: Tick) -> None:
         for path, mode in self._copies(digest, size):
             try:
-                chunks = checked(files.file_chunks(path), digest, tick)
-                return self._backend.write(content.loose_key(digest), chunks, size, mode)
+                source = partial(_read_checked, path, digest)
+                return self._backend.write(content.loose_key(digest), source, size, mode, tick)
             except Mismatch:
                 continue
         raise self._lost(digest)
@@ -63,13 +63,13 @@ class Sender:
             parts.append(data)
             readers &= mode
         data = b"".join(parts)
-        self._backend.write(key, [data], len(data), readers)
+        self._backend.write(key, lambda: [data], len(data), readers)
         tick(len(data) - len(index))
 
     def _small(self, digest: str, size: int) -> tuple[bytes, int]:
         for path, mode in self._copies(digest, size):
             try:
-                return b"".join(map(bytes, checked(files.file_chunks(path), digest))), mode
+                return b"".join(map(bytes, _read_checked(path, digest))), mode
             except Mismatch:
                 continue
         raise self._lost(digest)
@@ -100,3 +100,7 @@ class Sender:
             f"no good copy of {names[0] if names else digest[:16]} is left, so no history was "
             "pushed; `ralph-cas verify` names the way out"
         )
+
+
+def _read_checked(path: str, digest: str) -> Iterator[bytes | memoryview]:
+    return checked(files.file_chunks(path), digest)

@@ -41,6 +41,7 @@ def bucket(server, no_aws_settings, monkeypatch):
 def relay(server, bucket, monkeypatch):
     started = Relay(server.port)
     monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{started.port}")
+    monkeypatch.setenv("RALPH_CAS_REMOTE_TIMEOUT", "6")
     yield started
     started.close()
 
