@@ -1,105 +1,242 @@
-"""Each statement that syncs, or plans a sync, is taken out in turn, and a drill must notice."""
+"""Each statement that syncs, or plans a sync, is taken out in turn, and a drill must notice.
+
+No module or function is named here, so code may move. The statements are found in the whole
+source, and a trace shows which commands run them.
+"""
 
 import ast
+import gc
 import importlib
-import inspect
+import os
 import re
-from functools import reduce
+import sys
+import threading
+from collections import defaultdict
+from dataclasses import dataclass, replace
 from pathlib import Path
-from types import CodeType
+from types import CodeType, FunctionType
 
 import pytest
+import ralph_cas_cli
 
 import cas
 from cas.store import disk
+from tests.by_hand import write
 
 from .drills import Drill
-from .scenarios import SCENARIOS
+from .faulty_disk import scratch_folder
+from .scenarios import SCENARIOS, A, B, C, World
 
-PACKAGE = Path(cas.__file__).parent
-LAYERS = ("store", "reconcile", "slots", "logs", "capture")
-# The steps of a pull, and the editing of Claude Code's settings, have no scenario here.
-# Nor has staging, whose syncs only start the disk early, or narrowing, as the model of a power
-# loss keeps every chmod; the last test here covers that one.
-NOT_DRILLED = ("incoming", "hooks", "staging", "narrowing")
+# Lower the floor only when statements were merged or deleted, never because some are not found.
+FEWEST_DRILLED = 30
 SYNCING = re.compile(r"(^|[._])(sync|unsynced)($|[._])")
-# Where to look first, by function. It only saves time: every scenario is tried if need be.
-LIKELY = {
-    "append.append": ["append without journals"],
-    "config_file.put_back": ["track"],
-    "disk.replace": ["put --log after cp -al"],
-    "disk.sync_many": ["put of a large batch"],
-    "journal.mend": ["first append"],
-    "log_repair.rewrite": ["repair of an edited log"],
-    "log_repair.seal_found": ["accept of a rewritten log"],
-    "log_repair.sync_log": ["first append"],
-    "pending.clear": ["purge"],
-    "plan.Plan._copy": ["put without hard links"],
-    "plan.Plan.install": ["snapshot of unsynced files"],
-    "plan.Plan.swap": ["put with another extension", "repair of copies"],
-    "repair._mark_if_vault_alone": ["repair from the vault alone"],
-    "sealing._land": ["append"],
-    "settle._settle_content": ["append that names an unsynced take"],
-    "transaction.Transaction.private_copy": ["restore of an edited file"],
-}
+
+
+def _modules():
+    for package in (cas, ralph_cas_cli):
+        top = Path(package.__file__).parent
+        for path in sorted(top.rglob("*.py")):
+            name = ".".join((package.__name__, *path.relative_to(top).with_suffix("").parts))
+            yield name.removesuffix(".__init__"), path
 
 
 def _functions(node, prefix=""):
-    for child in node.body:
+    """Functions and methods. A function inside another counts as part of the outer one."""
+    for child in ast.iter_child_nodes(node):
         if isinstance(child, ast.ClassDef):
-            yield from _functions(child, f"{child.name}.")
-        elif isinstance(child, ast.FunctionDef):
+            yield from _functions(child, f"{prefix}{child.name}.")
+        elif isinstance(child, ast.FunctionDef | ast.AsyncFunctionDef):
             yield prefix + child.name, child
+        else:
+            yield from _functions(child, prefix)
 
 
-def _syncs(function):
-    calls = (n for n in ast.walk(function) if isinstance(n, ast.Expr))
-    found = (n for n in calls if isinstance(n.value, ast.Call) and SYNCING.search(_callee(n.value)))
-    return sorted(found, key=lambda node: node.lineno)
+def _syncs(tree):
+    """Each call made for a sync, each other use of a disk sync, and each `unsynced += ...`."""
+    found = set()
+    for node in ast.walk(tree):
+        match node:
+            case ast.Expr(ast.Call(callee)) if SYNCING.search(ast.unparse(callee)):
+                found.add(callee)
+            case ast.Attribute(ast.Name("disk"), name) if SYNCING.search(name):
+                found.add(node)
+            case ast.AugAssign(target) if SYNCING.search(ast.unparse(target)):
+                found.add(node)
+    return sorted(found, key=lambda node: (node.lineno, node.col_offset))
 
 
-def _callee(call):
-    return ast.unparse(call.func)
+@dataclass(frozen=True)
+class Site:
+    module: str
+    path: str
+    function: str
+    index: int
+    line: int
+
+    def __str__(self):
+        return f"{self.module.removeprefix('cas.')}.{self.function}-{self.index}"
 
 
-def _sites():
-    for path in sorted(path for layer in LAYERS for path in (PACKAGE / layer).glob("*.py")):
-        if path.stem.startswith(NOT_DRILLED):
-            continue
-        for name, function in _functions(ast.parse(path.read_text())):
-            for index in range(len(_syncs(function))):
-                yield pytest.param(path, name, index, id=f"{path.stem}.{name}-{index}")
+SITES = [
+    Site(module, str(path), name, index, node.lineno)
+    for module, path in _modules()
+    for name, function in _functions(ast.parse(path.read_text()))
+    for index, node in enumerate(_syncs(function))
+]
 
 
-def _take_out(path, name, index, monkeypatch):
-    tree = ast.parse(path.read_text())
-    statement = _syncs(dict(_functions(tree))[name])[index]
-    statement.value = ast.copy_location(ast.Constant(None), statement)
-    code = compile(tree, path, "exec")
-    for part in name.split("."):
+def _take_out(site, monkeypatch):
+    tree = ast.parse(Path(site.path).read_text())
+    doomed = _syncs(dict(_functions(tree))[site.function])[site.index]
+
+    class Remover(ast.NodeTransformer):
+        def visit(self, node):
+            if node is not doomed:
+                return self.generic_visit(node)
+            if isinstance(node, ast.AugAssign):
+                return ast.Expr(node.value)
+            return ast.parse("lambda *_, **__: None", mode="eval").body
+
+    code = compile(ast.fix_missing_locations(Remover().visit(tree)), site.path, "exec")
+    for part in site.function.split("."):
         code = next(c for c in code.co_consts if isinstance(c, CodeType) and c.co_name == part)
-    module = importlib.import_module(f"cas.{path.parent.name}.{path.stem}")
-    function = inspect.unwrap(reduce(getattr, name.split("."), module))
+    importlib.import_module(site.module)
+    # A decorator or a property may hide the function, so it is looked up by its code.
+    (function,) = (
+        each
+        for each in gc.get_objects()
+        if type(each) is FunctionType
+        and (each.__code__.co_filename, each.__code__.co_qualname) == (site.path, site.function)
+    )
     monkeypatch.setattr(function, "__code__", code)
 
 
-def _noticed_by(names, base):
-    for name in names:
-        drill = Drill(SCENARIOS[name], base)
+def _tracing(command, reached):
+    """Wrap `command` so that it adds each site that it runs to the set `reached`."""
+    lines = defaultdict(lambda: defaultdict(set))
+    for site in SITES:
+        lines[site.path][site.line].add(site)
+
+    def trace(frame, event, _):
+        if sites := lines.get(frame.f_code.co_filename):
+            reached.update(sites.get(frame.f_lineno, ()))
+            return trace
+        return None
+
+    def traced(world):
+        before = sys.gettrace(), threading.gettrace()
+        sys.settrace(trace)
+        threading.settrace(trace)
         try:
-            drill.cut_power_at_each_step()
-            drill.fail_each_step("crash")
-        except (AssertionError, ValueError, cas.CasError):
-            return name
-    return None
+            return command(world)
+        finally:
+            sys.settrace(before[0])
+            threading.settrace(before[1])
+
+    return traced
 
 
-@pytest.mark.parametrize(("path", "name", "index"), list(_sites()))
-def test_no_sync_can_go(path, name, index, base, monkeypatch):
-    _take_out(path, name, index, monkeypatch)
-    likely = LIKELY.get(f"{path.stem}.{name}", ())
-    order = sorted(SCENARIOS, key=lambda scenario: scenario not in likely)
-    assert _noticed_by(order, base), "no drill misses this sync: add one that does, or delete it"
+def _push_clone_and_pull(w):
+    w.put(A, B)
+    w.log("first")
+    w.save("notes/plan.md", C)
+    w.project.track("notes/**")
+    w.project.push(remote := f"{w.base}/remote")
+    (clone := cas.Project(f"{w.base}/new/clone", warn=lambda text: None)).clone(remote)
+    w.save("notes/plan.md", A)
+    w.project.snapshot()
+    w.put(C)
+    w.project.purge("s@v2", yes=True)
+    w.project.push(remote)
+    clone.pull(remote)
+
+
+def _install_hooks(w):
+    w.put(A)
+    w.project.install_hooks()
+
+
+def _put_many_files(w):
+    write(Path(w.base), {f"sources/many/{number}.png": b"%d" % number for number in range(1100)})
+    w.put_source("many", None)
+
+
+def _narrow_a_mode(w):
+    notes = w.save("notes.md", A)
+    w.project.track("notes.md")
+    notes.chmod(0o600)
+    w.project.snapshot()
+
+
+# A sync that these commands run, and no scenario does, is excused. The first two have no scenario.
+# The extra syncs of a large put only start the disk early. The model of a power loss keeps every
+# chmod, so the last test here covers the narrowing of a mode.
+NOT_DRILLED = (_push_clone_and_pull, _install_hooks, _put_many_files, _narrow_a_mode)
+
+
+@dataclass
+class Survey:
+    reached: dict  # The sites that each scenario runs when nothing fails.
+    steps: dict  # The steps that it then takes.
+    excused: set
+
+
+@pytest.fixture(scope="module")
+def survey():
+    reached, steps, undrilled = defaultdict(set), {}, set()
+    for name, scenario in SCENARIOS.items():
+        with scratch_folder() as folder:
+            traced = replace(scenario, act=_tracing(scenario.act, reached[name]))
+            steps[name] = Drill(traced, os.path.realpath(folder)).steps
+    for command in NOT_DRILLED:
+        with scratch_folder() as folder:
+            os.mkdir(f"{folder}/project")
+            _tracing(command, undrilled)(World(os.path.realpath(folder), None))
+    return Survey(reached, steps, undrilled.difference(*reached.values()))
+
+
+def _drills(site, survey, base):
+    """A drill of every scenario. To save time, those that lose a step with the site come first."""
+    later = []
+    for name in sorted(SCENARIOS, key=lambda name: len(survey.steps[name])):
+        if site not in survey.reached[name]:
+            later.append(name)
+        elif len((drill := Drill(SCENARIOS[name], base)).steps) < len(survey.steps[name]):
+            yield drill
+        else:
+            later.append(name)
+    for name in sorted(later, key=lambda name: site not in survey.reached[name]):
+        yield Drill(SCENARIOS[name], base)
+
+
+def _fails(drill):
+    try:
+        drill.cut_power_at_each_step()
+        drill.fail_each_step("crash")
+    except (AssertionError, ValueError, cas.CasError):
+        return True
+    return False
+
+
+@pytest.mark.parametrize("site", SITES, ids=str)
+def test_no_sync_can_go_unless_it_is_excused(site, survey, base, monkeypatch):
+    _take_out(site, monkeypatch)
+    assert site in survey.excused or any(map(_fails, _drills(site, survey, base))), (
+        f"no drill misses the sync at {site.path}:{site.line}: add one that does, or delete it"
+    )
+
+
+def test_the_drilled_syncs_do_not_dwindle(survey):
+    assert len(set(SITES) - survey.excused) >= FEWEST_DRILLED, sorted(map(str, survey.excused))
+
+
+def test_no_sync_is_made_where_the_search_cannot_see_it():
+    """A drill replaces the steps of `disk`, so all others must call them as `disk.sync(...)`."""
+    hidden = re.compile(r"\bos\.(f|fdata)?sync\b|\bsyncfs\b|\bdisk import .*\bsync|\bdisk as ")
+    for module, path in _modules():
+        text = path.read_text()
+        assert module == disk.__name__ or not hidden.search(text), module
+        assert len(_syncs(ast.parse(text))) == sum(site.module == module for site in SITES), module
 
 
 def test_a_narrowed_copy_is_synced_before_the_commit_that_records_it(project, monkeypatch):
