@@ -1,7 +1,10 @@
 import os
 import shutil
+import signal
+import site
 import subprocess
 import sys
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -35,6 +38,43 @@ def failing(code):
         raise OSError(code, os.strerror(code))
 
     return fail
+
+
+def pytest_configure():
+    """A run in the background of a script ignores Ctrl-C, and its children would inherit that."""
+    if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@contextmanager
+def _new_home(tmp_path_factory):
+    home = tmp_path_factory.mktemp(f"home-{os.urandom(6).hex()}", numbered=False)
+    (home / ".gitconfig").write_text("[user]\nname = Test\nemail = test@example.com\n")
+    # A patch of its own, so that a test's `monkeypatch.undo()` does not bring the user's back.
+    with pytest.MonkeyPatch.context() as patch:
+        for name in list(os.environ):
+            if name.startswith(("GIT_", "XDG_")):
+                patch.delenv(name)
+        patch.setenv("PYTHONUSERBASE", site.getuserbase())  # Keeps `pip install --user` working.
+        patch.setenv("HOME", str(home))
+        patch.setenv("XDG_DATA_HOME", str(home / ".local/share"))
+        patch.setenv("GIT_CONFIG_GLOBAL", str(home / ".gitconfig"))
+        patch.setenv("GIT_CONFIG_NOSYSTEM", "1")
+        yield home
+
+
+@pytest.fixture(scope="session", autouse=True)
+def home_of_shared_fixtures(tmp_path_factory):
+    """Fixtures that outlive a test are made before that test has its home."""
+    with _new_home(tmp_path_factory):
+        yield
+
+
+@pytest.fixture(autouse=True)
+def own_home(tmp_path_factory):
+    """Each test, and each process that it starts, has its own home, data folder and git user."""
+    with _new_home(tmp_path_factory) as folder:
+        yield folder
 
 
 @pytest.fixture
