@@ -5,14 +5,17 @@ them in one place. `content` is the bytes or their digest, and `copy` is one of 
 """
 
 import json
-import os
 import shutil
 import subprocess
 import time
 
 from blake3 import blake3
 
-_FOLDERS = {"object": ".ralph-cas/objects", "vault": ".ralph-cas/vault/objects"}
+# Where SPEC.md says that things are. The journals are in the order of writing.
+STORE, MANIFEST = ".ralph-cas", "asset-manifest.json"
+CONFIG, TMP, VAULT = f"{STORE}/config.toml", f"{STORE}/tmp", f"{STORE}/vault"
+JOURNALS, LOCK = (f"{VAULT}/journal.jsonl", f"{STORE}/journal.jsonl"), f"{VAULT}/lock"
+_FOLDERS = {"object": f"{STORE}/objects", "vault": f"{VAULT}/objects"}
 COPIES = tuple(_FOLDERS)
 
 
@@ -85,14 +88,11 @@ def lose_objects(root):
 
 
 def manifest(project):
-    return json.loads((project.root / "asset-manifest.json").read_text())
+    return json.loads((project.root / MANIFEST).read_text())
 
 
 def git(root, *arguments):
-    identity = ["-c", "user.name=Test", "-c", "user.email=test@example.com"]
-    command = ["git", *identity, *arguments]
-    env = {**os.environ, "GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
-    return subprocess.run(command, cwd=root, env=env, check=True, capture_output=True).stdout
+    return subprocess.run(["git", *arguments], cwd=root, check=True, capture_output=True).stdout
 
 
 def eventually(condition):

@@ -8,11 +8,8 @@ from dataclasses import dataclass
 
 import cas
 from cas import Unfinished
-from cas.model.records import Added, Configured, Sealed
-from cas.reconcile.seals import events_of
-from cas.store import cache, files, history
-from cas.store.layout import CONFIG, JOURNALS, MANIFEST
-from tests.by_hand import digest
+from tests.by_hand import CONFIG, MANIFEST, digest
+from tests.internals import events_in, restamp, stamps_of, state_of
 
 from .faulty_disk import WRITE_FAULTS, FaultyDisk
 from .power import DROP, KEEP, OUTAGES, Image
@@ -33,16 +30,15 @@ class View:
 
     @classmethod
     def of(cls, world):
-        root = str(world.root)
-        state = history.load_whole(root).state
+        state = state_of(world.root)
         recorded = {
             name: (each.current.version, [(t.version, t.blake3, t.purged) for t in each.versions])
             for name, each in {**state.slots, **state.files}.items()
         }
-        events = list(events_of(history.read_commits(root)))
-        entries = sum(isinstance(each, Sealed) and each.ours > 0 for each in events)
-        puts = sum(isinstance(each, Added) and each.take.origin == "put" for each in events)
-        configs = sum(isinstance(each, Configured) for each in events)
+        events = events_in(world.root)
+        entries = sum(kind == "seal" and each.ours > 0 for kind, each in events)
+        puts = sum(kind == "version" and each.take.origin == "put" for kind, each in events)
+        configs = sum(kind == "config" for kind, _ in events)
         recorded[None] = entries + puts, max(configs, 1)
         held = dict(_files(world.base))
         logs = {path: _lines(held.pop(path)) for path in list(held) if path.endswith(".jsonl")}
@@ -80,7 +76,7 @@ class Drill:
         with self._booted(Image({"/project": (0, 0o755, None)})) as world:
             scenario.prepare(world)
             self._prepared = world.disk.platter.moment().image()
-            self._stamps = _stamps(str(world.root))
+            self._stamps = stamps_of(world.root, [LOG])
             self._start = View.of(world)
         with self._world() as world:
             self._before = View.of(world)
@@ -218,7 +214,7 @@ class Drill:
     @contextmanager
     def _world(self):
         with self._booted(self._prepared) as world:
-            _restamp(str(world.root), self._stamps)
+            restamp(world.root, self._stamps)
             if self._scenario.disturb:
                 self._scenario.disturb(world)
             yield world
@@ -229,23 +225,6 @@ class Drill:
         with FaultyDisk(self._base, links=self._scenario.links) as faulty:
             faulty.platter.sync_all()
             yield World(self._base, faulty)
-
-
-def _stamps(root):
-    return {files.fingerprint_of(f"{root}/{path}"): path for path in (*JOURNALS, MANIFEST, LOG)}
-
-
-def _restamp(root, stamps):
-    """Have the cache know the copied files where it knew the originals, as in a real project."""
-
-    def moved(stamp):
-        return files.fingerprint_of(f"{root}/{stamps[stamp]}") if stamp in stamps else stamp
-
-    if seen := cache.load(root, "seen", history.LastSeen):
-        seen.journals = [stamp and moved(stamp) for stamp in seen.journals]
-        seen.manifest = seen.manifest and moved(seen.manifest)
-        seen.logs = {path: (moved(stamp), chain) for path, (stamp, chain) in seen.logs.items()}
-        cache.save(root, "seen", seen)
 
 
 def _outages(moment):

@@ -7,10 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import cas
-from cas.reconcile.writer import transaction
 from cas.store import disk
-from cas.store.layout import CONFIG, JOURNALS, MANIFEST
-from tests.by_hand import damage_stored, lose_objects, stored_at
+from tests.by_hand import CONFIG, JOURNALS, MANIFEST, damage_stored, lose_objects, stored_at
+from tests.internals import write_nothing
 
 A, B, C, EDIT = b"take A\n", b"the take B\n", b"and the take C\n", b"edited by another program\n"
 LOG = "logs/user-prompts.jsonl"
@@ -58,9 +57,7 @@ class World:
             self.project.log("user-prompt", {"text": text})
 
     def next_writer(self):
-        """The least that any writing command does."""
-        with transaction(self.project._store, "tag"):
-            pass
+        write_nothing(self.project)
 
 
 @dataclass(frozen=True)

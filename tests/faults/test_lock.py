@@ -7,10 +7,8 @@ import time
 import pytest
 
 import cas
-from cas.model.records import Noted
-from cas.reconcile.writer import transaction
 from cas.store import disk
-from cas.store.layout import JOURNALS, LOCK
+from tests.by_hand import JOURNALS, LOCK, VAULT
 
 from .processes import Child
 from .scenarios import LOG
@@ -27,10 +25,13 @@ def holder(impatient):
     """A live process that holds the lock until it is killed."""
     held = impatient.root.parent / "held"
 
+    def wait(path):
+        held.touch()
+        time.sleep(120)
+
     def hold():
-        with transaction(impatient._store, "snapshot"):
-            held.touch()
-            time.sleep(120)
+        disk.open_to_append = wait  # Only in the child, which stops just before its commit.
+        impatient.tag("s", "held")
 
     child = Child(hold)
     while not held.exists():
@@ -45,7 +46,7 @@ def test_a_waiter_names_the_holder_and_gives_up(impatient, holder, cli):
         "put", "-", "--slot", "s.png", input="x", env={"RALPH_CAS_LOCK_TIMEOUT": "1.1"}, code=3
     )
     waiting, gave_up = done.stderr.splitlines()
-    assert "waiting for" in waiting and f"snapshot (process {holder.pid}," in waiting
+    assert "waiting for" in waiting and f"tag (process {holder.pid}," in waiting
     assert "gave up after 1.1 s" in gave_up and "RALPH_CAS_LOCK_TIMEOUT" in gave_up
     assert impatient.get("s") == b"first"
 
@@ -61,11 +62,15 @@ def test_deleting_the_lock_file_lets_no_second_writer_in(impatient, holder):
         impatient.put(b"second", "s", ext=".png")
 
 
-def test_a_holder_whose_lock_file_was_deleted_commits_nothing(impatient):
+def test_a_holder_whose_lock_file_was_deleted_commits_nothing(impatient, monkeypatch):
+    def delete_the_lock(path):
+        if path == str(impatient.root / VAULT):  # Its last sync before the commit.
+            (impatient.root / LOCK).unlink()
+
     before = impatient.verify().head
-    with pytest.raises(cas.Failed, match="removed"), transaction(impatient._store, "run") as txn:
-        txn.emit(Noted("run", {}))
-        (impatient.root / LOCK).unlink()
+    monkeypatch.setattr(disk, "sync", delete_the_lock)
+    with pytest.raises(cas.Failed, match="removed"):
+        impatient.tag("s", "good")
     assert (impatient.verify().head, impatient.verify().ok) == (before, True)
 
 

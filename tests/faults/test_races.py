@@ -11,9 +11,8 @@ from functools import partial
 
 import pytest
 
-from cas.store.files import Changing
-from cas.store.layout import MANIFEST, TMP
-from tests.by_hand import digest
+import cas
+from tests.by_hand import MANIFEST, TMP, digest
 
 from ..conftest import COMMAND
 from .faulty_disk import FaultyDisk
@@ -107,9 +106,7 @@ def _start_a_put_that_waits_for_input(project):
     project.put(b"first", "s", ext=".png")
     command = [*COMMAND, "put", "-", "--slot", "s.png"]
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-    # A test run in the background of a shell ignores SIGINT, and would hand that down.
-    hear = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
-    process = subprocess.Popen(command, cwd=project.root, preexec_fn=hear, **pipes)
+    process = subprocess.Popen(command, cwd=project.root, **pipes)
     while not list((project.root / TMP).glob("*/*")):
         assert process.poll() is None, process.communicate()
         time.sleep(0.01)
@@ -157,7 +154,8 @@ def _at_each_step(base, name, meddle):
             faulty.watchers.append(watcher)
             try:
                 scenario.act(world)
-            except Changing:  # It says to try again.
+            except cas.Failed as error:
+                assert "being written" in str(error)  # It says to try again.
                 scenario.act(world)
             faulty.watchers.clear()
             if not done:

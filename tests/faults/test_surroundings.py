@@ -11,13 +11,13 @@ import pytest
 
 import cas
 from cas import Unfinished
-from cas.remote.content import LOOSE_FROM_BYTES
-from cas.store.layout import MANIFEST, STORE, VAULT
-from tests.by_hand import damage_stored, digest, git
+from tests.by_hand import MANIFEST, STORE, VAULT, damage_stored, digest, git
 
 from .faulty_disk import FaultyDisk
 from .processes import NOBODY, Child
 from .scenarios import EDIT, LOG, A, B, C, World, edit_log
+
+LARGE = bytes(1 << 20)  # A remote keeps it as an object of its own, outside any pack.
 
 
 @pytest.mark.skipif(not shutil.which("git"), reason="git is not installed")
@@ -85,7 +85,7 @@ def test_a_user_who_is_not_root_cannot_write_through_a_name(users_world):
 
 
 def test_a_working_file_that_cannot_be_read_is_pushed_from_the_vault(users_world, tmp_path):
-    Child(lambda: users_world.put(bytes(LOOSE_FROM_BYTES)), as_user=True).result()
+    Child(lambda: users_world.put(LARGE), as_user=True).result()
     users_world.project.push(tmp_path / "remote")  # So that its modules are imported.
     shutil.rmtree(users_world.root / STORE / "cache")
     (users_world.root / "assets/s.png").chmod(0)
@@ -95,7 +95,8 @@ def test_a_working_file_that_cannot_be_read_is_pushed_from_the_vault(users_world
     ).result()
 
     (clone := cas.Project(tmp_path / "clone")).clone(f"{users_world.base}/remote")
-    assert clone.get("s") == bytes(LOOSE_FROM_BYTES)
+    assert clone.get("s") == LARGE
+    assert os.listdir(f"{users_world.base}/remote/objects") == [digest(LARGE)]
 
 
 def test_a_read_only_project_is_read_and_checked_but_not_written(users_world):

@@ -10,8 +10,8 @@ from collections import Counter
 from contextlib import suppress
 
 import cas
-from cas.store import history
 from tests.by_hand import COPIES, digest, stored_at
+from tests.internals import state_of
 
 from .faulty_disk import FAULTS, FaultyDisk
 from .power import random_outage
@@ -90,7 +90,7 @@ class Workload:
             assert reported <= counts[mark] <= 1, f"{mark} is there {counts[mark]} times"
 
     def _state(self):
-        return history.load(str(self.world.root)).state
+        return state_of(self.world.root, cached=True)
 
     def _content(self):
         return self.random.randbytes(self.random.choice((16, 300, 20_000)))

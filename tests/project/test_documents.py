@@ -11,6 +11,7 @@ from blake3 import blake3
 from ralph_cas_cli.app import build_app
 
 from tests.by_hand import lose_objects
+from tests.internals import EVENT_NAMES
 
 from .pages import PAGES, ROOT, blocks, run
 
@@ -88,7 +89,5 @@ def test_both_chains_are_as_specified(project):
 
 
 def test_the_specification_names_every_event():
-    from cas.model.records import Event
-
     listed = re.findall(r"^\| `(\w+)` \| `", (ROOT / "SPEC.md").read_text(), re.M)
-    assert set(listed) == {event.__struct_config__.tag for event in Event.__args__}
+    assert set(listed) == EVENT_NAMES

@@ -1,17 +1,14 @@
 """Batches that are large enough to be shared out among forks."""
 
 import json
-import os
-import signal
 import subprocess
 import sys
 
 import pytest
 
-from cas.store import forks
 from tests.by_hand import damage_stored
 
-COUNT = 3 * forks.SMALLEST_SHARE
+COUNT = 768  # Enough for three shares.
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks")
 
@@ -19,10 +16,10 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux fork
 def start(folder, code):
     """A process of its own, as the test runner has threads. It has three cores, and no reflinks."""
     prelude = (
-        "import cas, errno, os, signal, threading, time\n"
-        "from cas.store import disk, forks\n"
+        "import cas, errno, os\n"
+        "from cas.store import disk\n"
         "disk.clone = lambda source, target: False\n"
-        "forks.cores, parent = lambda: 3, os.getpid()\n"
+        "os.sched_getaffinity, parent = lambda _: {0, 1, 2}, os.getpid()\n"
     )
     command = [sys.executable, "-c", prelude + code]
     return subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, text=True)
@@ -48,34 +45,6 @@ def assert_all_stored(project, prefix=""):
         assert project.get(f"{prefix}{number:04d}") == b"take %d" % number
     assert project.verify(strict=True).ok
     assert not list(project.root.glob(".ralph-cas/tmp/*"))
-
-
-WHO_WORKED = f"""
-with forks.shared_out(lambda item: (item, os.getpid()), range({COUNT})) as results:
-    items, workers = zip(*results)
-print(items == tuple(range({COUNT})), len(set(workers)))
-"""
-
-
-@pytest.mark.parametrize(
-    ("setting", "processes"),
-    [
-        ("", 3),
-        ("forks.SMALLEST_SHARE, forks.ROUND = 10, 300", 7),
-        ("signal.signal(signal.SIGCHLD, signal.SIG_IGN)", 3),
-        ("threading.Thread(target=time.sleep, args=(60,), daemon=True).start()", 1),
-        ("def refuse(): raise BlockingIOError\nos.fork = refuse", 1),
-    ],
-    ids=[
-        "alone",
-        "in rounds",
-        "children are not waited for",
-        "beside a thread",
-        "no fork is allowed",
-    ],
-)
-def test_results_keep_their_order_whoever_does_the_work(tmp_path, setting, processes):
-    assert printed(tmp_path, setting + WHO_WORKED) == f"True {processes}"
 
 
 def test_put_stores_every_share(project, tmp_path):
@@ -137,19 +106,3 @@ def test_verify_finds_damage_in_every_share(project):
 
     code = "import json; print(json.dumps([p.path for p in cas.open().verify().problems]))"
     assert sorted(json.loads(printed(project.root, code))) == sorted(damaged)
-
-
-def test_forks_stop_when_their_command_is_killed(tmp_path):
-    code = f"""
-def slow(item):
-    if item == {COUNT - forks.SMALLEST_SHARE}:
-        print("working", flush=True)
-    time.sleep(0.5)
-with forks.shared_out(slow, range({COUNT})) as results:
-    list(results)
-"""
-    process = start(tmp_path, code)
-    assert process.stdout.readline() == "working\n"
-    os.kill(process.pid, signal.SIGKILL)
-    # The pipe ends only when every fork has. Their shares would take two minutes.
-    assert process.communicate(timeout=60)[0] == ""

@@ -1,15 +1,13 @@
 """A store written by version 0.1.0 must open in every later version. Never remake its archives."""
 
 import subprocess
-import typing
 from pathlib import Path
 
 import pytest
 
 import cas
-from cas.model.records import Event
-from cas.store import history
 from tests.by_hand import digest, manifest
+from tests.internals import EVENT_NAMES, events_in
 
 from .looking import PROMPTS, assert_repairs, assets, entries, tree
 from .small_project import RESCUED, VERSIONS
@@ -51,9 +49,7 @@ def test_its_remote_can_be_cloned(cloned):
 
 
 def test_they_hold_every_kind_of_event(old, cloned):
-    commits = [c for each in (old, cloned) for _, c in history.read_commits(str(each.root))]
-    kinds = {type(event) for commit in commits for event in commit.events}
-    assert kinds == set(typing.get_args(Event))
+    assert {kind for each in (old, cloned) for kind, _ in events_in(each.root)} == EVENT_NAMES
 
 
 def test_it_can_be_rebuilt_and_written_to(old):

@@ -4,10 +4,8 @@ import os
 
 import pytest
 
-from cas.capture.guard import Guard
-from cas.store.handle import Store
-from cas.store.layout import CONFIG, JOURNALS
-from tests.by_hand import COPIES, stored_files, write
+from tests.by_hand import CONFIG, COPIES, JOURNALS, stored_files, write
+from tests.conftest import COMMAND
 
 LOG = "logs/generations.jsonl"
 
@@ -49,12 +47,11 @@ def mode(path):
     return path.stat().st_mode & 0o777
 
 
-@pytest.mark.parametrize("way", ["repair", "restore", "old version", "guard"])
+@pytest.mark.parametrize("way", ["repair", "restore", "old version"])
 def test_a_tracked_file_stays_private(project, loop, way):
     keys = loop / ".ralphrc"
     keys.write_bytes(b"secret 2")
     project.snapshot()
-    guard = Guard(Store(str(loop), print))
     keys.chmod(0o600)
     assert project.verify(strict=True).ok
     assert [(c.type, c.name) for c in project.snapshot().changes] == [("mode", ".ralphrc")]
@@ -65,9 +62,19 @@ def test_a_tracked_file_stays_private(project, loop, way):
         "repair": project.repair,
         "restore": lambda: project.restore([".ralphrc"]),
         "old version": lambda: project.restore([".ralphrc"], at="v1"),
-        "guard": guard.enforce,
     }[way]()
     assert mode(keys) == 0o600
+    assert project.verify(strict=True).ok
+
+
+def test_a_file_made_private_during_a_run_is_put_back_private(project, loop, monkeypatch):
+    monkeypatch.chdir(loop)
+    (keys := loop / ".ralphrc").write_bytes(b"secret 2")
+    job = 'chmod 600 .ralphrc && "$@" snapshot && rm .ralphrc && touch done'
+    project.run(["sh", "-c", job, "sh", *COMMAND], guard=True)
+    assert (loop / "done").exists()
+    assert (keys.read_bytes(), mode(keys)) == (b"secret 2", 0o600)
+    assert not open_copies(loop, b"secret ")
     assert project.verify(strict=True).ok
 
 

@@ -8,8 +8,7 @@ import sys
 import pytest
 from ralph_cas_cli.main import main
 
-from cas.model import chain
-from cas.model.records import FORMAT, Commit, Started
+from tests.by_hand import digest
 
 from .looking import JOURNALS, overwrite, put_all, tree
 
@@ -146,7 +145,10 @@ def test_a_refusal_changes_nothing(command, project, tmp_path, case):
 @pytest.mark.parametrize("arguments", ["put a.png", "verify", "repair", "ls", "get s", "snapshot"])
 def test_a_store_of_a_newer_format_is_refused(command, project, arguments):
     put_all(project, b"A")
-    _, line = chain.encode_record("", Commit("2030", "start", [Started(FORMAT + 1, "id", "p")]))
+    first = json.loads((project.root / JOURNALS[0]).read_bytes().splitlines()[0])["body"]
+    first["events"][0]["format"] = 99
+    body = json.dumps(first, separators=(",", ":")).encode()
+    line = b'{"hash":"%b","body":%b}\n' % (digest(body).encode(), body)
     for name in JOURNALS:
         overwrite(project.root / name, line)
     assert_refused(command, project.root, arguments.split(), 1, "upgrade")

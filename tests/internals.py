@@ -1,0 +1,44 @@
+"""What the drills need and the public API does not give. When such code moves, mend it here."""
+
+from cas.model.records import Event
+from cas.reconcile.seals import events_of
+from cas.reconcile.writer import transaction
+from cas.store import cache, files, history
+from tests.by_hand import JOURNALS, MANIFEST
+
+EVENT_NAMES = {event.__struct_config__.tag for event in Event.__args__}
+
+
+def state_of(root, *, cached=False):
+    """The folded history: from the journals, or as a command would load it if `cached`."""
+    return (history.load if cached else history.load_whole)(str(root)).state
+
+
+def events_in(root):
+    """Each recorded event, with its name in the specification."""
+    events = events_of(history.read_commits(str(root)))
+    return [(event.__struct_config__.tag, event) for event in events]
+
+
+def write_nothing(project):
+    """The least that any writing command does: take the lock, and recover."""
+    with transaction(project._store, "tag"):
+        pass
+
+
+def stamps_of(root, logs):
+    """How the cache recognises the files that it vouches for."""
+    return {files.fingerprint_of(f"{root}/{path}"): path for path in (*JOURNALS, MANIFEST, *logs)}
+
+
+def restamp(root, stamps):
+    """Have the cache know the copied files where it knew the originals, as in a real project."""
+
+    def moved(stamp):
+        return files.fingerprint_of(f"{root}/{stamps[stamp]}") if stamp in stamps else stamp
+
+    if seen := cache.load(str(root), "seen", history.LastSeen):
+        seen.journals = [stamp and moved(stamp) for stamp in seen.journals]
+        seen.manifest = seen.manifest and moved(seen.manifest)
+        seen.logs = {path: (moved(stamp), chain) for path, (stamp, chain) in seen.logs.items()}
+        cache.save(str(root), "seen", seen)
