@@ -1,23 +1,37 @@
-"""Names that are never captured by a broad pattern, or because a log entry mentions them."""
+"""Which names are secrets, and which others no broad pattern or log entry ever captures."""
+
+import re
 
 from ..store.layout import MANIFEST, STORE
 
-_PREFIXES = (".env", "credentials", "id_rsa", "id_dsa", "id_ecdsa", "id_ed25519")
+RALPHRC = ".ralphrc"
+_LOOP_KEYS = (RALPHRC, "e2b_api_key")
+_PREFIXES = (".env", "credentials", "id_rsa", "id_dsa", "id_ecdsa", "id_ed25519", *_LOOP_KEYS)
 _SUFFIXES = (
     *(".env", ".pem", ".key", ".p8", ".p12", ".pfx", ".ppk", ".jks", ".keystore", ".kdbx"),
-    *("secrets.json", "secrets.yaml", "secrets.yml", "secrets.toml", ".tfvars", ".tfstate", ".tmp"),
+    *("secrets.json", "secrets.yaml", "secrets.yml", "secrets.toml", ".tfvars", ".tfstate"),
 )
-_LOGINS = (
-    *(".netrc", "_netrc", ".npmrc", ".pypirc", ".git-credentials", ".pgpass", ".my.cnf"),
-    *(".htpasswd", ".s3cfg", ".boto", ".dockercfg", ".vault-token", ".mcp.json"),
+_LOGINS = frozenset(
+    {".netrc", "_netrc", ".npmrc", ".pypirc", ".git-credentials", ".pgpass", ".my.cnf"}
+    | {".htpasswd", ".s3cfg", ".boto", ".dockercfg", ".vault-token", ".mcp.json"}
 )
-_KEY_FOLDERS = (".ssh", ".aws", ".azure", ".gnupg", ".kube")
-_FOLDERS = frozenset({"node_modules", ".venv", "venv", "__pycache__", ".cache", *_KEY_FOLDERS})
+_KEY_FOLDERS = frozenset({".ssh", ".aws", ".azure", ".gnupg", ".kube"})
 _CLAUDE_SETTINGS = "settings.local.json"
+
+_CACHES = frozenset({"node_modules", ".venv", "venv", "__pycache__", ".cache"})
 # No pattern overrides these.
 _FORBIDDEN = frozenset({".git", STORE})
-_NAMES = frozenset({".ds_store", *_LOGINS, *_FORBIDDEN})
-_ANY_NAME = _NAMES | _FOLDERS | {_CLAUDE_SETTINGS, MANIFEST}
+_NOT_CONTENT = _FORBIDDEN | {".ds_store"}
+
+# What editors, file managers, patch and people add to the name of a copy.
+_COPY_ENDING = re.compile(
+    r"(?:[#~]|\.~\d+~|[._-](?:bak|backup|bk|bkp|old|orig|save|rej|copy|tmp)|\.(?:kate-)?sw[a-p]"
+    r"|\.un~|[._ -]?\d+| copy| \(\d+\)|___jb_(?:tmp|old)___)\Z"
+)
+# Every secret's name, and so every copy's, has one of these in it. Most names have none.
+_MAY_BE_SECRET = re.compile(
+    "|".join(map(re.escape, (*_PREFIXES, *_SUFFIXES, *_LOGINS, *_KEY_FOLDERS, _CLAUDE_SETTINGS)))
+).search
 
 
 def never_captured(path: str) -> bool:
@@ -33,25 +47,66 @@ def never_captured(path: str) -> bool:
 
 
 def guards(name: str, parent: str, *, is_folder: bool) -> list[str]:
-    """The entries of the list that a name falls under. `parent` is its folder, "" for the root."""
+    """The entries of the lists that a name falls under. `parent` is its folder, "" for the root."""
     name = name.lower()
-    if not (name in _ANY_NAME or name.startswith(_PREFIXES) or name.endswith(_SUFFIXES)):
-        return []
-    if (
-        name in _NAMES
-        or (is_folder and name in _FOLDERS)
-        or (name == MANIFEST and not parent)
-        or (name == _CLAUDE_SETTINGS and parent.lower().rpartition("/")[2] == ".claude")
-    ):
+    if name in _NOT_CONTENT or (is_folder and name in _CACHES) or (name == MANIFEST and not parent):
         return [name]
-    return sorted({*filter(name.startswith, _PREFIXES), *filter(name.endswith, _SUFFIXES)})
+    found = _secret_entries(name, parent, is_folder)
+    return [*found, ".tmp"] if name.endswith(".tmp") else found
 
 
 def guards_lifted(pattern: str) -> list[str]:
     """The entries that a pattern's own text names, once for each part that names them."""
     return [
         guard
-        for name in pattern.rstrip().split("/")
+        for name in pattern.rstrip().replace("\\", "").split("/")
         for guard in guards(name, ".claude", is_folder=True)
         if guard not in _FORBIDDEN
     ]
+
+
+def secret_entries(path: str) -> list[str]:
+    """The entries that make this path a secret, or an editor's copy of one. Empty for any other."""
+    names = path.lower().split("/")
+    parents = ["", *names]
+    return [
+        entry
+        for place, name in enumerate(names)
+        for entry in _secret_entries(name, parents[place], place < len(names) - 1)
+    ]
+
+
+def is_stray_secret(path: str) -> bool:
+    """Whether it is the loop's key file or a copy of a secret.
+
+    Version 0.1.0 took these for ordinary files, so a store may hold some that nobody named.
+    """
+    parent, _, name = path.lower().rpartition("/")
+    plain = _listed_as(name, parent, is_folder=False)
+    return any(each in _LOOP_KEYS or not plain for each in _secret_entries(name, parent, False))
+
+
+def _secret_entries(name: str, parent: str, is_folder: bool) -> list[str]:
+    if not _MAY_BE_SECRET(name):
+        return []
+    return sorted({e for each in _originals(name) for e in _listed_as(each, parent, is_folder)})
+
+
+def _originals(name: str) -> list[str]:
+    """The name, and each name of which it could be a copy."""
+    names = [name]
+    while (shorter := _COPY_ENDING.sub("", names[-1])) != names[-1]:
+        names.append(shorter)
+    # Emacs puts # or .# in front, Vim a dot, and office programs ~$.
+    starts = (".#", "#", "~$", *(["."] if names[1:] else []))
+    return names + [each.removeprefix(start) for each in names for start in starts]
+
+
+def _listed_as(name: str, parent: str, is_folder: bool) -> list[str]:
+    if (
+        name in _LOGINS
+        or (is_folder and name in _KEY_FOLDERS)
+        or (name == _CLAUDE_SETTINGS and parent.lower().rpartition("/")[2] == ".claude")
+    ):
+        return [name]
+    return [*filter(name.startswith, _PREFIXES), *filter(name.endswith, _SUFFIXES)]
