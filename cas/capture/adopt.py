@@ -11,6 +11,7 @@ from ..model.state import State
 from ..model.text import counted
 from ..reconcile import config_file
 from ..reconcile.manifest_file import ManifestFile
+from ..reconcile.precedence import with_presets
 from ..reconcile.writer import Writer
 from ..store import config
 from ..store.handle import Progress, Store
@@ -74,9 +75,9 @@ def _with_presets(current: Configured | None, rules: list[Rule]) -> Configured:
         added = [rule for rule in rules if rule != config.DEFAULT_RULE]
         settings = Settings(config.DEFAULT.store, [*added, config.DEFAULT_RULE])
         return Configured(config.render(settings), settings)
-    from ..store.config_edit import with_rules
+    from ..store.config_edit import with_only_rules
 
-    text = with_rules(current.text, rules, first=False)
+    text = with_only_rules(current.text, with_presets(current.settings.rule, rules))
     return Configured(text, config.parse(text.encode()))
 
 

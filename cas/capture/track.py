@@ -1,4 +1,4 @@
-"""Choosing what is kept: from patterns as typed to the config's first rule."""
+"""Choosing what is kept: from patterns as typed to the config's rules."""
 
 import os
 from collections.abc import Sequence
@@ -7,13 +7,14 @@ from ..model.errors import Rejected
 from ..model.patterns import literal
 from ..model.settings import Owner, Rule, Settings
 from ..reconcile import config_file
+from ..reconcile.overlap import ignored_patterns, sparing
+from ..reconcile.precedence import Wish, with_wish
 from ..reconcile.writer import Writer
 from ..slots.lookup import project_relative
 from ..store import config
 from ..store.discovery import ML_RALPH, tools_in
 from ..store.handle import Progress, Store
 from . import presets
-from .ignores import ignored_patterns, sparing
 from .snapshot import Snapshot, snapshot
 
 
@@ -27,7 +28,7 @@ def track(
     ignore: bool = False,
     progress: Progress | None = None,
 ) -> Snapshot:
-    """Put the patterns first in the config, and take a snapshot."""
+    """Add the patterns to the config, and take a snapshot."""
     from ..store import config_edit
 
     if ignore and (required or log or owner):
@@ -38,15 +39,22 @@ def track(
     # A bad pattern is refused before a store is made.
     for given, pattern in zip(patterns, anchored, strict=True):
         config_edit.check_pattern(pattern, given)
-    files = {each for given, each in zip(patterns, anchored, strict=True) if os.path.isfile(given)}
     rule = Rule(
         "ignored" if ignore else "log" if log else "tracked", anchored, owner or "agent", required
     )
     config.parse(config.render(Settings(config.DEFAULT.store, [rule])).encode())
     with Writer(store, creates=True) as writer, writer.transaction("track") as txn:
         text = config_file.text(txn)
-        rules = [rule] if ignore else sparing(rule, _ignored(store, txn.settings), files)
-        config_file.change(txn, config_edit.with_rules(text, rules, first=True))
+        if ignore or log:  # These say what the files are, whatever they were before.
+            rules = [rule] if ignore else sparing(rule, _ignored(store, txn.settings))
+            text = config_edit.with_rules(text, rules, first=True)
+        else:
+            tools = presets.detect(store.root)
+            preset = presets.preset_rules(store.root, tools) if tools else []
+            rules = with_wish(txn.settings.rule, Wish(anchored, owner, required), preset)
+            text = config_edit.with_only_rules(text, rules)
+        config_file.change(txn, text)
+    rules = [] if ignore else sparing(rule, _ignored(store, txn.settings))
     added = {pattern for each in rules for pattern in each.patterns} - set(anchored)
     if spared := ", ".join(sorted(exception[1:] for exception in added)):
         store.warn(f"still ignored, unless a pattern names them: {spared}")

@@ -1,6 +1,6 @@
-"""Keeping a broad `track` from undoing the ignore rules that it is put ahead of."""
+"""How two patterns relate, and keeping a rule from undoing the ignore rules behind it."""
 
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from ..model.patterns import Part, split_pattern
@@ -12,15 +12,14 @@ def ignored_patterns(rules: Iterable[Rule]) -> list[str]:
     return [each for rule in ignoring for each in rule.patterns if not each.startswith("!")]
 
 
-def sparing(rule: Rule, ignored: Sequence[str], files: Container[str]) -> list[Rule]:
-    """The rule, with an exception for each ignored pattern that it reaches but does not name.
-
-    `files` are those of its patterns that stand for one file.
-    """
+def sparing(rule: Rule, ignored: Sequence[str]) -> list[Rule]:
+    """The rule, with an exception for each ignored pattern that it reaches but does not name."""
     spared = {
-        pattern: [f"!{each}" for each in ignored if _meets(pattern, each)]
+        pattern: [
+            f"!{each}" for each in ignored if overlaps(pattern, each) and not names(pattern, each)
+        ]
         for pattern in rule.patterns
-        if not (pattern.startswith("!") or pattern in files)
+        if not pattern.startswith("!")
     }
     if not any(spared.values()):
         return [rule]
@@ -34,13 +33,13 @@ def sparing(rule: Rule, ignored: Sequence[str], files: Container[str]) -> list[R
     return [replace(rule, patterns=[*kept, *exceptions]) for exceptions, kept in groups.items()]
 
 
-def _meets(pattern: str, ignored: str) -> bool:
-    """Whether the pattern may match ignored files without naming them."""
-    ours, theirs = split_pattern(pattern).parts, split_pattern(ignored).parts
-    return pattern != ignored and _may_overlap(ours, theirs) and not _is_named(pattern, theirs)
-
-
-def _may_overlap(ours: list[Part], theirs: list[Part]) -> bool:
+def overlaps(first: str, second: str) -> bool:
+    """Whether some file may match both. A plain path that does not end in / stands for a file."""
+    if covers(first, second) or covers(second, first):
+        return True
+    ours, theirs = split_pattern(first).parts, split_pattern(second).parts
+    if any(all(isinstance(part, str) for part in parts) for parts in (ours, theirs)):
+        return False
     for one, other in zip(ours, theirs, strict=False):
         if one is None or other is None:
             break
@@ -51,21 +50,32 @@ def _may_overlap(ours: list[Part], theirs: list[Part]) -> bool:
     return True
 
 
-def _is_named(pattern: str, ignored: list[Part]) -> bool:
+def names(pattern: str, ignored: str) -> bool:
     """Whether the pattern's own text, read as a path, is among the ignored ones."""
     texts = (pattern + "*" * pattern.endswith("/")).removeprefix("/").split("/")
     parts = split_pattern(pattern).parts[-len(texts) :]
-    names = [p if isinstance(p, str) else text for p, text in zip(parts, texts, strict=True)]
+    path = [p if isinstance(p, str) else text for p, text in zip(parts, texts, strict=True)]
+    return pattern == ignored or _starts(path, split_pattern(ignored).parts)
+
+
+def covers(outer: str, inner: str) -> bool:
+    """Whether `outer` is sure to match every file that `inner` does."""
+    return outer == inner or _starts(split_pattern(inner).parts, split_pattern(outer).parts)
+
+
+def _starts(path: Sequence[Part], parts: list[Part]) -> bool:
     used = {0}
-    for part in ignored:
+    for part in parts:
         if part is None:
-            used = set(range(min(used), len(names) + 1))
+            used = set(range(min(used), len(path) + 1))
         else:
-            used = {at + 1 for at in used if at < len(names) and _accepts(part, names[at])}
+            used = {at + 1 for at in used if at < len(path) and _accepts(part, path[at])}
         if not used:
             return False
     return True
 
 
-def _accepts(part: Part, name: str) -> bool:
+def _accepts(part: Part, name: Part) -> bool:
+    if not isinstance(name, str):
+        return name is not None and part in (bool, name)
     return bool(part(name)) if callable(part) else part == name

@@ -3,7 +3,7 @@
 import re
 import tomllib
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal
 
 import tomlkit
 
@@ -73,19 +73,39 @@ def check_pattern(pattern: str, as_typed: str) -> None:
         raise Rejected(f"{as_typed!r} is not a valid pattern: {error}") from None
 
 
-def with_rules(text: str, rules: list[Rule], *, first: bool) -> str:
-    """Add rules ahead of all others, or else behind the user's own and ahead of the default."""
+def with_rules(text: str, rules: list[Rule], *, first: Literal[True] = True) -> str:
+    """Add rules ahead of all others."""
     for pattern in (pattern for rule in rules for pattern in rule.patterns):
         check_pattern(pattern, pattern)
     config = _Config(text)
     if len(config.rules) != len(config.settings.rule):
         raise _inline_tables()
-    if first:
-        for rule in reversed(rules):
-            config.rules = _put_first(config.rules, rule)
-    else:
-        config.rules = _put_behind(config.rules, rules)
+    for rule in reversed(rules):
+        config.rules = _put_first(config.rules, rule)
     return config.text(replace(config.settings, rule=[table.rule for table in config.rules]))
+
+
+def with_only_rules(text: str, rules: list[Rule]) -> str:
+    """Make these the rules. One that stays, or only loses or gains patterns, keeps its comments."""
+    config = _Config(text)
+    if len(config.rules) != len(config.settings.rule):
+        raise _inline_tables()
+    unused, config.rules = config.rules, []
+    for rule in rules:
+        same = (table for table in unused if table.rule == rule)
+        edited = (t for t in unused if t.rule not in rules and _can_become(t.rule, rule))
+        if table := next(same, None) or next(edited, None):
+            unused.remove(table)
+            if table.rule != rule:
+                table.set_patterns(rule.patterns)
+        config.rules.append(table or _RuleTable(rule, render_rule(rule)))
+    return config.text(replace(config.settings, rule=rules))
+
+
+def _can_become(old: Rule, new: Rule) -> bool:
+    staying = [pattern for pattern in old.patterns if pattern in new.patterns]
+    is_alike = replace(old, patterns=new.patterns) == new
+    return is_alike and bool(staying) and new.patterns[: len(staying)] == staying
 
 
 def with_remote(text: str, name: str, remote: RemoteSettings) -> str:
@@ -142,26 +162,6 @@ def _put_first(tables: list[_RuleTable], rule: Rule) -> list[_RuleTable]:
 
 def _has_exception(rule: Rule) -> bool:
     return any(pattern.startswith("!") for pattern in rule.patterns)
-
-
-def _put_behind(tables: list[_RuleTable], rules: list[Rule]) -> list[_RuleTable]:
-    present = {p for table in tables if table.rule != DEFAULT_RULE for p in table.rule.patterns}
-    existing = [table.rule for table in tables]
-    added = []
-    for rule in rules:
-        patterns = [pattern for pattern in rule.patterns if pattern not in present]
-        if patterns and rule not in existing:
-            added.append(replace(rule, patterns=patterns))
-            present.update(patterns)
-    if not added:
-        return tables
-    # A catch-all from an earlier adoption must not hide the rules of a tool that came later.
-    fallbacks = [DEFAULT_RULE, *(rule for rule in rules if rule.patterns == ["*"])]
-    return [
-        *(table for table in tables if table.rule not in fallbacks),
-        *_new_tables(added),
-        *(table for table in tables if table.rule in fallbacks),
-    ]
 
 
 def _new_tables(rules: list[Rule]) -> list[_RuleTable]:

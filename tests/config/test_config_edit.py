@@ -7,6 +7,8 @@ from cas.reconcile.rules import Rules
 from cas.store.config import DEFAULT, parse, render
 from cas.store.config_edit import with_remote, with_rules, without_remote
 
+from .editing import adopted
+
 BY_HAND = """\
 # My project
 
@@ -60,26 +62,26 @@ def test_tracking_the_default_pattern_replaces_the_default_rule():
     rule = Rule("tracked", ["/assets/"])
     assert parse(with_rules(render(DEFAULT), [rule], first=True).encode()).rule == [rule]
     assert with_rules(render(DEFAULT), DEFAULT.rule, first=True) == render(DEFAULT)
-    assert with_rules(render(DEFAULT), DEFAULT.rule, first=False) == render(DEFAULT)
+    assert adopted(render(DEFAULT), DEFAULT.rule) == render(DEFAULT)
 
 
 def test_presets_outrank_the_default_but_not_the_user(tmp_path):
     presets = preset_rules(tmp_path, ["ralphy"])
     by_hand = render(DEFAULT) + '[[rule]]\ntreat = "ignored"\npatterns = ["/refs/", "*.wav"]\n'
-    text = with_rules(by_hand, presets, first=False)
+    text = adopted(by_hand, presets)
     assert classify(text, "assets/a.png").treat == "slot"
     assert classify(text, "assets/notes.txt").treat == "tracked"
     assert classify(text, "assets/uploaded/a.png").owner == "user"
     assert classify(text, "music/a.wav").treat == "ignored"
     assert text.count('"/refs/"') == 1
     assert text.splitlines()[-1].startswith("min_free_mb")
-    assert with_rules(text, presets, first=False) == text
+    assert adopted(text, presets) == text
 
 
 def test_a_tool_that_comes_later_is_not_hidden_by_the_catch_all(tmp_path):
     text = render(DEFAULT)
     for tools in (["ralphy"], ["ralphy", "ml-ralph"]):
-        text = with_rules(text, preset_rules(tmp_path, tools), first=False)
+        text = adopted(text, preset_rules(tmp_path, tools))
     assert classify(text, ".ml-ralph/log.jsonl").treat == "log"
     assert classify(text, "assets/notes.txt").treat == "tracked"
 

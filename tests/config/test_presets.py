@@ -8,7 +8,8 @@ from cas.capture.presets import detect, preset_rules
 from cas.reconcile.rules import Rules
 from cas.reconcile.walk import walk
 from cas.store.config import DEFAULT, parse, render
-from cas.store.config_edit import with_rules
+
+from .editing import adopted
 
 
 @pytest.mark.parametrize(
@@ -25,7 +26,7 @@ from cas.store.config_edit import with_rules
 def test_samples(sample, name, tool, counts):
     root = str(sample(name))
     assert detect(root) == [tool]
-    text = with_rules(render(DEFAULT), preset_rules(root, [tool]), first=False)
+    text = adopted(render(DEFAULT), preset_rules(root, [tool]))
     found = walk(root, Rules(parse(text.encode())))
     assert Counter(rule.treat for rule, _ in found.files.values()) == counts
     assert found.skipped == []
