@@ -14,6 +14,10 @@ from contextlib import suppress
 SYNC_ALL_FROM = 24
 NO_LINK = (errno.EXDEV, errno.EPERM, errno.EMLINK, errno.ENOTSUP, errno.ENOSYS)
 _FICLONE = 0x40049409
+# From the headers of macOS.
+_AT_FDCWD, _CLONE_NOOWNERCOPY, _MAXPATHLEN = -2, 2, 1024
+# How network file systems refuse F_FULLFSYNC. For them, fsync is all there is.
+_NO_FULL_SYNC = (errno.ENOTSUP, errno.EOPNOTSUPP, errno.EINVAL, errno.ENOTTY)
 
 
 def create(path: str, mode: int) -> int:
@@ -33,12 +37,39 @@ def write(descriptor: int, data: bytes | memoryview) -> None:
 
 def clone(source: int, target: int) -> bool:
     """Share the source's blocks with the target, where the file system has reflinks."""
-    if sys.platform != "linux":
-        return False
     try:
+        if sys.platform != "linux":
+            return _clone_on_macos(source, target)
         fcntl.ioctl(target, _FICLONE, source)
     except OSError:
         return False
+    return True
+
+
+def _clone_on_macos(source: int, target: int) -> bool:
+    """A clone is a new file there, so it takes over the staged target's name and descriptor."""
+    if sys.platform != "darwin":
+        return False
+    import ctypes
+
+    if os.fstat(source).st_flags:
+        return False  # A clone could inherit a flag, such as the one that forbids renaming it.
+    path = fcntl.fcntl(target, fcntl.F_GETPATH, bytes(_MAXPATHLEN)).partition(b"\0")[0]
+    folder, name = os.path.split(path)
+    # The clone starts with the source's mode, which may be wider than the target's.
+    os.makedirs(private := folder + b"/clones", 0o700, exist_ok=True)
+    made = os.path.join(private, name)
+    if ctypes.CDLL(None).fclonefileat(source, _AT_FDCWD, made, _CLONE_NOOWNERCOPY):
+        return False
+    os.chmod(made, 0o600)
+    descriptor = os.open(made, os.O_RDWR)
+    try:
+        os.fchmod(descriptor, os.fstat(target).st_mode & 0o777)
+        os.utime(descriptor)  # As a copy would, it dates from now.
+        os.rename(made, path)
+        os.dup2(descriptor, target, inheritable=False)
+    finally:
+        os.close(descriptor)
     return True
 
 
@@ -75,9 +106,21 @@ def sync(path: str) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
         if sys.platform == "darwin":
-            with suppress(OSError):  # Network file systems refuse it; fsync is all they have.
+            try:
                 fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
                 return
+            except OSError as error:
+                if error.errno not in _NO_FULL_SYNC:
+                    raise
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def send_to_drive(path: str) -> None:
+    """On macOS, put a file in the drive's cache. The next `sync` on that device empties it."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
         os.fsync(descriptor)
     finally:
         os.close(descriptor)
@@ -103,6 +146,13 @@ def start_write_back(descriptor: int) -> None:
 
 
 def sync_many(paths: Collection[str]) -> None:
+    """A barrier: all of these survive a power loss once it returns."""
+    if sys.platform == "darwin":
+        # A sync there flushes the whole drive, so one for each device will do, if it comes last.
+        last = {os.stat(path).st_dev: path for path in paths}.values()
+        for path in set(paths).difference(last):
+            send_to_drive(path)
+        paths = last
     if sys.platform != "linux" or len(paths) < SYNC_ALL_FROM:
         for path in paths:
             sync(path)
