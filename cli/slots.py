@@ -83,10 +83,10 @@ def put(
         say(f"and {len(stored) - _MOST_LINES:,} more: {counted(len(stored), 'file')}, {total}")
 
 
-@app.command(epilog=examples("promote scene-01-bg v1"))
+@app.command(epilog=examples("promote scene-01-bg v1", "promote assets/scene-01-bg.v1.png"))
 def promote(
-    slot: Annotated[str, typer.Argument(help="The slot.")],
-    version: Annotated[str, typer.Argument(help="vN, or a tag.")],
+    slot: Annotated[str, typer.Argument(help="The slot, SLOT@v2, or a version's file.")],
+    version: Annotated[str | None, typer.Argument(help="After a slot: vN, or a tag.")] = None,
     as_json: Json = False,
     where: Where = None,
 ) -> None:

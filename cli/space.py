@@ -47,7 +47,9 @@ def du(every: All = False, as_json: Json = False, where: Where = None) -> None:
 
 @app.command(epilog=examples("purge scene-01-bg@v2 --yes", "purge --rejected --older-than 14d"))
 def purge(
-    refs: Annotated[list[str] | None, typer.Argument(help="Versions, or rescued hashes.")] = None,
+    refs: Annotated[
+        list[str] | None, typer.Argument(help="Versions, their files, or rescued hashes.")
+    ] = None,
     rejected: Annotated[bool, typer.Option("--rejected", help="Every take not chosen.")] = False,
     older_than: Annotated[
         str | None, typer.Option(metavar="AGE", help="With --rejected: 14d, 12h, or a date.")

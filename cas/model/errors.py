@@ -37,3 +37,18 @@ def failure(error: OSError) -> Failed:
     where = f"{name}: " if isinstance(name, str) else ""
     cause = error.strerror or str(error)
     return Failed(f"{where}{cause}. Nothing stored was lost; remove the cause and try again.")
+
+
+def is_out_of_memory(error: Exception) -> bool:
+    """A limit on memory also shows as a thread that cannot start or a library that cannot load."""
+    if isinstance(error, RuntimeError | ImportError):
+        return any(words in str(error) for words in ("can't start new thread", "failed to map"))
+    return isinstance(error, MemoryError)
+
+
+def out_of_memory() -> Failed:
+    """Memory can run out on either side of a commit, so the advice must hold for both."""
+    return Failed(
+        "there is not enough memory. Nothing stored was lost; allow more, and before you repeat "
+        "a change, see in `ralph-cas timeline` whether it was recorded."
+    )

@@ -1,10 +1,15 @@
 """References as typed, where a path may be relative to the current folder."""
 
 import os
+import re
 
+from ..model.errors import NotFound
 from ..model.refs import Target, resolve
 from ..model.state import State
 from ..store.handle import Store
+
+# `a@=v2` is version 2 even where a file called a.v2.png holds another take.
+_NUMBER_ALONE = re.compile("@=(?=[vV]?[0-9]+$)")
 
 
 def project_relative(store: Store, text: str) -> str | None:
@@ -28,4 +33,9 @@ def working_path(store: Store, text: str) -> str:
 
 def find(store: Store, state: State, ref: str) -> Target:
     inside = project_relative(store, ref)
-    return resolve(state, ref, [inside] if inside else [])
+    try:
+        return resolve(state, ref, [inside] if inside else [])
+    except NotFound:
+        if (plain := _NUMBER_ALONE.sub("@", ref)) == ref:
+            raise
+    return find(store, state, plain)

@@ -6,14 +6,15 @@ from msgspec.structs import replace
 from ..model.errors import Damaged, NotFound, Rejected
 from ..model.names import archived_name, check_tag
 from ..model.records import Added, Promoted, Tagged
-from ..model.refs import pick
+from ..model.refs import pick, slot_of_path
 from ..model.state import Slot, Tracked
 from ..reconcile.found import catch_up
 from ..reconcile.settle import archive_current, drop_old_names, settle
 from ..reconcile.transaction import Transaction
 from ..reconcile.writer import transaction
 from ..store.handle import Store
-from .lookup import find
+from .lookup import find, working_path
+from .numbers import check_number, find_to_change
 from .put import Stored, stored_version
 
 
@@ -23,20 +24,46 @@ class Tag(Struct, frozen=True):
     tag: str
 
 
-def promote(store: Store, ref: str, which: str) -> Stored:
+def promote(store: Store, ref: str, which: str | None) -> Stored:
+    """`ref` is a slot, with `which` as its version, or else names the version by itself."""
     with transaction(store, "promote") as txn:
-        target = find(store, txn.state, ref)
-        if not isinstance(slot := target.series, Slot):
-            raise Rejected(f"{ref} is not a slot; `ralph-cas restore` brings back a tracked file")
-        if target.exact and target.take != pick(slot, which).take:
-            raise Rejected(f"{ref} and {which} are two versions; give the slot's name and one")
-        make_current(txn, slot, which)
+        slot = _slot_of(txn, ref)
+        # First, as the user may have chosen among takes that another tool has only just made.
+        touched = catch_up(txn, slot.name, slot.stem, slot.current.ext)
+        target = find_to_change(store, txn.state, ref, txn.survey)
+        if target.exact and target.take:
+            if which is not None and target.take != pick(slot, which).take:
+                raise Rejected(f"{ref} and {which} are two versions; give the slot's name and one")
+            which = str(target.take.version)
+        elif which is None:
+            raise Rejected(f"say which version of {slot.name}: add vN or a tag, or give its file")
+        else:
+            check_number(txn.survey, txn.state, slot, which)
+        _switch(txn, slot, which, touched)
     return stored_version(slot)
+
+
+def _slot_of(txn: Transaction, ref: str) -> Slot:
+    try:
+        series = find(txn.store, txn.state, ref).series
+    except NotFound:
+        # The slot may be known although this file or number of it is not recorded yet.
+        series = slot_of_path(txn.state, working_path(txn.store, ref))
+        if series is None:
+            if not (name := ref.rpartition("@")[0]):
+                raise
+            series = find(txn.store, txn.state, name).series
+    if not isinstance(series, Slot):
+        raise Rejected(f"{ref} is not a slot; `ralph-cas restore` brings back a tracked file")
+    return series
 
 
 def make_current(txn: Transaction, slot: Slot, which: str | None) -> None:
     """With no `which`, whatever is newest once other tools' takes are recorded."""
-    touched = catch_up(txn, slot.name, slot.stem, slot.current.ext)
+    _switch(txn, slot, which, catch_up(txn, slot.name, slot.stem, slot.current.ext))
+
+
+def _switch(txn: Transaction, slot: Slot, which: str | None, touched: set[str]) -> None:
     wanted, outgoing = (
         pick(slot, str(slot.current.version) if which is None else which),
         slot.current,
@@ -72,7 +99,8 @@ def tag(store: Store, ref: str, name: str, *, delete: bool = False) -> Tag:
     """A tag names one version of a slot or file; tagging another moves it."""
     check_tag(name)
     with transaction(store, "tag") as txn:
-        target = find(store, txn.state, ref)
+        # Taking a tag away needs only the slot, so the number cannot mislead.
+        target = (find if delete else find_to_change)(store, txn.state, ref)
         series, take = target.series, target.take
         if series is None or take is None:
             raise Rejected(f"{ref} is only a hash; tag a version, such as SLOT@v2")

@@ -12,7 +12,8 @@ from ..reconcile.erasing import erase
 from ..reconcile.writer import transaction
 from ..store import history
 from ..store.handle import Store
-from .lookup import find
+from ..store.survey import Survey
+from .numbers import find_to_change
 
 
 class Doomed(Struct, frozen=True):
@@ -51,8 +52,9 @@ def by_refs(store: Store, refs: Sequence[str], state: State) -> Choice:
     """A hash means every version and rescue with those bytes."""
     choice = Choice()
     hashes: dict[str, str] = {}
+    survey = Survey(store.root)
     for ref in refs:
-        target = find(store, state, ref)
+        target = find_to_change(store, state, ref, survey)
         if isinstance(target.series, Tracked) and target.series.deleted and not target.exact:
             takes = [take for take in target.series.versions if not take.purged]
             choice.versions += [(target.series, take) for take in takes]

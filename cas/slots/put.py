@@ -16,14 +16,14 @@ from ..reconcile.obstacles import is_folder, obstructed
 from ..reconcile.settle import archive_current, drop_old_names, settle
 from ..reconcile.transaction import Transaction
 from ..reconcile.writer import Writer
-from ..store import disk, files, history
+from ..store import disk, files, history, streams
 from ..store.files import Changing, Tick
 from ..store.handle import Progress, Store
 from ..store.layout import MANIFEST, STORE
 from ..store.survey import READ_AND_RUN, READ_ONLY, Copied
 from ..store.workers import map_files
 from .destination import Destination, destinations, guarded_paths
-from .lookup import find
+from .numbers import find_to_change
 from .sources import Source
 
 MAX_NOTE_BYTES = 1 << 20
@@ -103,7 +103,7 @@ def _check(options: Options, sources: list[Source]) -> None:
 
 
 def _inputs(store: Store, state: State, refs: Sequence[str]) -> tuple[Input, ...]:
-    targets = (find(store, state, ref) for ref in refs)
+    targets = (find_to_change(store, state, ref) for ref in refs)
     return tuple(
         Input(t.blake3, t.series.name if t.series else None, t.take.version if t.take else None)
         for t in targets
@@ -114,9 +114,8 @@ def _stage(writer: Writer, sources: list[Source], progress: Progress | None) -> 
     def work(source: Source, tick: Tick) -> Copied:
         if source.path:
             return _copy_file(writer, source.path, tick)
-        stream = source.stream
-        assert stream
-        chunks = iter(lambda: stream.read(files.CHUNK_BYTES), b"")
+        assert source.stream
+        chunks = streams.read_chunks(source.stream, files.CHUNK_BYTES)
         staged = writer.staging.copy_stream(chunks, (READ_ONLY, READ_ONLY), tick)
         status = os.stat(staged.copies[0])
         return Copied(staged, status, status.st_mode & READ_ONLY)

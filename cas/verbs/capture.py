@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from .base import Verbs, verb
+from .base import Verbs, texts, verb
 
 if TYPE_CHECKING:
     from datetime import datetime
@@ -49,7 +49,7 @@ class CaptureVerbs(Verbs):
 
         return track(
             self._store,
-            _texts(patterns),
+            texts(patterns),
             required=required,
             owner=owner,
             log=log,
@@ -63,11 +63,7 @@ class CaptureVerbs(Verbs):
     ) -> list[Restored]:
         """Bring back files and folders as last recorded, or at a version, tag or time."""
         from ..capture.restore import restore
+        from ..slots.numbers import check_restore
 
-        return restore(self._store, _texts(paths), at)
-
-
-def _texts(given: Path | Sequence[Path]) -> list[str]:
-    return [
-        os.fspath(each) for each in ([given] if isinstance(given, str | os.PathLike) else given)
-    ]
+        check_restore(self._store, named := texts(paths), at)
+        return restore(self._store, named, at)

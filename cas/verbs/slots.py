@@ -54,11 +54,11 @@ class SlotVerbs(Verbs):
         return put(self._store, sources, options, progress, entries)
 
     @verb
-    def promote(self, slot: str, version: int | str) -> Stored:
-        """Make an earlier version, given by number or tag, the slot's current one."""
+    def promote(self, slot: str | os.PathLike[str], version: int | str | None = None) -> Stored:
+        """Make a version current: a slot with a number or tag, or `a@v2`, or a .vN file's path."""
         from ..slots.promote import promote
 
-        return promote(self._store, slot, str(version))
+        return promote(self._store, os.fspath(slot), None if version is None else str(version))
 
     @verb
     def tag(self, ref: str, name: str, *, delete: bool = False) -> Tag:

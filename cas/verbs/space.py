@@ -1,11 +1,12 @@
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
 from ..model.errors import Rejected
-from .base import Verbs, verb
+from .base import Verbs, texts, verb
 
 if TYPE_CHECKING:
     from datetime import datetime
@@ -25,7 +26,7 @@ class SpaceVerbs(Verbs):
     @verb
     def purge(
         self,
-        refs: str | Sequence[str] = (),
+        refs: str | os.PathLike[str] | Sequence[str | os.PathLike[str]] = (),
         *,
         rejected: bool = False,
         older_than: str | datetime | None = None,
@@ -39,7 +40,7 @@ class SpaceVerbs(Verbs):
         if bool(refs) == rejected or (older_than is not None and not rejected):
             raise Rejected("name what to purge, or choose --rejected, with --older-than if wanted")
         if not rejected:
-            named = [refs] if isinstance(refs, str) else refs
+            named = texts(refs)
             return purge(self._store, partial(by_refs, self._store, named), yes=yes)
         before = None if older_than is None else format_time(parse_moment(older_than))
         return purge(self._store, partial(choose_rejected, self._store, before), yes=yes)
