@@ -18,6 +18,8 @@ Where = Annotated[
 
 # -C given before the command's name.
 leading: dict[str, str | None] = {"where": None}
+# The length of each project's journal when the command opened it, by the project's folder.
+_opened: dict[str, int] = {}
 
 
 def chosen_folder(where: str | None) -> str | None:
@@ -36,7 +38,23 @@ def open_project(where: str | None) -> "Project":
 
     from .output import warn
 
-    return Project(chosen_folder(where) or find_root("."), warn=warn)
+    root = chosen_folder(where) or find_root(".")
+    _opened.setdefault(root, _journal_length(root))
+    return Project(root, warn=warn)
+
+
+def has_recorded() -> bool:
+    """Whether a project's history grew while the command ran, perhaps by another writer."""
+    return any(_journal_length(root) != length for root, length in _opened.items())
+
+
+def _journal_length(root: str) -> int:
+    from cas.store.layout import JOURNALS
+
+    try:
+        return os.path.getsize(f"{root}/{JOURNALS[0]}")
+    except OSError:
+        return 0
 
 
 def open_to_protect(where: str | None) -> "Project":

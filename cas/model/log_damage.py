@@ -1,6 +1,5 @@
 """Telling what happened to a log whose sealed lines are no longer its first lines."""
 
-import codecs
 import re
 from bisect import bisect_right
 from collections import deque
@@ -13,6 +12,8 @@ from blake3 import blake3
 from .records import Breach
 
 _STAMP = re.compile(rb'"(?:timestamp|ts)"\s*:\s*"([^"]{1,64})"')
+_PADDING = re.compile(rb"(?:\xef\xbb\xbf)?\s*")  # A byte order mark, and white space.
+_LONG_LINE_BYTES = 1 << 20
 
 
 class Diagnosis(msgspec.Struct, frozen=True):
@@ -75,7 +76,7 @@ def diagnose(sealed: Iterator[bytes], found: Iterator[bytes]) -> Diagnosis | Non
         return gap < len(missing) and missing[gap] < survivors[count]
 
     edits = {stranger.number for stranger in strangers if is_edit(stranger)}
-    cut = expected.startswith(actual.removesuffix(b"\n"))
+    cut = expected.startswith(memoryview(actual)[: len(actual) - actual.endswith(b"\n")])
     kind: Breach = "log-edited"
     if (cut and survivors in ([], [0]) and edits <= {number}) or not (survivors or edits):
         kind = "log-truncated"
@@ -84,11 +85,16 @@ def diagnose(sealed: Iterator[bytes], found: Iterator[bytes]) -> Diagnosis | Non
     return Diagnosis(kind, number, offset, frozenset(s.number for s in strangers) - edits)
 
 
-def _text(line: bytes) -> bytes:
-    return line.removeprefix(codecs.BOM_UTF8).strip()
+def _text(line: bytes) -> memoryview:
+    """The line without its padding. This is a view, as a damaged log's line may be huge."""
+    padding = _PADDING.match(line)
+    start, end = padding.end() if padding else 0, len(line)
+    while end > start and line[end - 1 : end].isspace():
+        end -= 1
+    return memoryview(line)[start:end]
 
 
-def _key(text: bytes) -> bytes:
+def _key(text: memoryview) -> bytes:
     return blake3(text).digest(16)
 
 
@@ -97,9 +103,10 @@ def _stamp(line: bytes) -> bytes | None:
     return match[1] if match else None
 
 
-def _is_json(text: bytes) -> bool:
+def _is_json(text: memoryview) -> bool:
     try:
-        msgspec.json.decode(text)
+        # Raw checks only the syntax, and so makes no copy of a long line's values.
+        msgspec.json.decode(text, type=msgspec.Raw if len(text) > _LONG_LINE_BYTES else object)
     except (ValueError, RecursionError, msgspec.DecodeError):
         return False
     return True

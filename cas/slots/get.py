@@ -12,7 +12,7 @@ from ..model.errors import Damaged, NotFound, Rejected
 from ..model.names import is_digest, path_fault
 from ..model.refs import Target, holders, label, slot_of_path
 from ..model.state import Slot, State
-from ..store import disk, files, history
+from ..store import disk, files, history, streams
 from ..store.copies import Mismatch, checked, homes
 from ..store.handle import Store
 from ..store.layout import MANIFEST, VAULT_OBJECTS, object_path, vault_path
@@ -112,8 +112,9 @@ def _pour(source: str, target: Target, out: IO[bytes]) -> Written:
     size = 0
     try:
         for chunk in checked(files.file_chunks(source), target.blake3):
-            out.write(bytes(chunk))
+            streams.write_all(out, bytes(chunk))
             size += len(chunk)
+        streams.flush(out)
     except Mismatch:
         raise Damaged(f"{target.label} changed while it was read; discard the output") from None
     return Written(target.label, target.blake3, size, None)

@@ -9,6 +9,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from operator import attrgetter
+from typing import BinaryIO
 
 from blake3 import blake3
 
@@ -73,11 +74,14 @@ def read_bytes(path: str, offset: int = 0) -> bytes | None:
 
 def chunks(descriptor: int, offset: int, length: int) -> Iterator[bytes | memoryview]:
     """Up to `length` bytes. Each piece is good only until the next is asked for."""
+    end = offset + length
     if length <= CHUNK_BYTES:
-        yield os.pread(descriptor, length, offset)
+        # A network or FUSE file system may give less than it has, so only an empty read ends it.
+        while offset < end and (data := os.pread(descriptor, end - offset, offset)):
+            offset += len(data)
+            yield data
         return
     buffer = memoryview(bytearray(CHUNK_BYTES))
-    end = offset + length
     while offset < end and (count := os.preadv(descriptor, [buffer[: end - offset]], offset)):
         offset += count
         yield buffer[:count]
@@ -94,8 +98,8 @@ def file_chunks(path: str) -> Iterator[bytes | memoryview]:
 def hash_file(path: str, size: int, tick: Tick | None = None) -> str:
     descriptor = open_to_read(path)
     try:
-        if size < CHUNK_BYTES:
-            return blake3(os.read(descriptor, size + 1)).hexdigest()
+        if size < CHUNK_BYTES and len(data := os.read(descriptor, size + 1)) >= size:
+            return blake3(data).hexdigest()
         hasher = blake3()
         for chunk in chunks(descriptor, 0, size + 1):
             hasher.update(chunk)
@@ -111,9 +115,23 @@ def lines(path: str, start: int, end: int) -> Iterator[bytes]:
     if start < end:
         with open(open_to_read(path), "rb", buffering=1 << 16) as file:
             file.seek(start)
-            while line := file.readline(end - start):
+            while line := file.readline(min(end - start, CHUNK_BYTES)):
+                if len(line) == CHUNK_BYTES:
+                    line = _long_line(file, start, end)
                 start += len(line)
                 yield line
+
+
+def _long_line(file: BinaryIO, start: int, end: int) -> bytes:
+    """Measure the line and then read it, because `readline` would hold it in memory twice."""
+    length = 0
+    file.seek(start)
+    while piece := file.readline(min(end - start - length, CHUNK_BYTES)):
+        length += len(piece)
+        if piece.endswith(b"\n"):
+            break
+    file.seek(start)
+    return file.read(length)
 
 
 def is_unfinished(descriptor: int, status: os.stat_result) -> bool:
