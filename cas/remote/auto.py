@@ -12,6 +12,7 @@ from .in_force import in_force
 # How long `close` waits for a remote to answer at all, and then for each further sign of life.
 ANSWER_S = 2.0
 STALL_S = 15.0
+_ASK_EVERY_S = 0.5
 _PAUSE_S = 2.0
 _PAUSE_AFTER_FAILURE_S = 30.0
 
@@ -93,7 +94,7 @@ class _Worker:
         from .segments import FOLDER
 
         backend = None
-        self._thread.join(ANSWER_S / 2)
+        self._thread.join(_ASK_EVERY_S)
         while self._thread.is_alive() and not self._abandoned:
             with suppress(CasError, OSError):
                 if backend is None and (url := self._url()):
@@ -101,7 +102,7 @@ class _Worker:
                 if backend:
                     backend.sizes(FOLDER, "~")  # No segment sorts after it, so this is quick.
                     self._allow(STALL_S)
-            self._thread.join(ANSWER_S / 2)
+            self._thread.join(_ASK_EVERY_S)
 
     def _url(self) -> str | None:
         """None if the remote has been removed meanwhile."""

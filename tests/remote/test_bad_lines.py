@@ -125,7 +125,7 @@ def test_a_service_that_takes_no_upload_is_given_up_and_the_rerun_sends_the_rest
     broken = refusal(500, "InternalError")
     relay.intercept = lambda r: r.header("content-length") == str(MIB) and broken
     with monkeypatch.context() as impatient:
-        impatient.setenv("RALPH_CAS_REMOTE_TIMEOUT", "0.7")
+        impatient.setenv("RALPH_CAS_REMOTE_TIMEOUT", "1.5")
         with pytest.raises(cas.Failed, match="answered InternalError"):
             project.push(bucket.url)
     relay.intercept, relay.carried = lambda request: None, 0
