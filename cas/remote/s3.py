@@ -46,27 +46,29 @@ _SIGNATURE_LIFE = timedelta(minutes=14)
 
 
 class _Retries:
-    """Counts the failures of one transfer since it last made progress."""
+    """Decides whether to try a transfer again, from its failures since it last made progress."""
 
     def __init__(self, bucket: "Bucket") -> None:
         self._bucket = bucket
+        self._started = time.monotonic()
         self.reset()
 
     def reset(self) -> None:
-        self._since, self._failures = time.monotonic(), 0
+        self._failed_at: list[float] = []
 
     def pause_or_raise(self, error: Interruption) -> None:
-        bucket = self._bucket
-        self._failures += 1
-        waited_s = time.monotonic() - self._since
+        bucket, failed_at, now = self._bucket, self._failed_at, time.monotonic()
         if bucket.has_answered:
-            # A first failure may end a long upload, whose time was no outage.
-            given_up = self._failures > 1 and waited_s > _OUTAGE * bucket.timeout_s
+            # Judge by when this try began, at the last failure: a try made during an outage
+            # may hang until well after the outage has ended.
+            spent_s = failed_at[-1] - failed_at[0] if failed_at else 0
+            given_up = spent_s > _OUTAGE * bucket.timeout_s
         else:
-            given_up = not bucket.patient or waited_s > _FIRST_CONTACT * bucket.timeout_s
+            given_up = not bucket.patient or now - self._started > _FIRST_CONTACT * bucket.timeout_s
         if given_up:
             raise Failed(str(error)) from None
-        time.sleep(min(0.1 * self._failures, _PAUSE * bucket.timeout_s))
+        failed_at.append(now)
+        time.sleep(min(0.1 * len(failed_at), _PAUSE * bucket.timeout_s))
 
 
 class Bucket:

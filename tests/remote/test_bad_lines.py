@@ -29,7 +29,7 @@ def test_a_clone_rides_out_an_outage_and_goes_on_from_where_it_was(
     put(project, "film", os.urandom(8 * MIB))
     project.push(bucket.url)
     monkeypatch.setenv("RALPH_CAS_REMOTE_TIMEOUT", "2")
-    relay.carried, relay.budget, relay.outage_s, relay.hangs = 0, 6 * MIB, 1.8, hangs
+    relay.carried, relay.budget, relay.outage_s, relay.hangs = 0, 6 * MIB, 2.4, hangs
     other.clone(bucket.url)
     assert_alike(project, other)
     assert relay.carried < 9 * MIB
@@ -125,8 +125,8 @@ def test_a_service_that_takes_no_upload_is_given_up_and_the_rerun_sends_the_rest
     broken = refusal(500, "InternalError")
     relay.intercept = lambda r: r.header("content-length") == str(MIB) and broken
     with monkeypatch.context() as impatient:
-        impatient.setenv("RALPH_CAS_REMOTE_TIMEOUT", "1.5")
-        with pytest.raises(cas.Failed, match="answered InternalError"):
+        impatient.setenv("RALPH_CAS_REMOTE_TIMEOUT", "0.8")
+        with pytest.raises(cas.Failed, match=r"answered InternalError|stopped answering"):
             project.push(bucket.url)
     relay.intercept, relay.carried = lambda request: None, 0
     assert project.push(bucket.url).bytes == MIB
