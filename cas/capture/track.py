@@ -51,7 +51,10 @@ def track(
         else:
             tools = presets.detect(store.root)
             preset = presets.preset_rules(store.root, tools) if tools else []
-            rules = with_wish(txn.settings.rule, Wish(anchored, owner, required), preset)
+            rules = txn.settings.rule
+            unlisted = {*_ignored(store, txn.settings)} - {*ignored_patterns(rules)}
+            for part in sparing(rule, sorted(unlisted)):
+                rules = with_wish(rules, Wish(part.patterns, owner, required), preset)
             text = config_edit.with_only_rules(text, rules)
         config_file.change(txn, text)
     rules = [] if ignore else sparing(rule, _ignored(store, txn.settings))

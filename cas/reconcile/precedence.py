@@ -30,10 +30,11 @@ class Wish:
 
 
 def with_wish(rules: list[Rule], wish: Wish, presets: list[Rule]) -> list[Rule]:
-    """`presets` are added too, if the wish would otherwise take files that they are meant for."""
+    """If the wish would take files that `presets` protect, their protections are added too."""
     wanted = _positive(wish.patterns)
     rules = [kept for rule in rules for kept in _no_longer_ignoring(rule, wanted)]
-    special = _special_patterns(_missing(rules, presets))
+    presets = [rule for rule in presets if _special_patterns([rule])]
+    special = _special_patterns(r for r in _missing(rules, presets) if r.treat != "ignored")
     if any(overlaps(one, other) for one in wanted for other in special):
         rules = with_presets(rules, presets)
         rules = [kept for rule in rules for kept in _no_longer_ignoring(rule, wanted)]

@@ -89,3 +89,12 @@ def test_slots_logs_and_the_users_own_rules_outlast_a_broad_track(project, monke
     assert kept_as(project, "assets/brief.txt") == ("tracked", "user", False)
     assert kept_as(project, "new.jsonl")[0] == "log"
     assert kept_as(project, "b.md") == ("tracked", "user", True)
+
+
+def test_track_before_adopt_brings_in_no_catch_all(project):
+    write(project.root, {"logs/generations.jsonl": "", "notes/a.txt": "A", "big.bin": "B"})
+
+    project.track("notes/**")
+    project.track("*.md")
+
+    assert list(state(project).files) == ["notes/a.txt"]
