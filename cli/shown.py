@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import msgspec
 
+from cas.logs.claims import Entry
 from cas.model.text import counted, human_size, printable
-from cas.report.claims import Entry
 from cas.report.diff import Diff
 from cas.report.labels import cost_of, input_state, score_row, standing
 from cas.report.show import Shown

@@ -3,16 +3,14 @@
 import re
 from collections.abc import Iterator, Sequence
 from datetime import datetime
-from itertools import takewhile
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from ..model.errors import Damaged, NotFound, Rejected
-from ..model.fold import fold
 from ..model.refs import all_series, pick
-from ..model.state import Series, Slot, State, Tracked
-from ..model.times import format_time, parse_moment
+from ..model.state import Series, Slot, Tracked
+from ..model.times import parse_span
 from ..reconcile import log_repair
 from ..reconcile.found import catch_up, new_takes
 from ..reconcile.rules import Rules
@@ -22,7 +20,7 @@ from ..reconcile.transaction import Transaction
 from ..reconcile.writer import transaction
 from ..slots.lookup import find, working_path
 from ..slots.promote import make_current
-from ..store import history, local_facts
+from ..store import local_facts
 from ..store.handle import Store
 
 # In place of a version: put back a slot's names, and leave the current version as it is.
@@ -116,26 +114,25 @@ def _at(
         if len(chosen) > 1:
             raise Rejected("each file has its own version numbers; for several, give a time")
         return [(series, str(at)) for series, _ in chosen]
-    moment = format_time(parse_moment(at))
-    then = fold(
-        takewhile(lambda pair: pair[1].time <= moment, history.read_commits(txn.store.root))
-    )
-    earlier = [(series, _version_in(then, series)) for series, _ in chosen]
-    if chosen and not any(which for _, which in earlier):
-        raise NotFound(f"nothing at that path had been recorded by {moment}")
-    return [(series, which) for series, which in earlier if which]
+    # Only a time needs the logs, which say when takes were made.
+    from ..logs.catalog import Catalog
+    from .version_at import version_at
+
+    span = parse_span(at)
+    catalog = Catalog(txn.store, txn.state)
+    earlier = [
+        (series, version_at(catalog.line_of(series), catalog.past, *span, is_alone=len(chosen) < 2))
+        for series, _ in chosen
+    ]
+    if chosen and not any(number for _, number in earlier):
+        raise NotFound(f"nothing at that path had been recorded by {span[1]}")
+    return [(series, str(number)) for series, number in earlier if number]
 
 
 def _is_version(at: str, chosen: list[tuple[Series, str | None]]) -> bool:
     return bool(re.fullmatch("[vV][0-9]+|[0-9]{1,6}", at)) or any(
         at in series.tags for series, _ in chosen
     )
-
-
-def _version_in(then: State, series: Series) -> str | None:
-    old = (then.slots if isinstance(series, Slot) else then.files).get(series.name)
-    gone = old is None or (isinstance(old, Tracked) and old.deleted)
-    return None if old is None or gone else str(old.current.version)
 
 
 def _restore(txn: Transaction, series: Series, which: str | None, withheld: set[str]) -> Restored:

@@ -62,6 +62,9 @@ class Reader:
     def remark_on_time(self, log: str, line: int, outcome: str) -> None:
         self.remark(f"{log}:{line}: its time is missing or unclear (use ISO 8601); {outcome}")
 
+    def remark_on_cost(self, line: int) -> None:
+        self.remark(f"{names.GENERATIONS}:{line}: its cost is not a number; counted as unpriced")
+
     def _inferred_slot(self, fields: dict[str, Any]) -> str | None:
         if (local := output_local(fields)) and not stated_slot(fields):
             return self.slot_of_path(local)

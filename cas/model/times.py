@@ -63,6 +63,14 @@ def parse_moment(text: str | datetime, now: datetime | None = None) -> datetime:
     )
 
 
+def parse_span(text: str | datetime) -> tuple[str, str]:
+    """The first and last millisecond that a time stands for. One in seconds covers its second."""
+    first = last = parse_moment(text)
+    if isinstance(text, str) and re.search(r"(?<![\d:])\d\d?:\d\d:\d\d(?![.,]\d)", text):
+        last = first.replace(microsecond=999_000)
+    return format_time(first), format_time(last)
+
+
 def format_time(moment: datetime) -> str:
     """UTC with milliseconds and Z, like `clock.timestamp`."""
     return moment.astimezone(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")

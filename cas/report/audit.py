@@ -9,6 +9,9 @@ from decimal import Decimal
 from msgspec import Struct
 
 from ..logs import names
+from ..logs.catalog import Catalog
+from ..logs.claims import Entry
+from ..logs.takes import Line, Past
 from ..model.clock import timestamp
 from ..model.errors import Rejected
 from ..model.fold import fold
@@ -22,15 +25,12 @@ from ..reconcile.rules import Rules
 from ..remote.status import Unpushed, unpushed
 from ..store import history
 from ..store.handle import Progress, Store
-from .catalog import Catalog
-from .claims import Entry
 from .cost import Cost
 from .feedback import CONSENT, Prompt, Retake, prompts, retakes
 from .happenings import Action, Breach, Happenings, Run
 from .lineage import Lineage
 from .research import Hypothesis, Score, hypotheses, scores
 from .spend import spend
-from .takes import Line
 from .verdict import verdict
 from .views import VersionView, version_view
 
@@ -154,7 +154,7 @@ def audit(store: Store, since: datetime | None, progress: Progress | None = None
         slots=[
             _takes(lineage, line)
             for line in sorted(catalog.lines(), key=_reading_order)
-            if _has_takes(lineage, line) and is_recent(_last_change(line))
+            if _has_takes(lineage, line) and is_recent(_last_change(catalog.past, line))
         ],
         retakes=[each for each in retakes(catalog, said) if is_recent(each.time)],
         consents=[each for each in said if each.stage == CONSENT and is_recent(each.time)],
@@ -191,8 +191,11 @@ def _reading_order(line: Line) -> tuple[bool, str]:
     return not isinstance(line.series, Slot), padded
 
 
-def _last_change(line: Line) -> str:
-    return max([*(take.time for take in line.takes), *(time for time, _ in line.returns)])
+def _last_change(past: Past, line: Line) -> str:
+    """When it last changed. The takes that it was adopted with count from when they were made."""
+    commits = [change.commit for change in past.changes[type(line.series), line.series.name]]
+    recorded = [past.ordered_times[commits[-1]]] if commits[-1] > commits[0] else []
+    return max([*(take.time for take in line.takes), *recorded])
 
 
 def _takes(lineage: Lineage, line: Line) -> Takes:

@@ -83,7 +83,7 @@ def cost(reader: Reader, by: str = "kind") -> Cost:
     for line, _, _, fields in objects(reader.root, GENERATIONS, reader.leave_out, decode):
         price = rows.price(stated := rows.stated_cost(fields))
         if price is None and stated is not None:
-            remark_on_cost(reader, line)
+            reader.remark_on_cost(line)
         status = fields.get("status")
         failed = status != "ok" and rows.word(status) == "error"
         key = key_of(fields)
@@ -97,10 +97,6 @@ def cost(reader: Reader, by: str = "kind") -> Cost:
         groups[None].inferred = list(inferred.values())
     reader.finish()
     return summed(groups.values(), by, reader)
-
-
-def remark_on_cost(reader: Reader, line: int) -> None:
-    reader.remark(f"{GENERATIONS}:{line}: its cost is not a number; counted as unpriced")
 
 
 def summed(groups: Iterable[CostGroup], by: str, reader: Reader) -> Cost:

@@ -5,6 +5,8 @@ from typing import Any
 
 from msgspec import Struct
 
+from ..logs.catalog import Catalog
+from ..logs.claims import Certainty
 from ..model.errors import NotFound
 from ..model.names import MEDIA_EXTENSIONS, split_extension
 from ..model.text import printable
@@ -12,8 +14,6 @@ from ..remote.withholding import is_secret
 from ..slots import get
 from ..store import files, history
 from ..store.handle import Store
-from .catalog import Catalog
-from .claims import Certainty
 from .private import private_digests
 from .subject import subject
 from .unified import unified

@@ -8,9 +8,9 @@ from itertools import pairwise
 from msgspec import Struct
 
 from ..logs import names
+from ..logs.catalog import Catalog
 from ..logs.rows import stated_slot, text, word
-from .catalog import Catalog
-from .takes import Line
+from ..logs.takes import Line
 
 CONSENT = "no-ref-consent"
 # The nearest ones say why; a long chat between two takes must not be repeated for every slot.

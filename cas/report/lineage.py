@@ -1,19 +1,18 @@
 """What each take was made from, and whether that has been replaced since."""
 
+import posixpath
 import re
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from msgspec import Struct
 
+from ..logs.catalog import Catalog
+from ..logs.claims import Certainty, Claim
+from ..logs.takes import Line, Take
 from ..model.records import Input
-from ..model.state import State
-from ..store.handle import Store
-from .catalog import Catalog
-from .claims import Certainty, Claim
-from .takes import Line, Take
 
-_NAMES_THE_OUTPUT = re.compile(r"out|(out(put)?|dest)([_-]?(path|file))?", re.IGNORECASE)
+_NAMES_THE_OUTPUT = re.compile(r"out|(out(put)?|de?st)([_-]?(path|file))?", re.IGNORECASE)
 # A time, and the line of the log that breaks a tie.
 _Moment = tuple[str, int]
 
@@ -75,6 +74,15 @@ class Lineage:
                     seen.add(source.take)
                     queue.append(source.take)
 
+    def inputs_of(self, claim: Claim) -> Iterator[Source]:
+        """The stored files that a call's input names."""
+        for key, value in _input_texts(claim):
+            # Ralphy's timeline lists its clips as `segments: [{slot}]`.
+            if key.endswith(".slot") and (line := self._catalog.line_named(value)):
+                yield self._current_at(line, _moment(claim))
+            elif source := self._mentioned(value, claim):
+                yield source
+
     def _stale(self) -> set[Take]:
         queue = [
             take
@@ -91,10 +99,7 @@ class Lineage:
     def _sources_of(self, take: Take) -> list[Source]:
         found = [self._declared(given) for given in take.version.inputs]
         for claim in take.calls:
-            for key, value in claim.settings.items():
-                named = isinstance(value, str) and not _NAMES_THE_OUTPUT.fullmatch(key)
-                if named and (source := self._mentioned(value, claim)):
-                    found.append(source)
+            found += self.inputs_of(claim)
         distinct: dict[object, Source] = {}
         for source in found:
             if source.take is not take:
@@ -142,29 +147,51 @@ class Lineage:
         return Source(line, None, None, "unknown", "path", overwritten)
 
 
-def inputs_of_current(store: Store, state: State) -> set[str]:
-    """The digests of all that a current version was made from, at any remove.
+def inputs_in_use(catalog: Catalog) -> set[str]:
+    """The digests of all that a current or tagged version was made from, at any remove.
 
-    Where it is unknown which version of an input was used, all of its versions count.
+    Doubt counts as use. A call whose output the store cannot judge may have made the final cut,
+    and where it is unknown which version of an input was used, all of its versions count.
     """
-    catalog = Catalog(store, state)
-    catalog.finish()
     lineage = Lineage(catalog)
-    queue = list({line.current.blake3 for line in catalog.lines() if line.current})
-    seen, doubted = set(queue), set()
+    archives: dict[str, list[Take]] = {}
+    for line in catalog.slots.values():
+        for file, take in line.by_file.items():
+            archives.setdefault(posixpath.basename(file), []).append(take)
     inputs: set[str] = set()
-    for digest in queue:
-        for source in (
-            s for take in catalog.holders[digest] for s in lineage.sources.get(take, ())
-        ):
-            found = [source.digest] if source.digest else []
-            if source.line and not found and source.line not in doubted:
+    doubted: set[Line] = set()
+    queue = list({digest for line in catalog.lines() for digest in line.kept})
+
+    def use(sources: Iterable[Source], calls: Iterable[Claim]) -> None:
+        found: set[str] = set()
+        for source in sources:
+            if source.digest:
+                found.add(source.digest)
+            elif source.line and source.line not in doubted:
                 doubted.add(source.line)
-                found = list(source.line.by_digest)
-            inputs.update(found)
-            queue += (each for each in found if each not in seen and each in catalog.holders)
-            seen.update(found)
+                found.update(source.line.by_digest)
+        # A tool that ran in another folder spells a path in its own way, but keeps the .vN name.
+        for _, text in (pair for claim in calls for pair in _input_texts(claim)):
+            alike = archives.get(text.replace("\\", "/").rpartition("/")[2], ())
+            if alike and not catalog.line_at(catalog.path_of(text) or ""):
+                found.update(take.version.blake3 for take in alike)
+        queue.extend(found - inputs)
+        inputs.update(found)
+
+    for claim in catalog.calls:
+        made = catalog.take_of.get(claim)
+        if not claim.entry.failed and (made is None or made.line.current is None):
+            use(lineage.inputs_of(claim), [claim])
+    for digest in queue:
+        for take in catalog.holders.get(digest, ()):
+            use(lineage.sources.get(take, ()), take.calls)
     return inputs
+
+
+def _input_texts(claim: Claim) -> Iterator[tuple[str, str]]:
+    for key, value in claim.settings.items():
+        if isinstance(value, str) and not _NAMES_THE_OUTPUT.fullmatch(key):
+            yield key, value
 
 
 def _source(take: Take, certainty: Certainty, via: str) -> Source:
@@ -178,7 +205,7 @@ def _moment(claim: Claim) -> _Moment:
 def _reigns(line: Line) -> list[tuple[_Moment, Take | None]]:
     """When each take became current. None stands for a logged take that matches no version."""
     reigns: list[tuple[_Moment, Take | None]] = [
-        ((take.time, calls[0].entry.line if (calls := take.calls) else 0), take)
+        ((take.time, calls[0].entry.line) if (calls := take.calls) else (take.since, 0), take)
         for take in line.takes
     ]
     reigns += (((time, 0), take) for time, take in line.returns)

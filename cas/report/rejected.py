@@ -6,18 +6,23 @@ from ..store.handle import Store
 
 
 def rejected(store: Store, before: str | None, state: State) -> Choice:
-    """Spares bytes that are current or tagged, and those that a current version was made from."""
-    from .lineage import inputs_of_current  # A purge by name has no use for the catalog.
+    """Spares bytes that are current or tagged, and those that are in use as inputs."""
+    # A purge by name has no use for the catalog, so it is loaded only here.
+    from ..logs.catalog import Catalog
+    from .lineage import inputs_in_use
 
-    spared = inputs_of_current(store, state)
+    catalog = Catalog(store, state)
+    catalog.finish()
+    spared = inputs_in_use(catalog)
     choice = Choice()
     for slot in state.slots.values():
-        tagged = (slot.find(number) for number in slot.tags.values())
-        kept = {slot.current.blake3, *(take.blake3 for take in tagged if take)}
-        choice.versions += [
-            (slot, take)
-            for take in slot.versions
-            if not (take.purged or take.blake3 in kept or take.blake3 in spared)
-            if before is None or take.created < before
-        ]
+        line = catalog.line_of(slot)
+        kept = {slot.current.blake3, *line.kept}
+        for version in slot.versions:
+            if version.purged or version.blake3 in kept or version.blake3 in spared:
+                continue
+            take = line.by_number[version.version]
+            made = take.since if take.version.version == version.version else version.created
+            if before is None or made < before:
+                choice.versions.append((slot, version))
     return choice

@@ -5,9 +5,9 @@ from typing import Any
 
 from msgspec import Struct
 
+from ..logs.catalog import Catalog
+from ..logs.claims import Certainty, Claim
 from ..logs.rows import Row, text, word
-from .catalog import Catalog
-from .claims import Certainty, Claim
 
 
 class Score(Struct):

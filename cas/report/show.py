@@ -4,6 +4,9 @@ from typing import Any
 
 from msgspec import Struct
 
+from ..logs.catalog import Catalog
+from ..logs.claims import Entry
+from ..logs.takes import Line
 from ..model.errors import NotFound
 from ..model.records import Version
 from ..model.refs import label
@@ -11,12 +14,9 @@ from ..model.state import Rescue, Slot
 from ..model.text import printable
 from ..store import history
 from ..store.handle import Store
-from .catalog import Catalog
-from .claims import Entry
 from .lineage import Lineage
 from .research import Score, scores
 from .subject import Subject, subject
-from .takes import Line
 from .views import Link, VersionView, link, settings_of, version_view
 
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Iterable
 
-from .catalog import Catalog
-from .claims import Claim
+from ..logs.catalog import Catalog
+from ..logs.claims import Claim
 from .cost import OUTCOMES, Cost, CostGroup, summed
 
 

@@ -5,14 +5,14 @@ from typing import Any
 
 from msgspec import Struct
 
+from ..logs.claims import Certainty
 from ..logs.masking import redacted
+from ..logs.takes import Line, Take
 from ..model.records import Version
 from ..model.refs import label
 from ..model.state import Slot
-from .claims import Certainty
 from .cost import CostGroup
 from .lineage import Lineage, Source
-from .takes import Line, Take
 
 
 class Link(Struct, frozen=True):

@@ -41,7 +41,8 @@ def cost_rows(cost: Cost, indent: str) -> Iterator[tuple[str, str, int, int, int
 
 
 def moment(time: str | None) -> str:
-    return f"{time[:10]} {time[11:19]}Z" if time else ""
+    """With milliseconds, so that it selects one version even where a second holds several."""
+    return time.replace("T", " ") if time else ""
 
 
 def one_line(text: object, limit: int = 300) -> str:

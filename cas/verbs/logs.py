@@ -117,7 +117,7 @@ class LogVerbs(Verbs):
 
         if by != "outcome":
             return cost(self._reader(), by)
-        from ..report.catalog import Catalog
+        from ..logs.catalog import Catalog
         from ..report.spend import spend
         from ..store.history import read_state
 

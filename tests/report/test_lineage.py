@@ -2,7 +2,8 @@ import base64
 
 from blake3 import blake3
 
-from cas.report.lineage import inputs_of_current
+from cas.logs.catalog import Catalog
+from cas.report.lineage import inputs_in_use
 from cas.store.history import read_state
 from tests.logs.lines import call
 from tests.report.scenes import append, make, write
@@ -13,7 +14,7 @@ def made_from(project, ref):
 
 
 def spared(project, *contents):
-    digests = inputs_of_current(project._store, read_state(project._store))
+    digests = inputs_in_use(Catalog(project._store, read_state(project._store)))
     return digests == {blake3(content).hexdigest() for content in contents}
 
 

@@ -2,23 +2,25 @@
 
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
+from datetime import datetime, timedelta
 from functools import lru_cache, partial
+from itertools import groupby
 
-from ..logs import names
-from ..logs.reading import Reader
-from ..logs.rows import Row, stated_cost
 from ..model.clock import timestamp
 from ..model.logged_paths import project_path
 from ..model.names import kind_of
 from ..model.records import Commit
 from ..model.refs import slot_of_path
 from ..model.state import Series, Slot, State
+from ..model.times import format_time
 from ..store import files, history
 from ..store.handle import Store
+from . import names
 from .claims import Certainty, Claim, claim_of
-from .cost import remark_on_cost
 from .matching import Matching, fits
-from .takes import Line, Past, Take, lines_of
+from .reading import Reader
+from .rows import Row, stated_cost
+from .takes import NEVER, Line, Past, Take, lines_of
 
 _BEFORE_ALL = "0001-01-01T00:00:00.000Z"
 
@@ -51,7 +53,7 @@ class Catalog:
         for claims in (self.calls, self.assets, self.evals):
             self._match([claim for claim in claims if not claim.entry.failed])
         for line in self.lines():
-            _date(line)
+            _date(line, self.past)
 
     def finish(self) -> None:
         self.reader.finish()
@@ -78,7 +80,7 @@ class Catalog:
     def _priced(self, rows: Iterable[Row]) -> Iterator[Row]:
         for row in rows:
             if row.cost is None and stated_cost(row.fields) is not None:
-                remark_on_cost(self.reader, row.line)
+                self.reader.remark_on_cost(row.line)
             yield row
 
     def _claims(self, rows: Iterable[Row]) -> Iterator[Claim]:
@@ -165,9 +167,28 @@ class Catalog:
         claim.entry.ref, claim.entry.match, claim.entry.matched_by = take.ref, certainty, reason
 
 
-def _date(line: Line) -> None:
-    """A copied file's mtime is too late, so no take is dated after the one that followed it."""
-    later = "9"
+def _date(line: Line, past: Past) -> None:
+    """Give each take the time that is shown for it, and the time from which it was current."""
+    following: Take | None = None
     for take in reversed(line.takes):
         logged = next((claim.entry.time for claim in take.calls if claim.entry.time), None)
-        take.time = later = logged or min(take.version.created, later)
+        take.time = logged or take.version.created
+        # Copying a project dates its files too late, and in any order. So of takes that were
+        # found together, each is dated before the next. Takes recorded apart keep their dates.
+        if following and following.commit == take.commit and not logged:
+            take.time = min(take.time, _just_before(following.time))
+        following = take
+    earliest = ""
+    for commit, together in groupby(line.takes, key=lambda take: take.commit):
+        takes = list(together)
+        latest = past.ordered_times[commit] if commit != NEVER else takes[-1].recorded
+        for take in takes:
+            # A take was made after the one before it was recorded, whatever its date says.
+            take.since = take.time if earliest <= take.time <= latest else latest
+        earliest = latest
+
+
+def _just_before(time: str) -> str:
+    if time <= _BEFORE_ALL:
+        return time
+    return format_time(datetime.fromisoformat(time) - timedelta(milliseconds=1))

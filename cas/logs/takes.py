@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from msgspec import Struct
 
 from ..model import records
+from ..model.clock import timestamp
 from ..model.records import Commit, Version
 from ..model.refs import label
 from ..model.state import Series, Slot, State, Tracked
@@ -24,6 +25,8 @@ class Take(Struct, eq=False):
     claims: list[Claim] = []
     # When it was made, as far as its entry and its neighbours tell.
     time: str = ""
+    # The same, unless that contradicts the journal's order, as an old file or a wrong clock can.
+    since: str = ""
 
     @property
     def ref(self) -> str:
@@ -57,6 +60,14 @@ class Line(Struct, eq=False):
         return self.series.path if isinstance(self.series, Slot) else self.series.name
 
 
+class Change(Struct, frozen=True):
+    """A commit made a version current, or with no version, deleted the file."""
+
+    commit: int
+    version: int | None
+    is_promotion: bool = False
+
+
 class Past:
     """The order in which the journal learnt of versions and of log lines."""
 
@@ -66,7 +77,16 @@ class Past:
         self.promoted: dict[str, list[tuple[str, int]]] = {}
         self.deleted: dict[str, list[str]] = {}
         self._seals: dict[str, list[tuple[int, int]]] = {}
+        self.changes: dict[tuple[type, str], list[Change]] = {}
+        self.times: list[str] = []  # Each commit's, by the clock that it was made under.
+        # The same, never going backward. A commit from a clock that was set back, or that was
+        # ahead of today, counts as made right after the one before it.
+        self.ordered_times: list[str] = []
+        now, latest = timestamp(), ""
         for index, (_, commit) in enumerate(commits):
+            latest = max(latest, commit.time) if commit.time <= now else latest or now
+            self.times.append(commit.time)
+            self.ordered_times.append(latest)
             self.started = self.started or commit.time
             for event in commit.events:
                 self._note(event, index, commit.time)
@@ -76,16 +96,23 @@ class Past:
         at = bisect_right(seals, (claim.offset, NEVER))
         return seals[at][1] if at < len(seals) else NEVER
 
+    def _changed(self, kind: type, name: str, change: Change) -> None:
+        self.changes.setdefault((kind, name), []).append(change)
+
     def _note(self, event: records.Event, index: int, time: str) -> None:
         match event:
             case records.Added():
                 self.added[Slot, event.slot, event.take.version] = index, time
+                self._changed(Slot, event.slot, Change(index, event.take.version))
             case records.FileChanged():
                 self.added[Tracked, event.path, event.take.version] = index, time
+                self._changed(Tracked, event.path, Change(index, event.take.version))
             case records.FileDeleted():
                 self.deleted.setdefault(event.path, []).append(time)
+                self._changed(Tracked, event.path, Change(index, None))
             case records.Promoted():
                 self.promoted.setdefault(event.slot, []).append((time, event.version))
+                self._changed(Slot, event.slot, Change(index, event.version, is_promotion=True))
             case records.Sealed():
                 seals = self._seals.setdefault(event.path, [])
                 while seals and seals[-1][0] > event.offset:

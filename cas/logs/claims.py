@@ -9,9 +9,9 @@ from typing import Any, Literal
 from blake3 import blake3
 from msgspec import Struct
 
-from ..logs.masking import redacted
-from ..logs.rows import Row, named_file, stated_endpoint, stated_slot, text, word
 from ..model.text import shortened
+from .masking import redacted
+from .rows import Row, named_file, stated_endpoint, stated_slot, text, word
 
 Certainty = Literal["recorded", "inferred", "unknown"]
 _PROMPT_KEYS = ("prompt", "text", "question")
@@ -63,7 +63,8 @@ def claim_of(row: Row, time_before: str, path_of: Callable[[str], str | None]) -
     settings = dict(_leaves(fields.get("input")))
     prompt_key = next((key for key in _PROMPT_KEYS if text(settings.get(key))), None)
     endpoint = stated_endpoint(fields)
-    named = named_file(fields)
+    # Ralphy's ffmpeg and ImageMagick steps log no `output`, and name their file in `input.dst`.
+    named = named_file(fields) or text(settings.get("dst"))
     entry = Entry(
         log=row.log,
         line=row.line,
