@@ -18,8 +18,28 @@ _decode = msgspec.json.Decoder(Commit).decode
 def encode_record(head: str, commit: Commit) -> tuple[str, bytes]:
     """The new head and the line for a commit that follows `head`."""
     body = msgspec.json.encode(commit)
-    new_head = blake3(head.encode()).update(body).hexdigest()
+    new_head = next_hash(head, body)
     return new_head, b"".join((_OPENING, new_head.encode(), _MIDDLE, body, _CLOSING))
+
+
+def next_hash(head: str, body: bytes | memoryview) -> str:
+    return blake3(head.encode()).update(body).hexdigest()
+
+
+def hash_of(line: bytes) -> str:
+    """The hash that a line states, which is not checked."""
+    return line[len(_OPENING) : _HASH_END].decode(errors="replace")
+
+
+def body_of(line: bytes) -> bytes:
+    return line[_BODY_START : -len(_CLOSING)]
+
+
+def decode_body(head: str, body: bytes | memoryview) -> Commit:
+    try:
+        return _decode(body)
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise Damaged(f"the journal's record {head[:12]} cannot be read: {error}") from None
 
 
 def record_at(data: bytes, offset: int, head: str) -> tuple[str, int] | None:
@@ -28,7 +48,7 @@ def record_at(data: bytes, offset: int, head: str) -> tuple[str, int] | None:
     if end < offset + _BODY_START or not data.startswith(_CLOSING, end - len(_CLOSING)):
         return None
     body = memoryview(data)[offset + _BODY_START : end - len(_CLOSING)]
-    new_head = blake3(head.encode()).update(body).hexdigest()
+    new_head = next_hash(head, body)
     opening = _OPENING + new_head.encode() + _MIDDLE
     return (new_head, end) if data.startswith(opening, offset) else None
 
@@ -46,11 +66,7 @@ def decode_records(data: bytes) -> Iterator[tuple[str, Commit]]:
     offset, view = 0, memoryview(data)
     while end := data.find(b"\n", offset) + 1:
         head = data[offset + len(_OPENING) : offset + _HASH_END].decode()
-        try:
-            commit = _decode(view[offset + _BODY_START : end - len(_CLOSING)])
-        except (msgspec.DecodeError, RecursionError) as error:
-            raise Damaged(f"the journal's record {head[:12]} cannot be read: {error}") from None
-        yield head, commit
+        yield head, decode_body(head, view[offset + _BODY_START : end - len(_CLOSING)])
         offset = end
 
 

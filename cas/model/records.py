@@ -8,6 +8,7 @@ from .settings import Settings
 
 FORMAT = 1
 LOST_RECORDS = "lost-records"  # The subject of a note that says which numbers are spent.
+UNKNOWN_PATH = "(unknown)"  # For the rescue of content that only a lost record named.
 
 # put: handed to the store. found: written by another program. The others are made by the store.
 Origin = Literal["put", "found", "demoted", "restored"]

@@ -2,7 +2,6 @@
 
 import os
 import shlex
-import stat
 from collections.abc import Iterator
 from functools import cached_property, partial
 
@@ -18,6 +17,7 @@ from ..store.survey import Seen, Survey
 from .compare_logs import copy_from_log, held_in_logs
 from .findings import REPAIR, SNAPSHOT, Checked, Fault, Finding
 from .found import catch_up, is_left_behind, new_takes, was_regenerated
+from .obstacles import Way, leads_outside
 from .rules import Rules
 from .settle import may_link, settle
 from .tracked import newest_here, put_back
@@ -90,9 +90,15 @@ class Comparison:
                 if seen is None or _inode(seen) not in self._explained:
                     yield Fault(self._corrupt(object_path(digest)), blob.slot, digest)
         yield from self._untracked()
+        for link in sorted(self._links_outside()):
+            obstacle = leads_outside(link)
+            detail = "is a symbolic link out of the project: files there are not stored or mended"
+            yield Fault(Finding("symlink", link, detail, f"{obstacle.remedy}, then {REPAIR}"))
 
     def _holds(self, path: str, digest: str) -> bool:
         seen = self._seen.get(path)
+        if path in self._survey.unreadable:
+            return True  # It is reported as unreadable, and nothing more can be said of it.
         if seen is None or seen.digest or not self._quick:
             return seen is not None and seen.digest == digest
         return (
@@ -120,8 +126,6 @@ class Comparison:
             if log := logs.get(digest):
                 what = f"some sealed lines of {log}"
                 way_out = f"{REPAIR} --accept {shlex.quote(log)} --reason TEXT"
-            elif not (named or digest in self._state.rescued):
-                continue  # A seal that was given up when its log was accepted.
             detail = f"no good copy of {what} is left here"
             fix = f"{REPAIR} if a remote has it; else {way_out}"
             mend = partial(_secure, digest=digest, homes=[])
@@ -197,7 +201,9 @@ class Comparison:
         rule = self._rules.classify(path)
         if rule and rule.treat == "ignored":
             return
-        status = files.status_of(location := f"{self._survey.root}/{path}")
+        status, location = self._survey.status(path), f"{self._survey.root}/{path}"
+        if path in self._survey.unreadable:
+            return
         is_required = rule and rule.required and not take.purged
         if files.is_file(status) or (status and (not is_required or os.path.isfile(location))):
             if not tracked.deleted and not self._holds(path, take.blake3):
@@ -212,10 +218,20 @@ class Comparison:
             detail = "was deleted; `ralph-cas restore` would bring it back"
             yield Fault(Finding("changed", path, detail, SNAPSHOT))
 
+    def _links_outside(self) -> set[str]:
+        """The symlinks that have taken the place of a folder with slots, logs or files in it."""
+        return set(filter(None, map(Way(self._survey.root).link_outside, self._state.folders)))
+
     def _untracked(self) -> Iterator[Fault]:
-        logs = self._state.summary.logs
-        others = walk(self._survey.root, self._rules, known=self._accounted).files
-        for path, (rule, status) in others.items():
+        logs, root = self._state.summary.logs, self._survey.root
+        walked = walk(root, self._rules, known=self._accounted)
+        for path, reason in walked.skipped:
+            is_new = os.path.isdir(f"{root}/{path}") and path not in self._state.folders
+            is_closed = reason.startswith("cannot be read") or Way(root).link_outside(path)
+            if is_new and is_closed and self._rules.may_hold(path):
+                fix = f"to leave it out, ralph-cas track --ignore {shlex.quote(path)}"
+                yield Fault(Finding("unstored", path, f"{reason}; nothing in it is stored", fix))
+        for path, (rule, status) in walked.files.items():
             if path in logs or self._is_left_behind(path):
                 continue
             if rule.treat != "log":
@@ -225,12 +241,8 @@ class Comparison:
 
 
 def _missing_required(path: str, in_its_place: os.stat_result | None) -> Finding:
-    detail, fix = "is a required file", REPAIR
-    if in_its_place and stat.S_ISDIR(in_its_place.st_mode):
-        detail, fix = f"{detail}, but a folder is in its place", f"move it away, then {REPAIR}"
-    elif in_its_place:
-        detail += ", but its name leads to no file"
-    return Finding("missing", path, detail, fix)
+    detail = "is a required file" + ", but its name leads to no file" * bool(in_its_place)
+    return Finding("missing", path, detail, REPAIR)
 
 
 def _separate(txn: Transaction, path: str, digest: str) -> bool:

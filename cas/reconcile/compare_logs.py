@@ -1,5 +1,7 @@
 """Holding each log against its seals."""
 
+import os
+import shlex
 from collections.abc import Iterable, Iterator
 from functools import partial
 
@@ -26,7 +28,11 @@ def log_faults(
     state: State, survey: Survey, seals: dict[str, list[Sealed]], *, quick: bool
 ) -> Iterator[Fault]:
     for path, log in state.summary.logs.items():
-        status = files.status_of(location := f"{survey.root}/{path}")
+        status, location = survey.status(path), f"{survey.root}/{path}"
+        if files.is_file(status) and not os.access(location, os.R_OK):
+            survey.look(path)
+        if path in survey.unreadable:
+            continue
         size = status.st_size if status else 0
         trusted = quick and size >= log.length and not log.breach
         mend = partial(log_repair.mend, path=path)
@@ -60,7 +66,8 @@ def _damage(survey: Survey, path: str, log: Log, seals: list[Sealed]) -> Finding
         sealed = sealed_lines(seals, survey.in_vault)
         found = diagnose(sealed, log_repair.found_lines(f"{survey.root}/{path}"))
     except Damaged as error:
-        return Finding("log-edited", path, str(error), REPAIR, 1)
+        fix = f"{REPAIR} --accept {shlex.quote(path)} --reason TEXT"
+        return Finding("log-edited", path, str(error).partition(";")[0], fix, 1)
     kind, line = (found.kind, found.line) if found else ("log-edited", 1)
     # Lines appended since would make a cut look like a hole.
     if log.breach and log.breach.line == line:

@@ -22,11 +22,11 @@ from ..store.staging import Staging
 from ..store.survey import Seen
 from . import config_file
 from .incoming_logs import bring_log
-from .obstacles import is_folder, obstructed
-from .plan import NameGuard, Step
+from .obstacles import Way as Way
+from .plan import Step
 from .seals import events_of, seals_in_force
 from .settle import may_link, settle
-from .tracked import is_same
+from .tracked import is_same, mode_in_place_of
 from .transaction import Transaction
 
 
@@ -66,46 +66,11 @@ def finish(txn: Transaction) -> bool:
     return True
 
 
-class Way:
-    """Tells whether a file can be written at a path, once the files in `leaving` are gone."""
-
-    def __init__(self, root: str, leaving: set[str]) -> None:
-        self._root = root
-        self._leaving = leaving
-        self._guard = NameGuard(root)
-        self._open = {""}
-
-    def check(self, path: str) -> bool:
-        """Returns whether a folder that will be empty stands there."""
-        self._guard.check(path)
-        self._check_folder(path.rpartition("/")[0], path)
-        if not is_folder(self._root, path):
-            return False
-        tree = os.walk(f"{self._root}/{path}")
-        inside = (f"{top}/{name}" for top, _, names in tree for name in names)
-        if not {each[len(self._root) + 1 :] for each in inside} <= self._leaving:
-            raise obstructed(path)
-        return True
-
-    def _check_folder(self, folder: str, path: str) -> None:
-        if folder in self._open:
-            return
-        location = f"{self._root}/{folder}"
-        if os.path.isdir(location):
-            if not os.access(location, os.W_OK):
-                raise Rejected(f"{path} cannot be written, as its folder is read-only")
-        elif os.path.lexists(location) and folder not in self._leaving:
-            raise Rejected(f"{folder} is in the way of {path}; move it away")
-        else:
-            self._check_folder(folder.rpartition("/")[0], path)
-        self._open.add(folder)
-
-
 class _Finisher:
     def __init__(self, txn: Transaction, work: Incoming) -> None:
         self._txn = txn
         self._work = work
-        self._way = Way(txn.store.root, set())
+        self._way = txn.plan.way
         self._folders: set[str] = set()
         self._thinned: set[str] = set()  # Folders that have lost a name.
 
@@ -203,12 +168,13 @@ class _Finisher:
             return
         if (source := txn.secure(take.blake3, [object_path(take.blake3)])) is None:
             raise Damaged(f"no good copy of {path} is left")
+        mode = mode_in_place_of(held, take)
         staged = txn.survey.staged.get(take.blake3)
-        if staged and staged.modes[1:] == (take.mode,) and not txn.state.objects[take.blake3].slot:
+        if staged and staged.modes[1:] == (mode,) and not txn.state.objects[take.blake3].slot:
             # The download made this second copy, for the first file that wants it.
             txn.plan.unsynced.append(source := txn.survey.staged.pop(take.blake3).copies[1])
         else:
-            source = txn.private_copy(take.blake3, source, take.mode)
+            source = txn.private_copy(take.blake3, source, mode)
         if held and not self._is_purged(held):
             txn.rescue(held)
         txn.plan.name(Step(path, source, held.status if held else None))

@@ -1,9 +1,6 @@
 """Making a log file hold its pulled lines, followed by any of its own that were not sealed."""
 
-from collections import Counter
 from collections.abc import Iterable, Iterator
-
-from blake3 import blake3
 
 from ..model.errors import Rejected
 from ..model.records import Sealed
@@ -11,6 +8,8 @@ from ..model.state import Log
 from ..store import files
 from .log_repair import found_lines, rewrite
 from .seals import is_intact, seal, sealed_lines
+from .seals import tally as tally
+from .seals import without as without
 from .transaction import Transaction
 
 
@@ -35,20 +34,6 @@ def bring_log(
             seals = [*seals, own]
 
     txn.afterwards.append(lambda: rewrite(txn, path, seals, agreed, status))
-
-
-def tally(lines: Iterable[bytes]) -> Counter[bytes]:
-    return Counter(blake3(line).digest(16) for line in lines)
-
-
-def without(lines: Iterable[bytes], known: Counter[bytes]) -> Iterator[bytes]:
-    """The lines, each ended, less as many of each as `known` counts."""
-    for line in lines:
-        line = line if line.endswith(b"\n") else line + b"\n"
-        if known[key := blake3(line).digest(16)] > 0:
-            known[key] -= 1
-        else:
-            yield line
 
 
 def _agreement(sealed: Iterator[bytes], location: str) -> tuple[int, bool]:

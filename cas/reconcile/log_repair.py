@@ -5,11 +5,12 @@ from collections.abc import Iterator
 
 from ..model.errors import Damaged, NotFound
 from ..model.log_damage import Diagnosis, diagnose
+from ..model.purging import purge_event
 from ..model.records import Accepted, Breached, Mended, Rescued, Sealed
 from ..store import disk, files, journal
 from ..store.handle import Store
 from ..store.layout import JOURNALS, vault_path
-from .seals import is_intact, seal, sealed_lines, seals_of, whole_lines
+from .seals import ended, is_intact, seal, sealed_lines, seals_of, tally, whole_lines, without
 from .transaction import Transaction
 
 
@@ -18,36 +19,51 @@ def found_lines(location: str) -> Iterator[bytes]:
     return files.lines(location, 0, status.st_size if status and files.is_file(status) else 0)
 
 
-def record_breach(txn: Transaction, path: str, *, seal_new: bool) -> Diagnosis | None:
-    """Store the file as found. With `seal_new`, lines added to it join the sealed ones."""
+def record_breach(txn: Transaction, path: str, *, finished: bool = True) -> Diagnosis | None:
+    """Store the file as found, and seal the lines that were added to it.
+
+    Unless the file is `finished`, a last line without its newline waits for the rest.
+    """
     location = txn.store.path(path)
     found = diagnose(sealed_lines(seals_of(txn, path), txn.secure), found_lines(location))
     if found is None:
         return None
     earlier = txn.state.summary.logs[path].breach
-    if not (earlier and earlier.line == found.line and _only_grew(txn, path, earlier)):
-        if held := txn.survey.look(path):
-            txn.rescue(held)
-        txn.emit(Breached(path, found.kind, found.line, held.digest or None if held else None))
-    if seal_new:
-        new = (line for at, line in enumerate(found_lines(location), 1) if at in found.new)
-        seal(txn, path, (line.rstrip(b"\n") + b"\n" for line in new))
+    new = (line for at, line in enumerate(found_lines(location), 1) if at in found.new)
+    seal(txn, path, (ended(line) for line in new if finished or line.endswith(b"\n")))
+    if not (earlier and earlier.line == found.line and _is_all_stored(txn, path, earlier)):
+        _store_as_found(txn, path, found)
     return found
 
 
-def _only_grew(txn: Transaction, path: str, earlier: Breached) -> bool:
-    """Then the copy that was stored before will do, and appends do not each cost a whole log."""
-    blob = txn.state.objects.get(earlier.found or "")
-    if earlier.found is None or blob is None:
-        return earlier.found is None
-    return files.hash_range(txn.store.path(path), 0, blob.size) == earlier.found
+def _store_as_found(txn: Transaction, path: str, found: Diagnosis) -> None:
+    if held := txn.survey.look(path):
+        txn.rescue(held)
+    txn.emit(Breached(path, found.kind, found.line, held.digest or None if held else None))
+
+
+def _is_all_stored(txn: Transaction, path: str, earlier: Breached) -> bool:
+    """Whether the file is the copy that was stored before, followed only by sealed lines.
+
+    Then an append does not cost a copy of the whole log.
+    """
+    location, size = txn.store.path(path), 0
+    if earlier.found:
+        blob = txn.state.objects.get(earlier.found)
+        if blob is None or files.hash_range(location, 0, size := blob.size) != earlier.found:
+            return False
+    status = files.status_of(location)
+    added = whole_lines(location, size, status.st_size if status and files.is_file(status) else 0)
+    sealed = tally(sealed_lines(seals_of(txn, path), txn.secure))
+    return not any(line.strip() for line in without(added, sealed))
 
 
 def mend(txn: Transaction, path: str) -> None:
     """Plan the sealed lines, then the new ones, in place: open handles keep working."""
-    txn.plan.check_name(path)
+    txn.plan.way.check(path)
     held = txn.survey.look(path)
-    found = record_breach(txn, path, seal_new=True)
+    txn.check_readable(path)
+    found = record_breach(txn, path)
     if found is None:
         return
     if held:
@@ -114,14 +130,18 @@ def accept(txn: Transaction, path: str, reason: str) -> None:
     """Take the file as the log's new start. What was sealed stays readable by its hash."""
     if path not in txn.state.summary.logs:
         raise NotFound(f"{path} is not a sealed log")
-    old = None
-    seals = seals_of(txn, path)
-    if all(each.text is not None or txn.secure(each.blake3) for each in seals):
-        record_breach(txn, path, seal_new=False)
-        staged = txn.stage_bytes(sealed_lines(seals, txn.secure), 0o400)
-        old = staged.digest
-        txn.emit(Rescued(path, old, staged.size))
+    seals, old = seals_of(txn, path), None
+    lost = {each.blake3 for each in seals if each.text is None and not txn.secure(each.blake3)}
+    kept = [each for each in seals if each.text is not None or each.blake3 not in lost]
+    on_disk = found_lines(txn.store.path(path))
+    if not lost and (found := diagnose(sealed_lines(seals, txn.secure), on_disk)):
+        _store_as_found(txn, path, found)
+    if kept:
+        staged = txn.stage_bytes(sealed_lines(kept, txn.secure), 0o400)
+        txn.emit(Rescued(path, old := staged.digest, staged.size))
     txn.emit(Accepted(path, reason, old))
+    if lost:
+        txn.emit(purge_event(txn.state, [], sorted(lost))[0])
     status = files.status_of(txn.store.path(path))
     if status and files.is_file(status):
         seal_found(txn, path, 0, status.st_size)

@@ -1,15 +1,98 @@
-"""Files that stand where a new name needs a folder, and the other way round."""
+"""What can keep a file from being written at a path. `verify` and the planner both ask here."""
 
+import errno
 import os
+import shlex
 import stat
 from collections.abc import Collection
 
 from ..model.errors import Rejected
+from ..model.names import path_fault
 from ..store import files
 
 
-def obstructed(path: str) -> Rejected:
-    return Rejected(f"{path} is a folder, where a file must go; move it away")
+class Obstacle(Rejected):
+    """Something that only the user can clear. `remedy` says how."""
+
+    def __init__(self, cause: str, remedy: str = "") -> None:
+        super().__init__(cause, remedy)
+        self.cause, self.remedy = cause, remedy
+
+    def __str__(self) -> str:
+        return f"{self.cause}; {self.remedy}" if self.remedy else self.cause
+
+
+def obstructed(path: str) -> Obstacle:
+    return Obstacle(f"{path} is a folder, where a file must go", _move_away(path))
+
+
+def unreadable(path: str, reason: str) -> Obstacle:
+    return Obstacle(f"{path} cannot be read: {reason}", f"make {shlex.quote(path)} readable")
+
+
+def leads_outside(link: str) -> Obstacle:
+    return Obstacle(
+        f"{link} leaves the project, by a symlink",
+        f"replace the symlink {shlex.quote(link)} by the folder that it leads to",
+    )
+
+
+class Way:
+    """Checks that files can be written at paths, once the files in `leaving` have gone."""
+
+    def __init__(self, root: str, leaving: set[str] | None = None) -> None:
+        self.root = root
+        self.leaving = set() if leaving is None else leaving
+        self._inside = {""}
+        self._open: set[str] = set()
+
+    def check(self, path: str) -> bool:
+        """Raises an Obstacle. Returns whether a folder that will be empty stands at the path."""
+        self.check_name(path)
+        self._check_folder(path.rpartition("/")[0], path)
+        if not is_folder(self.root, path):
+            return False
+        for folder, children, names in os.walk(f"{self.root}/{path}"):
+            links = (name for name in children if os.path.islink(f"{folder}/{name}"))
+            inside = {f"{folder}/{name}"[len(self.root) + 1 :] for name in (*names, *links)}
+            if not inside <= self.leaving:
+                raise obstructed(path)
+        return True
+
+    def check_name(self, path: str) -> None:
+        """Refuse a working name outside the project, by a symlink too."""
+        if fault := path_fault(path):
+            raise Obstacle(f"{path} {fault}")
+        if link := self.link_outside(path.rpartition("/")[0]):
+            raise leads_outside(link)
+
+    def link_outside(self, folder: str) -> str | None:
+        """The symlink by which this folder leaves the project or enters the store, if one does."""
+        if folder in self._inside:
+            return None
+        real = os.path.relpath(os.path.realpath(f"{self.root}/{folder}"), self.root)
+        if real != "." and path_fault(real):
+            return self.link_outside(folder.rpartition("/")[0]) or folder
+        self._inside.add(folder)
+        return None
+
+    def _check_folder(self, folder: str, path: str) -> None:
+        if folder in self._open:
+            return
+        location = f"{self.root}/{folder}"
+        if os.path.isdir(location):
+            if not os.access(location, os.X_OK):
+                raise unreadable(folder, os.strerror(errno.EACCES))
+            if not os.access(location, os.W_OK):
+                raise Obstacle(
+                    f"{path} cannot be written, as its folder is read-only",
+                    f"make {shlex.quote(folder or '.')} writable",
+                )
+        elif os.path.lexists(location) and folder not in self.leaving:
+            raise Obstacle(f"{folder} is a file, in the way of {path}", _move_away(folder))
+        elif folder:
+            self._check_folder(folder.rpartition("/")[0], path)
+        self._open.add(folder)
 
 
 def check_folders(root: str, paths: Collection[str]) -> None:
@@ -22,9 +105,13 @@ def check_folders(root: str, paths: Collection[str]) -> None:
         raise Rejected(f"{min(both)} would be both a file and a folder")
     for folder in folders:
         if not os.path.isdir(location := f"{root}/{folder}") and os.path.lexists(location):
-            raise Rejected(f"{folder} is a file, where a folder must go; move it away")
+            raise Obstacle(f"{folder} is a file, where a folder must go", _move_away(folder))
 
 
 def is_folder(root: str, path: str) -> bool:
     status = files.status_of(f"{root}/{path}")
     return status is not None and stat.S_ISDIR(status.st_mode)
+
+
+def _move_away(path: str) -> str:
+    return f"move {shlex.quote(path)} away"

@@ -8,10 +8,10 @@ from contextlib import suppress
 from msgspec import Struct
 
 from ..model.errors import Rejected
-from ..model.names import path_fault
 from ..store import disk, files
 from ..store.handle import Store
 from ..store.staging import Staging
+from .obstacles import Way
 
 # One name will do under the lock, and then recovery reuses what a crash left.
 _SPARE = ".ralph-cas-copy.tmp"
@@ -26,19 +26,7 @@ class Step(Struct, frozen=True, gc=False):
 
 class NameGuard:
     def __init__(self, root: str) -> None:
-        self._root = root
-        self._checked: set[str] = set()
-
-    def check(self, path: str) -> None:
-        """Refuse a working name outside the project, by a symlink too."""
-        if fault := path_fault(path):
-            raise Rejected(f"{path} {fault}")
-        folder = path.rpartition("/")[0]
-        if folder not in self._checked:
-            real = os.path.relpath(os.path.realpath(f"{self._root}/{folder}"), self._root)
-            if real != "." and (fault := path_fault(real)):
-                raise Rejected(f"{path} {fault}, by a symlink")
-            self._checked.add(folder)
+        self.check = Way(root).check_name
 
 
 class Plan:
@@ -49,7 +37,8 @@ class Plan:
         self._mends: list[Step] = []
         self._swaps: list[Step] = []
         self._relied_on: set[str] = set()
-        self.check_name = NameGuard(store.root).check
+        self.way = Way(store.root)
+        self.check_name = self.way.check_name
         self._copied = False
         self.targets: set[str] = set()
         self.unsynced: list[str] = []

@@ -14,8 +14,7 @@ from ..store import disk, files, history, local_facts, scaffold, staging
 from ..store.handle import Progress, Store
 from ..store.layout import JOURNALS, OBJECTS, STORE, VAULT
 from . import config_file, log_repair
-from .findings import NOTE_KINDS, SNAPSHOT, Fault, Finding
-from .obstacles import check_folders, is_folder
+from .findings import REPAIR, SNAPSHOT, Fault, Finding
 from .rules import Rules
 from .seals import events_of
 from .settle import settle
@@ -43,13 +42,11 @@ def repair(store: Store, *, dry_run: bool = False, progress: Progress | None = N
     problems = before.verdict().problems
     if before.state is None and problems[0].path == STORE:
         raise history.no_store(root)
-    wanted = [
-        f.finding for f in before.faults if f.finding.kind not in NOTE_KINDS or f.slot or f.mend
-    ]
+    wanted = [f.finding for f in before.faults if _is_for_repair(f)]
     if dry_run:
-        lost = [finding for finding in problems if finding.kind == "lost"]
+        stuck = [finding for finding in problems if finding not in wanted or finding.kind == "lost"]
         plan = [finding for finding in wanted if finding.kind != "lost"]
-        return Repair(not lost, plan, [], lost, staging.sweep(root, dry_run=True), dry_run=True)
+        return Repair(not stuck, plan, [], stuck, staging.sweep(root, dry_run=True), dry_run=True)
     vault_alone = before.state is not None and _mark_if_vault_alone(store)
     rescued: list[Rescued] = []
     with writer:
@@ -67,8 +64,16 @@ def repair(store: Store, *, dry_run: bool = False, progress: Progress | None = N
     after = verify(store, survey=writer.survey)
     left = {(fault.finding.kind, fault.finding.path) for fault in after.faults}
     mended = [_as_mended(each) for each in wanted if (each.kind, each.path) not in left]
+    if writer.loss:
+        mended.append(Finding("journal", JOURNALS[1], writer.loss, None))
     remaining = after.verdict().problems
     return Repair(not remaining, mended, rescued, remaining, swept)
+
+
+def _is_for_repair(fault: Fault) -> bool:
+    """Other faults wait for a snapshot, or for something that the user must do first."""
+    fix = (fault.finding.fix or "").removeprefix("correct it, or ")
+    return bool(fault.slot or fault.mend) or (fix.startswith(REPAIR) and "--accept" not in fix)
 
 
 def accept(store: Store, path: str, reason: str) -> None:
@@ -97,16 +102,15 @@ def _plan(txn: Transaction, found_before: list[Finding], vault_alone: bool) -> b
     # Taking the lock has mended the journals, the manifest and unfinished work already.
     still = {(fault.finding.kind, fault.finding.path) for fault in faults}
     done = [each for each in found_before if (each.kind, each.path) not in still]
-    # Content that a folder blocks is tried apart, so that the rest of its slot is mended.
-    blocked = {fault.digest for fault in faults if is_folder(txn.store.root, fault.finding.path)}
-    by_slot: dict[tuple[str, bool], list[Fault]] = {}
+    by_slot: dict[str, list[Fault]] = {}
     for fault in faults:
         if fault.slot:
-            by_slot.setdefault((fault.slot, fault.digest in blocked), []).append(fault)
+            by_slot.setdefault(fault.slot, []).append(fault)
         elif fault.mend and _attempt(txn, partial(fault.mend, txn)):
             done.append(fault.finding)
-    for (name, _), group in by_slot.items():
-        _attempt(txn, partial(_settle, txn, name, {fault.digest or "" for fault in group}))
+    for name, group in by_slot.items():
+        digests = {fault.digest or "" for fault in group}
+        _attempt(txn, partial(settle, txn, txn.state.slots[name], digests, relink=True))
         done += [fault.finding for fault in group if fault.finding.path in txn.plan.targets]
     if vault_alone:
         _put_back_tracked(txn)
@@ -118,12 +122,6 @@ def _plan(txn: Transaction, found_before: list[Finding], vault_alone: bool) -> b
 def _as_mended(finding: Finding) -> Finding:
     """Without the advice on what to do instead, for which it is too late."""
     return replace(finding, detail=finding.detail.partition(f"; `{SNAPSHOT}`")[0])
-
-
-def _settle(txn: Transaction, name: str, digests: set[str]) -> None:
-    slot = txn.state.slots[name]
-    check_folders(txn.store.root, [slot.path])
-    settle(txn, slot, digests, relink=True)
 
 
 def _put_back_tracked(txn: Transaction) -> None:

@@ -22,7 +22,7 @@ def seal_log(txn: Transaction, path: str, *, appending: bool = False) -> bool:
     unchanged = status and seen.get(path) == (files.fingerprint(status), log.chain)
     if log.breach if unchanged else not is_intact(location, status, log):
         if appending or not unchanged:
-            record_breach(txn, path, seal_new=appending)
+            record_breach(txn, path, finished=appending)
         _remember(txn, path, status)
         return False
     if log.breach:

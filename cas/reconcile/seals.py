@@ -2,6 +2,7 @@
 
 import io
 import os
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 
 from blake3 import blake3
@@ -114,3 +115,21 @@ def is_intact(location: str, status: os.stat_result | None, log: Log) -> bool:
 
 def whole_lines(location: str, start: int, end: int) -> Iterator[bytes]:
     return (line for line in files.lines(location, start, end) if line.endswith(b"\n"))
+
+
+def ended(line: bytes) -> bytes:
+    return line if line.endswith(b"\n") else line + b"\n"
+
+
+def tally(lines: Iterable[bytes]) -> Counter[bytes]:
+    """How often each line occurs, by a short hash of it."""
+    return Counter(blake3(line).digest(16) for line in lines)
+
+
+def without(lines: Iterable[bytes], known: Counter[bytes]) -> Iterator[bytes]:
+    """The lines, each ended, less as many of each as `known` counts."""
+    for line in map(ended, lines):
+        if known[key := blake3(line).digest(16)] > 0:
+            known[key] -= 1
+        else:
+            yield line

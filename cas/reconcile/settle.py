@@ -8,9 +8,10 @@ from ..model.modes import is_wider
 from ..model.names import archived_name
 from ..model.records import Archived, Version
 from ..model.state import Slot
-from ..store import disk, files
+from ..store import disk
 from ..store.layout import object_path
 from ..store.survey import Seen
+from .obstacles import Obstacle, is_folder
 from .transaction import Transaction
 
 _EXECUTABLE = 0o100
@@ -75,6 +76,7 @@ def _settle_content(
     relink: bool,
 ) -> bool:
     digest = first.blake3
+    names = [name for name in names if not (relink and _is_blocked(txn, name[0]))]
     for _, _, held in reversed(names):
         # First, so that a write through a link is recorded by the current name, if it has it.
         if held and held.digest != digest and held.path not in txn.plan.targets:
@@ -117,6 +119,15 @@ def _settle_content(
     return True
 
 
+def _is_blocked(txn: Transaction, path: str) -> bool:
+    try:
+        txn.plan.way.check(path)
+        txn.check_readable(path)
+    except Obstacle:
+        return True
+    return is_folder(txn.store.root, path)
+
+
 def _held_elsewhere(
     txn: Transaction, slot: Slot, digest: str, names: list[tuple[str, Version, Seen | None]]
 ) -> set[int]:
@@ -126,7 +137,7 @@ def _held_elsewhere(
     if txn.state.objects[digest].slot == slot.name:
         others.add(object_path(digest))
     for path in others - own.keys():
-        own[path] = files.status_of(txn.store.path(path))
+        own[path] = txn.survey.status(path)
     unexplained: dict[int, int] = {}
     for status in filter(None, own.values()):
         unexplained[status.st_ino] = unexplained.get(status.st_ino, status.st_nlink) - 1

@@ -1,5 +1,6 @@
 """Versions that the manifest knows and the journal does not: a git clone, or a store set back."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 
 from ..model.errors import Rejected
@@ -12,18 +13,25 @@ from .settle import settle
 from .transaction import Transaction
 
 
-def take_in(txn: Transaction, file: ManifestFile) -> None:
-    """Record them with their numbers, even where their bytes are gone: no number is used twice."""
+def listed_slots(file: ManifestFile) -> Iterator[tuple[str, Entry]]:
+    """The entries that some store wrote, as their hashes show."""
     for name, raw in table(table(file.document).get("slots")).items():
         entry = read_entry(raw)
         if entry and any(row.blake3 for row in entry.versions):
-            try:
-                _take_slot(txn, name, entry)
-            except Rejected as error:
-                txn.store.warn(f"the manifest's slot {name} was left out: {error}")
+            yield name, entry
 
 
-def _take_slot(txn: Transaction, name: str, entry: Entry) -> None:
+def take_in(txn: Transaction, file: ManifestFile) -> None:
+    """Record them with their numbers, even where their bytes are gone: no number is used twice."""
+    for name, entry in listed_slots(file):
+        try:
+            _take_slot(txn, name, entry)
+        except Rejected as error:
+            txn.store.warn(f"the manifest's slot {name} was left out: {error}")
+
+
+def take_versions(txn: Transaction, name: str, entry: Entry, up_to: int | None = None) -> None:
+    """Record those of an entry's versions that are later than the slot's last one."""
     root = txn.store.root
     named = entry.current or next((row.file for row in entry.versions if row.file), None)
     stem, _, ext = split_name(inside(root, named) or "/")
@@ -34,6 +42,8 @@ def _take_slot(txn: Transaction, name: str, entry: Entry) -> None:
         raise Rejected("its file belongs to another slot")
     txn.plan.check_name(stem + ext)
     for row in sorted(entry.versions, key=lambda row: row.version):
+        if up_to is not None and row.version > up_to:
+            break
         slot = txn.state.slots.get(name)
         own_stem, number, own_ext = split_name(path := inside(root, row.file) or "")
         archive = path if number and own_stem == stem else None
@@ -42,6 +52,11 @@ def _take_slot(txn: Transaction, name: str, entry: Entry) -> None:
             txn.emit(Added(name, entry.kind or kind_of(ext), stem, take, entry.current is None))
         elif slot and archive and (known := slot.find(row.version)) and known.file is None:
             txn.emit(Archived(name, row.version, archive))
+
+
+def _take_slot(txn: Transaction, name: str, entry: Entry) -> None:
+    take_versions(txn, name, entry)
+    for row in entry.versions:
         for tag in row.tags:
             with suppress(Rejected):
                 check_tag(tag)

@@ -48,9 +48,13 @@ def put_back(txn: Transaction, path: str, take: Version) -> bool:
         return False
     held = txn.survey.look(path)
     if not (held and is_same(take, held.digest, held.status.st_mode)):
-        mode = narrowed(take.mode, held.status.st_mode) if held and held.digest else take.mode
-        txn.place(path, held, txn.private_copy(take.blake3, source, mode))
+        txn.place(path, held, txn.private_copy(take.blake3, source, mode_in_place_of(held, take)))
     return True
+
+
+def mode_in_place_of(held: Seen | None, take: Version) -> int:
+    """A file that was made private stays so, whichever version goes into it."""
+    return narrowed(take.mode, held.status.st_mode) if held and held.digest else take.mode
 
 
 def bring(txn: Transaction, path: str, take: Version) -> bool:

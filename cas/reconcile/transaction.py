@@ -17,7 +17,7 @@ from ..store.history import History
 from ..store.layout import VAULT, vault_path
 from ..store.staging import Staged, Staging
 from ..store.survey import Seen, Survey
-from .obstacles import obstructed
+from .obstacles import obstructed, unreadable
 from .plan import Plan, Step
 
 
@@ -123,7 +123,7 @@ class Transaction:
     def check_readable(self, path: str) -> None:
         """Bytes that cannot be read cannot be stored, and so must not be replaced."""
         if reason := self.survey.unreadable.get(path):
-            raise Rejected(f"{path} cannot be read: {reason}")
+            raise unreadable(path, reason)
 
     def replace_stored(self, path: str, held: Seen | None, source: str, link: bool = False) -> None:
         if held:
@@ -133,7 +133,7 @@ class Transaction:
 
     def place(self, path: str, held: Seen | None, source: str) -> None:
         """Give the file at `source` the working name `path`, where `held` is now."""
-        self.plan.check_name(path)
+        self.plan.way.check(path)
         self.check_readable(path)
         if held:
             self.rescue(held)
@@ -164,6 +164,15 @@ class Transaction:
             if staged.digest == digest:
                 return staged
         return None
+
+    def close_record(self, op: str) -> bytes:
+        """The journal line for the events so far, for a caller that rewrites the journal itself."""
+        if not self.events:
+            return b""
+        commit, self.events = Commit(self.now, op, self.events), []
+        head, line = encode_record(self.state.summary.head, commit)
+        fold.close(self.state, head, commit)
+        return line
 
     def commit(self, check_lock: Callable[[], None]) -> None:
         """Make the new copies durable, then append the events to both journals."""

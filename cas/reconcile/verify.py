@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from ..model import manifest as manifest_text
 from ..model.chain import decode_records
@@ -21,6 +22,7 @@ from .compare import Comparison
 from .compare_logs import log_faults
 from .findings import NOTE_KINDS, REPAIR, SNAPSHOT, Checked, Fault, Finding, Verdict
 from .manifest_file import ManifestFile
+from .obstacles import Obstacle, Way, is_folder, obstructed, unreadable
 from .seals import events_of, seals_in_force
 
 
@@ -111,9 +113,30 @@ def content_faults(
     seals = seals_in_force(events)
     faults = list(comparison.faults(seals))
     faults += log_faults(past.state, survey, seals, quick=quick)
+    way = Way(survey.root)
+    faults = [_with_obstacle(way, fault) for fault in faults]
+    for path, reason in survey.unreadable.items():
+        fix = f"{unreadable(path, reason).remedy}, with the folders above it"
+        kind = "unstored" if path in past.state.files else "unreadable"
+        faults.append(Fault(Finding(kind, path, f"cannot be read: {reason}", fix)))
     logs = past.state.summary.logs.values()
     files_, bytes_ = comparison.checked.files, comparison.checked.bytes
     return Checked(files_ + len(logs), bytes_ + sum(log.length for log in logs)), faults
+
+
+def _with_obstacle(way: Way, fault: Fault) -> Fault:
+    """Where the planner would refuse the path, the user must act before a repair can."""
+    finding = fault.finding
+    if finding.fix != REPAIR:
+        return fault
+    try:
+        if not finding.path.startswith(f"{STORE}/"):
+            way.check(finding.path)
+        if is_folder(way.root, finding.path):
+            raise obstructed(finding.path)
+    except Obstacle as obstacle:
+        return Fault(replace(finding, fix=f"{obstacle.remedy}, then {REPAIR}"))
+    return fault
 
 
 def _activity(root: str) -> tuple[list[int], object]:

@@ -30,6 +30,7 @@ class Writer:
         self.store = store
         self.staging = Staging(store.root)
         self.survey = Survey(store.root)
+        self.loss: str | None = None  # What a salvage of the journal could not bring back.
         self._creates = creates
         self._mends = mends
         self._exit = ExitStack()
@@ -61,6 +62,8 @@ class Writer:
                 past = history.load_whole(root, manifest.head)
                 manifest = ManifestFile(root, past.state)
             doubt = self._admit(past, manifest)
+            if past.scan and not (past.scan.whole or past.scan.forked):
+                self._salvage(past, past.scan, manifest, op)
             if past.scan:
                 journal.mend(root, past.scan, self.staging)
             if past.scan or not all(os.path.exists(f"{root}/{path}") for path in scaffold.FILES):
@@ -82,6 +85,18 @@ class Writer:
                     raise _unfinished(error) from error
                 raise
             history.remember(root, past)
+
+    def _salvage(self, past: History, scan: journal.Scan, manifest: ManifestFile, op: str) -> None:
+        """Extend the history in memory. Mending the journals then writes all of it at once."""
+        from .salvage import salvage
+
+        txn = Transaction(self.store, "salvage", past, self.staging, self.survey)
+        lines, self.loss = salvage(txn, scan, manifest)
+        txn.commit(lambda: None)  # With no events left, this only stores what was staged.
+        scan.data += lines
+        past.length = len(scan.data)
+        if self.loss and op != "repair":
+            self.store.warn(f"in the journal, {self.loss}")
 
     def _admit(self, past: History, manifest: ManifestFile) -> str | None:
         doubt = trust.doubt(self.store.root, past, manifest)

@@ -8,8 +8,7 @@ from ..model.errors import Rejected
 from ..model.names import ASSETS, folded, kind_of, slot_fault, split_name
 from ..model.refs import slot_of_path
 from ..model.state import State
-from ..reconcile.obstacles import check_folders
-from ..reconcile.plan import NameGuard
+from ..reconcile.obstacles import Way, check_folders
 from .sources import Source
 
 _UNKNOWN_EXTENSION = ".bin"
@@ -39,9 +38,9 @@ def destinations(root: str, state: State, sources: list[Source]) -> list[Destina
 
 def guarded_paths(root: str, state: State, sources: list[Source]) -> Iterator[str]:
     """Each source's current name, for refusing it before anything is staged or paid for."""
-    guard = NameGuard(root)
+    way = Way(root)
     for where in destinations(root, state, sources):
-        guard.check(path := where.stem + where.ext)
+        way.check_name(path := where.stem + where.ext)
         yield path
 
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 from blake3 import blake3
 from msgspec import Struct
 
-from ..model.chain import format_of, record_at, valid_prefix
+from ..model.chain import body_of, format_of, hash_of, record_at, valid_prefix
 from ..model.errors import Rejected
 from ..model.modes import is_wider
 from ..model.records import FORMAT
@@ -22,6 +22,17 @@ class Scan(Struct):
     head: str
     whole: bool  # False where records may be missing from its end.
     found: dict[str, bytes | None]  # Each file that is not exactly `data`.
+    forked: bool = False  # The files hold different sound records at one place.
+
+    def ends_within(self, other: bytes) -> bool:
+        """Whether another history reaches the last line of each file, however that is damaged."""
+        for copy in self.found.values():
+            if copy and len(copy) > len(self.data) and not self.forked:
+                line = copy[copy.rfind(b"\n", 0, -1) + 1 :]
+                is_record = line.startswith(b'{"hash"') and line.endswith(b"\n")
+                if is_record and hash_of(line).encode() not in other and body_of(line) not in other:
+                    return False
+        return True
 
     def is_behind(self, path: str) -> bool:
         """Whether the file only lacks records or ends in a torn one, as a crash leaves it."""
@@ -43,7 +54,7 @@ def scan(root: str, prefer: str | None = None) -> Scan:
     _check_format(data or first or second)
     ends_there = (d.find(b"\n", len(data)) < 0 and len(d) >= len(data) for d in (first, second))
     whole = not forked and any(ends_there) and bool(data or b"\n" not in first + second)
-    return Scan(data, head, whole, {path: d for path, d in copies.items() if d != data})
+    return Scan(data, head, whole, {path: d for path, d in copies.items() if d != data}, forked)
 
 
 def _merged(first: bytes, second: bytes) -> tuple[bytes, str, bool]:

@@ -151,14 +151,15 @@ def test_a_folder_in_place_of_a_stored_copy_stops_nothing_else(project, copy):
     assert assets(project) == {"s.v1.png": b"one", "s.png": b"two"}
 
 
-def test_a_file_in_place_of_a_slots_folder_stops_nothing_else(project, warned):
+def test_a_file_in_place_of_a_slots_folder_stops_nothing_else(project):
     put_all(project, b"one", slot="deep/s")
     put_all(project, b"two")
     shutil.rmtree(project.root / "assets")
     overwrite(project.root / "assets/deep", b"mine")
 
-    assert [each.path for each in project.repair().remaining] == ["assets/deep/s.png"]
-    assert assets(project) == {"deep": b"mine", "s.png": b"two"} and "is a file" in warned[0]
+    (stuck,) = project.repair().remaining
+    assert stuck.path == "assets/deep/s.png" and "move assets/deep away" in stuck.fix
+    assert assets(project) == {"deep": b"mine", "s.png": b"two"}
 
 
 def test_files_from_a_copy_that_went_its_own_way_change_no_version(project, tmp_path):

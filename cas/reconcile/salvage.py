@@ -1,0 +1,209 @@
+"""Going on from a record that is damaged in both journals, with every later one that is intact.
+
+The later records are replayed onto the sound ones, and so get new hashes. What they need of a lost
+record comes from the manifest and the logs where it can, and is named as lost where it cannot.
+"""
+
+import json
+import os
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+
+from ..model import records
+from ..model.chain import chain_lines, decode_body
+from ..model.errors import Damaged, Rejected
+from ..model.names import is_digest
+from ..model.purging import purge_event
+from ..model.records import FORMAT, LOST_RECORDS, UNKNOWN_PATH, Event
+from ..model.refs import all_series
+from ..model.state import Log, Series, Slot
+from ..model.stranded import Intact, stranded_records
+from ..model.text import counted
+from ..store import files
+from ..store.journal import Scan
+from ..store.layout import JOURNALS, VAULT_OBJECTS
+from . import config_file
+from .manifest_file import ManifestFile
+from .seals import seal, sealed_lines
+from .take_in import listed_slots, take_versions
+from .transaction import Transaction
+
+_VERSION = re.compile(rb'"(?:path|slot)":("(?:[^"\\]|\\.)*")[^{}]*\{"version":([0-9]{1,9})')
+_SHORTEST_RECORD_BYTES = 250  # Of one that gives a version.
+_MOST_NAMED = 20
+
+
+def salvage(txn: Transaction, scan: Scan, manifest: ManifestFile) -> tuple[bytes, str | None]:
+    """The journal lines that follow the sound ones, and a sentence on what was lost, if any was."""
+    ends = [(copy or b"")[len(scan.data) :] for copy in scan.found.values()]
+    rescue = _Salvage(txn, manifest)
+    for piece in stranded_records(ends, scan.head) if any(ends) else ():
+        if isinstance(piece, Intact):
+            rescue.replay(decode_body(piece.head, piece.body))
+        else:
+            rescue.lose(piece)
+    loss = rescue.finish()
+    return b"".join(rescue.lines), loss
+
+
+class _Salvage:
+    def __init__(self, txn: Transaction, manifest: ManifestFile) -> None:
+        self._txn = txn
+        self._state = txn.state
+        self._now = txn.now
+        self._listed = dict(listed_slots(manifest))
+        self._lost_lines = 0
+        self._mentioned: dict[str, int] = {}  # The versions that the damaged text seems to give.
+        self._spent: dict[str, int] = {}
+        self._dropped: list[str] = []
+        self.lines: list[bytes] = []
+
+    def lose(self, text: bytes) -> None:
+        """The text cannot be trusted, so any series may have got a number from it."""
+        self._lost_lines += 1
+        count = 1 if text.startswith(b'{"hash"') else 1 + len(text) // _SHORTEST_RECORD_BYTES
+        for series in all_series(self._state):
+            if not (isinstance(series, Slot) and series.name in self._listed):
+                before = self._spent.get(series.name, 0)
+                self._spent[series.name] = max(before, series.next_number - 1) + count
+        for quoted, number in _VERSION.findall(text):
+            with suppress(ValueError):
+                name = json.loads(quoted)
+                self._mentioned[name] = max(int(number), self._mentioned.get(name, 0))
+
+    def replay(self, commit: records.Commit) -> None:
+        self._txn.now = commit.time
+        if not isinstance(commit.events[0], records.Started):
+            self._start()
+        for event in commit.events:
+            try:
+                self._replay(event)
+            except (LookupError, Rejected, Damaged):
+                self._dropped.append(_in_words(event))
+        self.lines.append(self._txn.close_record(commit.op))
+
+    def finish(self) -> str | None:
+        txn, state = self._txn, self._state
+        txn.now = self._now
+        if not (self._lost_lines or self._dropped):
+            return None
+        self._start()
+        lost = [f"{name}@v{n}" for name, n in self._mentioned.items() if self._is_lost(name, n)]
+        for name, number in self._mentioned.items():
+            if name not in self._listed:
+                self._spent[name] = max(number, self._spent.get(name, 0))
+        spent = {name: n for name, n in self._spent.items() if not self._has_reached(name, n)}
+        in_manifest = {row.blake3 for entry in self._listed.values() for row in entry.versions}
+        unnamed = sorted(set(self._stored()) - state.objects.keys() - in_manifest)
+        for digest in unnamed:
+            if source := txn.survey.in_vault(digest):
+                txn.emit(records.Rescued(UNKNOWN_PATH, digest, os.stat(source).st_size))
+        detail = f"{counted(self._lost_lines, 'record')} could not be read"
+        if named := [*lost, *self._dropped]:
+            more = f" and {len(named) - _MOST_NAMED:,} more" if named[_MOST_NAMED:] else ""
+            detail += f", which lost {', '.join(named[:_MOST_NAMED])}{more}"
+        if unnamed:
+            detail += "; `ralph-cas ls --rescued` lists the content that no record names now"
+        detail += "; every other record was kept"
+        txn.emit(records.Noted(LOST_RECORDS, {"spent": spent}))
+        txn.emit(records.Repaired("journal", JOURNALS[1], detail))
+        self.lines.append(txn.close_record("salvage"))
+        return detail
+
+    def _start(self) -> None:
+        if self._state.summary.started is None:
+            name = os.path.basename(self._txn.store.root)
+            self._txn.emit(records.Started(FORMAT, os.urandom(16).hex(), name))
+            config_file.follow(self._txn)
+
+    def _replay(self, event: Event) -> None:
+        """Raises LookupError where the event speaks of something that only a lost record gave."""
+        state = self._state
+        match event:
+            case records.Added():
+                self._fill(event.slot, event.take.version - 1)
+            case records.Archived() | records.Promoted():
+                self._version(False, event.slot, event.version)
+            case records.Tagged(version=None):
+                self._series(event.tracked, event.name).tags[event.tag]
+            case records.Tagged(version=int(number)):
+                self._version(event.tracked, event.name, number)
+            case records.Narrowed():
+                self._series(event.tracked, event.name)
+            case records.FileDeleted() if event.path not in state.files:
+                return
+            case records.Breached() | records.Mended() if event.path not in state.summary.logs:
+                return
+            case records.Sealed() if not self._fits(event):
+                seal(self._txn, event.path, sealed_lines([event], self._txn.secure))
+                return
+            case records.Purged() if self._lost_lines:
+                event = self._purge(event)
+        self._txn.emit(event)
+
+    def _series(self, tracked: bool, name: str) -> Series:
+        return (self._state.files if tracked else self._state.slots)[name]
+
+    def _version(self, tracked: bool, name: str, number: int) -> tuple[Series, records.Version]:
+        if not tracked:
+            self._fill(name, number)
+        series = self._series(tracked, name)
+        if (take := series.find(number)) is None:
+            raise LookupError(number)
+        return series, take
+
+    def _fill(self, name: str, up_to: int) -> None:
+        """Take from the manifest those versions of a slot that lost records gave."""
+        if self._lost_lines and (entry := self._listed.get(name)):
+            with suppress(Rejected):
+                take_versions(self._txn, name, entry, up_to)
+
+    def _fits(self, event: records.Sealed) -> bool:
+        """Whether a seal follows the log's others, once lost ones are made again from the file."""
+        log = self._state.summary.logs.get(event.path) or Log()
+        if not self._lost_lines:
+            return True
+        location, between = self._txn.store.path(event.path), []
+        if event.offset > log.length and os.path.isfile(location):
+            between = list(files.lines(location, log.length, event.offset))
+        start = log.chain_before if event.offset < log.length else log.chain
+        lines = sealed_lines([event], self._txn.secure)
+        if chain_lines(chain_lines(start, between), lines) != event.chain:
+            return False
+        seal(self._txn, event.path, between)
+        return True
+
+    def _purge(self, event: records.Purged) -> records.Purged:
+        chosen = []
+        for tracked, pairs in ((False, event.versions), (True, event.files)):
+            for name, number in pairs:
+                with suppress(LookupError):
+                    chosen.append(self._version(tracked, name, number))
+        chosen = [pair for pair in chosen if not pair[1].purged]
+        digests = [d for d in (*event.rescued, *event.freed) if d in self._state.objects]
+        return purge_event(self._state, chosen, list(dict.fromkeys(digests)))[0]
+
+    def _is_lost(self, name: str, number: int) -> bool:
+        series = self._state.files.get(name) or self._state.slots.get(name)
+        return name not in self._listed and not (series and series.find(number))
+
+    def _has_reached(self, name: str, number: int) -> bool:
+        series = self._state.files.get(name) or self._state.slots.get(name)
+        return series is not None and series.next_number > number
+
+    def _stored(self) -> Iterator[str]:
+        for folder, _, names in os.walk(self._txn.store.path(VAULT_OBJECTS)):
+            yield from filter(is_digest, (os.path.basename(folder) + name for name in names))
+
+
+def _in_words(event: Event) -> str:
+    match event:
+        case records.Tagged():
+            return f"the tag {event.tag} of {event.name}"
+        case records.Added(slot=name, take=take) | records.FileChanged(path=name, take=take):
+            return f"{name}@v{take.version}"
+        case records.Sealed():
+            return f"some lines of {event.path}"
+    subject = getattr(event, "slot", None) or getattr(event, "name", "the project")
+    return f"a change to {subject}"
