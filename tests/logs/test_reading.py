@@ -56,7 +56,8 @@ def test_a_log_saved_on_windows_reads_the_same(project, warned):
         (b'{"cost_usd": NaN}', "NaN"),
         (b"{}\r{}", "CR alone"),
         (b"[{}]", "array"),
-        pytest.param(b'{"a":' * 100_000, "nested", id="deep"),
+        # From Python 3.14 the limit is the size of the C stack, which 100,000 levels may fit in.
+        pytest.param(b'{"a":' * 1_000_000, "nested", id="deep"),
     ],
 )
 def test_a_bad_line_is_named_and_hides_no_others(project, warned, bad, cause):
