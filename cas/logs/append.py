@@ -12,6 +12,7 @@ from ..reconcile.writer import Writer
 from ..store.handle import Store
 from ..store.lock import NoLocks
 from .entries import Entry, encode
+from .masking import known_secrets, masked_entry
 from .named_files import store_named_files, with_hash
 
 _STORE_CLOSED = (errno.EACCES, errno.EPERM, errno.EROFS)
@@ -28,7 +29,7 @@ def append(store: Store, entry: Entry) -> Entry:
         # None of these follows the commit, so the entry is not written twice.
         if isinstance(error, OSError) and error.errno not in _STORE_CLOSED:
             raise
-        entry = with_hash(entry, None)
+        entry = _masked(store, with_hash(entry, None))
         sealing.append_unsealed(location, encode(entry))
         sync_log(store, entry.log)
         store.warn(f"the entry was written but not sealed: {error}")
@@ -37,7 +38,11 @@ def append(store: Store, entry: Entry) -> Entry:
 
 def add(txn: Transaction, entries: Sequence[Entry]) -> list[Entry]:
     """Make entries part of a commit that has other work too."""
-    written = [store_named_files(txn, entry) for entry in entries]
+    written = [_masked(txn.store, store_named_files(txn, entry)) for entry in entries]
     for log in dict.fromkeys(entry.log for entry in written):
         sealing.append(txn, log, b"".join(encode(each) for each in written if each.log == log))
     return written
+
+
+def _masked(store: Store, entry: Entry) -> Entry:
+    return Entry(entry.type, entry.log, masked_entry(entry.fields, known_secrets(store.root)))

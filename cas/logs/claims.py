@@ -10,7 +10,7 @@ from blake3 import blake3
 from msgspec import Struct
 
 from ..model.text import shortened
-from .masking import redacted
+from .masking import error_secrets, masked, own_secrets
 from .rows import Row, named_file, stated_endpoint, stated_slot, text, word
 
 Certainty = Literal["recorded", "inferred", "unknown"]
@@ -55,6 +55,7 @@ class Claim(Struct, kw_only=True, eq=False, gc=False):
     url: str | None
     settings: dict[str, Any]
     inferred_slot: str | None
+    secrets: tuple[str, ...]  # The credentials that its fields hold.
 
 
 def claim_of(row: Row, time_before: str, path_of: Callable[[str], str | None]) -> Claim:
@@ -65,6 +66,10 @@ def claim_of(row: Row, time_before: str, path_of: Callable[[str], str | None]) -
     endpoint = stated_endpoint(fields)
     # Ralphy's ffmpeg and ImageMagick steps log no `output`, and name their file in `input.dst`.
     named = named_file(fields) or text(settings.get("dst"))
+    # A report masks all else when it is given out, but only the row knows its own credentials.
+    secrets = own_secrets(fields)
+    if error := text(fields.get("error")):
+        error = masked(error, secrets | error_secrets(fields, error), wary=True)
     entry = Entry(
         log=row.log,
         line=row.line,
@@ -76,14 +81,14 @@ def claim_of(row: Row, time_before: str, path_of: Callable[[str], str | None]) -
         slot=stated_slot(fields),
         file=path_of(named) if named else None,
         failed=word(fields.get("status")) == "error",
-        error=redacted(text(fields.get("error"))),
+        error=error,
         cost_usd=row.cost,
         prompt=settings.pop(prompt_key) if prompt_key else None,
         note=text(fields.get("note")) or text(fields.get("purpose")),
     )
     size = output.get("bytes")
     return Claim(
-        entry=entry,
+        entry=masked(entry, secrets) if secrets else entry,
         offset=row.offset,
         time=entry.time or time_before,
         digest=word(output.get("blake3") or fields.get("blake3")),
@@ -92,6 +97,7 @@ def claim_of(row: Row, time_before: str, path_of: Callable[[str], str | None]) -
         url=_compact(text(output.get("url") or fields.get("source"))),
         settings=settings,
         inferred_slot=row.inferred_slot,
+        secrets=tuple(secrets),
     )
 
 

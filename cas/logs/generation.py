@@ -12,7 +12,7 @@ from ..model.names import ASSETS, slot_fault
 from ..model.text import shortened
 from .entries import fields_of, prepare
 from .json_values import json_object
-from .masking import redacted, without_queries
+from .masking import masked_entry, without_inline_files, without_queries
 from .refused_output import Content, Kept
 
 Log = Callable[[dict[str, Any]], object]
@@ -129,9 +129,7 @@ class Call:
         if error is not None:
             message = f"{type(error).__name__}: {error}".removesuffix(": ")
             fields = fields | {"status": "error", "error": message}
-        entry: dict[str, Any] = redacted(fields, self.secrets)
-        # These are the caller's own words, and a mask in one would misfile or refuse the entry.
-        entry |= {name: fields[name] for name in ("kind", "status", "slot") if name in fields}
+        entry = masked_entry(without_inline_files(fields), self.secrets, wary=True)
         if "error" in entry:
             readable = without_queries(entry["error"]).encode(errors="backslashreplace").decode()
             entry["error"] = shortened(readable, _LONGEST_ERROR)

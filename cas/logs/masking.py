@@ -1,66 +1,169 @@
-"""Keeping credentials out of what is logged on a caller's behalf."""
+"""The one masker, which keeps credentials out of every entry and report that ralph-cas writes.
+
+It has two strengths. By default it masks only what is surely a credential, because a log entry
+keeps no other copy of the user's words. Where it is `wary`, it also masks what merely may be one:
+that suits a report, which loses nothing, and a call that is logged on a program's behalf.
+Text is never masked just for looking random, so hashes, ids and file names stay readable.
+"""
 
 import base64
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from typing import Any
+from functools import lru_cache
+from typing import Any, TypeVar, cast
 from urllib.parse import quote, quote_plus, unquote
 
+import msgspec
+
+T = TypeVar("T")
 MASK = "[redacted]"
-_SECRET_NAME = re.compile(
+# Another tool's entry may nest deeper than Python can follow, so what lies below is masked whole.
+_MOST_LEVELS = 200
+
+# Names that a credential may have, such as `voice_key` or `session`.
+_SUSPECT_NAME = re.compile(
     r"(key|token|secret|auth(orization)?|sig(nature)?|credentials?|creds|cookie|session|jwt"
     r"|pass(wo?r?d|[_-]?phrase|code)|pwd|(?<![a-z])(pw|psk)"
     r"|(?<!by)(?<!com)(?<!low)(?<!high)(?<!band)pass"
     r"|(passw(or)?d|secret)[_-]\w{1,40}|(_key|token|secret|passw(or)?d|_pass)[_-]?\d{1,4})$",
     re.IGNORECASE,
 )
-_PLAIN_NAME = re.compile(
+# Names that only a credential has.
+_SURE_NAME = (
+    r"(?i:(?:api|access|secret|private|subscription)[_-]?key|secret|passw(?:or)?d|passphrase"
+    r"|(?:(?<![\w-])|--|api|access|auth|refresh|session)[_-]?token|authorization)"
+    r"|[A-Z]_(?:KEY|TOKEN|PASS|PWD|PAT)"
+)
+_ENDS_IN_SURE_NAME = re.compile(rf"(?:{_SURE_NAME})$")
+_PLAIN_HEADER = re.compile(
     r"host|user-agent|accept.*|content-.*|.*(request-id|version)|model(_id)?", re.IGNORECASE
 )
+# The fields by which a result names a slot, a file or content. Commands need them as they are.
+_IDENTIFIERS = frozenset({"ref", "refs", "slot", "path", "file", "blake3", "output", "now", "log"})
+
 _TOKEN = re.compile(r"(?=.*\d)\S{12,}")
+_FILE_NAME = re.compile(r".*\.[a-z][a-z0-9]{1,3}")
+_WORD = re.compile(r"[A-Z]?[a-z]{1,15}(?:-[a-z]{1,15})*[.:]*|\d{1,5}\.?")
 _SHORTEST_SECRET = 4
+_SHORTEST_KNOWN_VALUE = 8
+
 _USER = re.compile(r"://[^\s/]*@")
 _PARAMETER = re.compile(r"""(?<=[?&#])([\w.%-]+)=([^\s&#'"<>]+)""")
 _QUERY = re.compile(r"""(?<=\S)[?#][\w.%~+-][^\s'"<>]*""")
+_BEARER = re.compile(r"\b[Bb]earer +([\w.~+/=:-]{6,})")
+_AFTER_BEARER_IN_PROSE = ("tokens", "token.", "token:", "authentication", "scheme", "realm=")
+# NAME=VALUE, NAME: VALUE and --NAME VALUE, in a shell command, a header or quoted JSON.
+_ASSIGNMENT = re.compile(
+    rf"""(?:{_SURE_NAME})(?P<sign>\\?["']? ?[=:] ?| )(?P<scheme>(?i:bearer|basic|key|token) )?"""
+    r"""(?P<quote>\\?["'])?(?P<value>(?(quote)[^"'\\\n]{1,2000}|[^\s"'\\,;&|)}<>]+))"""
+)
+_ISSUED_KEY = re.compile(
+    r"\b(?:(?:gh[pousr]_|github_pat_|glpat-|xox[a-z]-|r8_|gsk_|ya29\.|sk-(?:ant|proj|or)-)[\w-]{16,}"
+    # File names start in these ways too, but have no such long run of letters and digits.
+    r"|(?:sk[_-]|rk_|hf_|xai-|pypi-)[\w-]{0,40}?[A-Za-z0-9]{16}[\w-]*"
+    r"|A[KS]IA[A-Z0-9]{16}\b|AIza[\w-]{30,}|eyJ[\w-]{8,2000}\.[\w-]{8,}\.[\w-]*)"
+    r"|-----BEGIN [A-Z ]{0,30}PRIVATE KEY(?s:.*?)(?:-----END [A-Z ]{0,45}-----|\Z)"
+)
+# Every rule here needs one of these in the lower-case text. Most text has none, and is passed over.
+_HINTS = (
+    *("=", "@", "key", "token", "secret", "pass", "pw", "psk", "_pat", "auth", "sig", "cred"),
+    *("cookie", "session", "jwt", "bearer", "ghp_", "gho_", "ghu_", "ghs_", "ghr_", "glpat"),
+    *("xox", "r8_", "ya29", "sk-", "sk_", "rk_", "hf_", "xai-", "pypi-", "akia", "asia", "aiza"),
+    "eyj",
+)
 _DATA_URI = re.compile(r"data:[\w/+.;=-]{0,100},")
+_INLINE_FILE = re.compile(rf"(?:{_DATA_URI.pattern})?[A-Za-z0-9+/]{{1024,}}=*")
 _LONGEST_DATA_URI = 1024
+
+_SETTINGS_FILES = (".env", ".env.local", ".ralphrc")
+_LONGEST_SETTINGS = 1 << 20
+_SETTING = re.compile(
+    r"""^[ \t]*(?:export +)?([\w.-]+) *= *(?:"(.*?)"|'(.*?)'|(\S+))""", re.MULTILINE
+)
+
+
+def masked(value: T, secrets: Iterable[str] = (), *, wary: bool = False) -> T:
+    """A copy of text, a JSON value or a result, without credentials and without these secrets."""
+    longest_first = sorted(secrets, key=len, reverse=True)
+
+    def walk(item: Any, depth: int) -> Any:
+        if isinstance(item, str):
+            return _masked_text(item, longest_first, wary)
+        if depth > _MOST_LEVELS:
+            return MASK
+        if isinstance(item, list):
+            return [walk(each, depth + 1) for each in item]
+        if isinstance(item, dict):
+            return {
+                walk(name, 0): MASK if _is_credential(name, each, wary) else walk(each, depth + 1)
+                for name, each in item.items()
+            }
+        if isinstance(item, msgspec.Struct):
+            parts = {name: walk(getattr(item, name), depth) for name in _text_fields(type(item))}
+            return msgspec.structs.replace(item, **parts)
+        return item
+
+    return cast(T, walk(value, 0))
+
+
+def masked_entry(
+    fields: dict[str, Any], secrets: Iterable[str] = (), *, wary: bool = False
+) -> dict[str, Any]:
+    """A log entry in which a credential that one field names is masked in the others too."""
+    secrets = {*secrets, *own_secrets(fields)}
+    entry = masked(fields, secrets, wary=wary)
+    if isinstance(error := fields.get("error"), str):
+        entry["error"] = masked(error, secrets | error_secrets(fields, error), wary=wary)
+    # A mask in one of these would misfile the entry, or have it refused.
+    fixed = ("kind", "status", "slot", "type", "timestamp", "ts")
+    return entry | {name: fields[name] for name in fixed if name in fields}
+
+
+def is_surely_clean(line: bytes, secrets: Iterable[str]) -> bool:
+    """A quick look at a line of JSON, which saves most lines of a long log from being searched."""
+    text = line.decode(errors="replace")
+    # An escape may hide a secret from a plain search.
+    return not ("\\" in text or _has_hint(text) or any(secret in text for secret in secrets))
+
+
+def own_secrets(fields: object) -> set[str]:
+    """The values of the fields that surely hold a credential, at any depth."""
+    return secrets_in(("secret", value) for value in _credentials(fields, wary=False))
+
+
+def error_secrets(fields: object, error: str) -> set[str]:
+    """More to mask in an error, which is no prose of the user's and often quotes the request."""
+    bearers = (word for word in _BEARER.findall(error) if word not in _AFTER_BEARER_IN_PROSE)
+    return secrets_in(("secret", value) for value in (*_credentials(fields, wary=True), *bearers))
+
+
+def known_secrets(root: str) -> set[str]:
+    """The credentials in the environment and in the project's private settings files."""
+    settings = list(os.environ.items())
+    for path in filter(os.path.isfile, (f"{root}/{name}" for name in _SETTINGS_FILES)):
+        with suppress(OSError), open(path, encoding="utf-8-sig", errors="replace") as file:
+            found = _SETTING.findall(file.read(_LONGEST_SETTINGS))
+            settings += ((name, "".join(value)) for name, *value in found)
+    return _spellings(
+        value
+        for name, value in settings
+        if _is_credential(name, value, wary=False) and len(value) >= _SHORTEST_KNOWN_VALUE
+        # A placeholder such as `postgres`, or the path of a key's file, is also ordinary text.
+        if not (_WORD.fullmatch(value) or value.startswith(("/", "./", "~")))
+    )
 
 
 def secrets_in(pairs: Iterable[tuple[str, str]]) -> set[str]:
     """Of headers or query parameters, the values that are named or shaped like credentials."""
     secrets: set[str] = set()
     for name, value in pairs:
-        if _SECRET_NAME.search(name):
+        if _SUSPECT_NAME.search(name):
             secrets.update(_parts(value.strip()))
-        elif not _PLAIN_NAME.fullmatch(name):
+        elif not _PLAIN_HEADER.fullmatch(name):
             secrets.update(filter(_TOKEN.fullmatch, _parts(value.strip())))
-    spellings = (
-        (secret, quote(secret, safe=""), quote_plus(secret), unquote(secret))
-        for secret in secrets
-        if len(secret) >= _SHORTEST_SECRET
-    )
-    return {spelling for group in spellings for spelling in group}
-
-
-def redacted(value: Any, secrets: Iterable[str] = ()) -> Any:
-    """A JSON value without these secrets, credential fields, or credentials in its URLs."""
-    if isinstance(value, dict):
-        return {
-            redacted(name, secrets): MASK if _is_credential(name, item) else redacted(item, secrets)
-            for name, item in value.items()
-        }
-    if isinstance(value, list):
-        return [redacted(item, secrets) for item in value]
-    if not isinstance(value, str):
-        return value
-    if len(value) > _LONGEST_DATA_URI and (head := _DATA_URI.match(value)):
-        return f"{head[0]}… ({len(value):,} characters)"
-    value = _PARAMETER.sub(_masked_parameter, _USER.sub("://", value))
-    for secret in sorted(secrets, key=len, reverse=True):
-        value = value.replace(secret, MASK)
-    return value
+    return _spellings(secrets)
 
 
 def program_only(command: Sequence[str]) -> list[str]:
@@ -78,13 +181,112 @@ def without_queries(text: str) -> str:
     return _QUERY.sub("", text)
 
 
-def _is_credential(name: str, value: object) -> bool:
+def without_inline_files(value: Any) -> Any:
+    """A JSON value in which each long data: URI is cut to its type and length."""
+    if isinstance(value, dict):
+        return {name: without_inline_files(item) for name, item in value.items()}
+    if isinstance(value, list):
+        return [without_inline_files(item) for item in value]
+    is_long = isinstance(value, str) and len(value) > _LONGEST_DATA_URI
+    if is_long and (head := _DATA_URI.match(value)):
+        return f"{head[0]}… ({len(value):,} characters)"
+    return value
+
+
+def _masked_text(text: str, secrets: list[str], wary: bool) -> str:
+    # Base64 that is long enough holds the prefix of some key by chance.
+    if len(text) > _LONGEST_DATA_URI and _INLINE_FILE.fullmatch(text):
+        return text
+    if "=" in text or "@" in text:
+        text = _masked_addresses(text, wary)
+    for secret in secrets:
+        text = text.replace(secret, MASK)
+    if _has_hint(text):
+        text = _ASSIGNMENT.sub(_masked_assignment, _ISSUED_KEY.sub(MASK, text))
+        text = _BEARER.sub(_masked_bearer, text)
+    return text
+
+
+def _has_hint(text: str) -> bool:
+    return any(map(text.lower().__contains__, _HINTS))
+
+
+def _masked_addresses(text: str, wary: bool) -> str:
+    def user(match: re.Match[str]) -> str:
+        return "://" if wary or ":" in match[0][1:] else match[0]
+
+    def parameter(match: re.Match[str]) -> str:
+        name, value = match.groups()
+        is_secret = (wary or _SUSPECT_NAME.search(name)) and secrets_in([(name, value)])
+        return f"{name}={MASK}" if is_secret else match[0]
+
+    return _PARAMETER.sub(parameter, _USER.sub(user, text))
+
+
+def _masked_bearer(match: re.Match[str]) -> str:
+    return match[0] if _WORD.fullmatch(match[1]) else match[0].removesuffix(match[1]) + MASK
+
+
+def _masked_assignment(match: re.Match[str]) -> str:
+    """In prose a plain word follows "secret:" or "password", and that is left as it is."""
+    sign, value = match["sign"], match["value"]
+    if sign == " ":
+        word = match.string[max(match.start() - 40, 0) : match.end("sign") - 1].split()[-1]
+        is_secret = word.startswith("--") and not value.startswith("--")
+    else:
+        is_code = "=" in sign or sign[0] in "\\\"'" or match["scheme"]
+        is_secret = bool(
+            is_code or not (_WORD.fullmatch(value) or (match["quote"] and " " in value))
+        )
+    return match[0].removesuffix(value) + MASK if is_secret else match[0]
+
+
+def _is_credential(name: object, value: object, wary: bool) -> bool:
+    if not (isinstance(name, str) and isinstance(value, str)):
+        return False
+    is_sure, is_suspect = _judged(name)
+    if is_sure or not is_suspect:
+        return is_sure
+    return wary or bool(_TOKEN.fullmatch(value) and not _FILE_NAME.fullmatch(value))
+
+
+@lru_cache(maxsize=4096)
+def _judged(name: str) -> tuple[bool, bool]:
+    """Whether a field's name is surely a credential's, and whether it may be."""
     # A bare "key" in a body is more often a musical one, or an object's name.
-    return isinstance(value, str) and name != "key" and bool(_SECRET_NAME.search(name))
+    is_suspect = name != "key" and bool(_SUSPECT_NAME.search(name))
+    # Transcripts and a model's replies call each of their words a "token".
+    return name != "token" and bool(_ENDS_IN_SURE_NAME.search(name)), is_suspect
 
 
-def _masked_parameter(match: re.Match[str]) -> str:
-    return f"{match[1]}={MASK}" if secrets_in([(match[1], match[2])]) else match[0]
+def _credentials(fields: object, wary: bool) -> Iterator[str]:
+    waiting = [fields]
+    for item in waiting:
+        if isinstance(item, dict):
+            yield from (value for name, value in item.items() if _is_credential(name, value, wary))
+            waiting += item.values()
+        elif isinstance(item, list):
+            waiting += item
+
+
+@lru_cache(maxsize=256)
+def _text_fields(result: type[msgspec.Struct]) -> list[str]:
+    """The fields of a result that may hold anyone's text."""
+    names = set(result.__struct_fields__)
+    # Beside a reference or a path, `name` is a slot's. Elsewhere it is free text.
+    skipped = _IDENTIFIERS | {"name"} if names & _IDENTIFIERS else _IDENTIFIERS
+    return list(names - skipped)
+
+
+def _spellings(secrets: Iterable[str]) -> set[str]:
+    """Each secret, also as a URL would hold it."""
+    return {
+        spelling
+        for secret in secrets
+        if len(secret) >= _SHORTEST_SECRET and secret not in MASK
+        for encoded in [secret.encode(errors="replace")]
+        for spelling in (secret, quote(encoded, safe=""), quote_plus(encoded), unquote(secret))
+    }
 
 
 def _parts(value: str) -> Iterator[str]:

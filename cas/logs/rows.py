@@ -10,6 +10,7 @@ import msgspec
 
 from ..model.times import format_time, parse_time
 from .lines import mended
+from .masking import is_surely_clean, masked, masked_entry
 from .names import TYPE_OF_LOG
 
 # A float holds 15 digits; the rest, as in 1.2600000000000002, is noise from its writer's sums.
@@ -76,7 +77,24 @@ def stated_slot(fields: Mapping[str, Any]) -> str | None:
 
 
 def stated_endpoint(fields: Mapping[str, Any]) -> str | None:
-    return text(fields.get("endpoint") or fields.get("model"))
+    """Masked, so that calls which differ only in the key of their address are summed together."""
+    endpoint = text(fields.get("endpoint") or fields.get("model"))
+    return endpoint and _masked_endpoint(endpoint)
+
+
+@functools.lru_cache(maxsize=1024)
+def _masked_endpoint(endpoint: str) -> str:
+    return masked(endpoint, wary=True)
+
+
+def masked_row(row: Row, secrets: set[str]) -> Row:
+    """A row with no credential keeps the very bytes that were logged."""
+    if is_surely_clean(row.raw, secrets):
+        return row
+    fields = masked_entry(row.fields, secrets)
+    if fields == row.fields:
+        return row
+    return msgspec.structs.replace(row, fields=fields, raw=msgspec.json.encode(fields))
 
 
 def output_local(fields: Mapping[str, Any]) -> str | None:

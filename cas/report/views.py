@@ -6,7 +6,7 @@ from typing import Any
 from msgspec import Struct
 
 from ..logs.claims import Certainty
-from ..logs.masking import redacted
+from ..logs.masking import masked, without_inline_files
 from ..logs.takes import Line, Take
 from ..model.records import Version
 from ..model.refs import label
@@ -92,7 +92,7 @@ def version_view(lineage: Lineage, line: Line, version: Version) -> VersionView:
         purged=version.purged,
         tags=line.tags.get(version.version, []),
         note=version.note or (call.note if call else None),
-        meta=redacted(meta),
+        meta=without_inline_files(meta),
         match=call.match if call else "unknown",
         cost_usd=paid.total_usd if paid.calls > paid.unpriced else None,
         model=(call and call.model) or meta.get("model"),
@@ -111,4 +111,5 @@ def settings_of(take: Take) -> dict[str, Any]:
         if entry.endpoint != entry.model:
             found["endpoint"] = entry.endpoint
     given = {key: value for key, value in found.items() if value is not None}
-    return dict(redacted((take.version.meta or {}) | given))
+    settings: dict[str, Any] = without_inline_files((take.version.meta or {}) | given)
+    return masked(settings, calls[-1].secrets if calls else (), wary=True)

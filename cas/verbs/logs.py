@@ -82,7 +82,8 @@ class LogVerbs(Verbs):
 
         reader = self._reader()
         selection = Selection(kind, status, slot, type, _moment(since), tail)
-        return _streamed(selection.of(reader.rows(choose_log(reader.root, log, type)), reader))
+        rows = reader.rows(choose_log(reader.root, log, type))
+        return _streamed(reader.root, selection.of(rows, reader))
 
     @verb
     def log_view(self, name: str, log: str | None = None, **filters: Any) -> View:
@@ -108,7 +109,7 @@ class LogVerbs(Verbs):
 
         reader = self._reader()
         selection = Selection(slot=slot, type=type, since=_moment(since), tail=tail)
-        return _streamed(selection.of(timeline(reader, self._store.warn), reader))
+        return _streamed(reader.root, selection.of(timeline(reader, self._store.warn), reader))
 
     @verb
     def cost(self, by: str = "kind") -> Cost:
@@ -157,9 +158,13 @@ def _moment(given: str | datetime | None) -> datetime | None:
     return None if given is None else parse_moment(given)
 
 
-def _streamed(rows: Iterator[Row]) -> Iterator[Row]:
+def _streamed(root: str, rows: Iterator[Row]) -> Iterator[Row]:
     """Rows are read after their verb has returned, so its guard no longer covers them."""
+    from ..logs.masking import known_secrets
+    from ..logs.rows import masked_row
+
+    secrets = known_secrets(root)
     try:
-        yield from rows
+        yield from (masked_row(row, secrets) for row in rows)
     except OSError as error:
         raise failure(error) from error

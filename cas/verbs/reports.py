@@ -1,7 +1,7 @@
 from __future__ import annotations
 
 import os
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from .base import Verbs, verb
 
@@ -11,9 +11,11 @@ if TYPE_CHECKING:
     from ..report.audit import Audit
     from ..report.diff import Diff
     from ..report.show import Shown
-    from ..store.handle import Progress
+    from ..store.handle import Progress, Store
 
     Path = str | os.PathLike[str]
+
+T = TypeVar("T")
 
 
 class ReportVerbs(Verbs):
@@ -22,14 +24,18 @@ class ReportVerbs(Verbs):
         """A slot's or tracked file's versions, or which version some bytes are, with lineage."""
         from ..report.show import show
 
-        return show(self._store, os.fspath(ref))
+        return _masked(self._store, show(self._store, os.fspath(ref)))
 
     @verb
     def diff(self, old: Path, new: Path) -> Diff:
         """How two versions or files differ, in their lines and in how they were asked for."""
+        from msgspec.structs import replace
+
         from ..report.diff import diff
 
-        return diff(self._store, os.fspath(old), os.fspath(new))
+        found = diff(self._store, os.fspath(old), os.fspath(new))
+        # A file's own lines are never masked, or the patch would not apply.
+        return replace(found, changes=_masked(self._store, found.changes))
 
     @verb
     def audit(
@@ -47,7 +53,14 @@ class ReportVerbs(Verbs):
         start = None if since is None else parse_moment(since)
         if html is not None:
             check_destination(self._store, os.fspath(html))  # Before the long part.
-        found = audit(self._store, start, progress)
+        found = _masked(self._store, audit(self._store, start, progress))
         if html is not None:
             write_page(self._store, found, os.fspath(html))
         return found
+
+
+def _masked(store: Store, report: T) -> T:
+    """Every form of a report is drawn from its result, so masking that covers them all."""
+    from ..logs.masking import known_secrets, masked
+
+    return masked(report, known_secrets(store.root), wary=True)
