@@ -23,12 +23,14 @@ from ..store.layout import JOURNALS
 from ..store.survey import Survey
 from . import known_files
 from .follower import describe
+from .git_undo import GitUndo, NotNow
 from .snapshot import look_ahead
 
 _POLL_S = 0.1
 # Long enough for a save by delete and rewrite, or the rest of an `rm -rf`.
 _GRACE_S = 0.25
 _RETRY_S = 2.0
+_GIT_POLL_S = 1.0
 STASH_GRACE_S = 30
 
 
@@ -58,6 +60,13 @@ class Guard:
         self._undone: set[str] = set()
         self.put_back: set[str] = set()
         self.replaced: set[str] = set()  # Those of them that had other bytes in their place.
+        self._git: GitUndo | None = None
+        self._git_due = 0.0
+
+    def begin(self) -> None:
+        """Just before the command starts: mend what is wrong already, and note what git holds."""
+        self.enforce()
+        self._git = GitUndo(self._store.root)
 
     def patrol(self, stop: threading.Event) -> None:
         wrong_since: dict[str, float] = {}
@@ -73,6 +82,12 @@ class Guard:
                     finished = [path for path in due if not self._is_open(path)]
                     wrong_since |= dict.fromkeys(self._mend(finished), now + _RETRY_S)
                     wrong_since = {p: t for p, t in wrong_since.items() if t > now or p not in due}
+                    self._git_due = 0
+                # An edit that was staged may be committed at any later time.
+                if now >= self._git_due:
+                    self._git_due = now + _GIT_POLL_S
+                    with suppress(NotNow):
+                        self._undo_in_git()
             except Exception as error:
                 self._store.warn(f"the guard cannot check the files: {describe(error)}")
                 rest_s = _RETRY_S
@@ -81,6 +96,12 @@ class Guard:
         """Put back whatever is wrong now, without waiting."""
         try:
             self._mend(self._wrong())
+            self._undo_in_git()
+        except NotNow as error:
+            self._store.warn(
+                f"git may still hold the agent's change to {', '.join(sorted(self.put_back))}, "
+                f"since {error}; commit what the guard put back"
+            )
         except Exception as error:
             self._store.warn(f"the guard cannot check the files: {describe(error)}")
 
@@ -94,6 +115,14 @@ class Guard:
         )
         missing_anyway = set(filter(self._is_gone, self._absent_at_start))
         return sorted({*self._undone, *now, *new} - missing_anyway)
+
+    def _undo_in_git(self) -> None:
+        there = {path for path in self.put_back if not self._is_gone(path)}
+        if self._git is None or not there:
+            return
+        users = {path for path in there & self._originals.keys() if not self._differs(path)}
+        for path in self._git.undo(users, there - self._originals.keys()):
+            self._store.warn(f"committed the return of {path}, whose change was in git too")
 
     def _wrong(self) -> list[str]:
         journal = files.fingerprint_of(self._store.path(JOURNALS[0]))

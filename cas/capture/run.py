@@ -69,7 +69,7 @@ def run(store: Store, command: Sequence[str], *, guarded: bool = False) -> Run:
     if guarded:
         for path in guard.unguarded:
             store.warn(f"{path} could not be stored as it is now, so it is not guarded")
-        guard.enforce()
+        guard.begin()
     plans = Plans(store.root, history.load(store.root).state)
     # The folder of a real program may have a space in its name, which is no start of arguments.
     program = os.path.basename(command[0]) if os.path.isfile(command[0]) else command[0]
