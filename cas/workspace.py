@@ -1,7 +1,7 @@
 """One verb over every project below a folder. A broken project hides no others."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from typing import Generic, TypeVar
 
@@ -12,6 +12,7 @@ from .model.errors import CasError, NotFound
 from .project import Project
 from .reconcile.secrets import never_captured
 from .store.layout import is_project
+from .store.linked import linked_parent, owner_of
 
 _Result = TypeVar("_Result")
 
@@ -22,12 +23,17 @@ class Outcome(Struct, Generic[_Result], frozen=True):
     error: str | None = None
 
 
-def projects_below(top: str) -> Iterator[str]:
-    """Folders with a store, a manifest or Ralphy's log of calls."""
-    for folder, children, _ in os.walk(top):
+def projects_below(top: str, on_error: Callable[[OSError], None] | None = None) -> list[str]:
+    """Folders with a store, a manifest or Ralphy's log of calls. Each store is there once."""
+    found = []
+    for folder, children, _ in os.walk(top, onerror=on_error):
         children[:] = sorted(name for name in children if not never_captured(f"{name}/file"))
-        if is_project(folder) or os.path.isfile(f"{folder}/{GENERATIONS}"):
-            yield folder
+        is_one = is_project(folder) or os.path.isfile(f"{folder}/{GENERATIONS}")
+        if is_one and owner_of(folder) == folder:
+            found.append(folder)
+    # Such a folder holds only the store of a project that is elsewhere.
+    store_holders = set(filter(None, map(linked_parent, found)))
+    return [folder for folder in found if os.path.realpath(folder) not in store_holders]
 
 
 def each_project(
@@ -37,8 +43,17 @@ def each_project(
 ) -> list[Outcome[_Result]]:
     """For example, `each_project("workspace", Project.verify)`."""
     outcomes: list[Outcome[_Result]] = []
-    for root in projects_below(os.fspath(top)):
-        name = os.path.relpath(root, top).encode(errors="backslashreplace").decode()
+
+    def name_of(folder: str) -> str:
+        return os.path.relpath(folder, top).encode(errors="backslashreplace").decode()
+
+    def unlisted(error: OSError) -> None:
+        if not isinstance(error, FileNotFoundError | NotADirectoryError):
+            cause = f"cannot be listed: {error.strerror}"
+            outcomes.append(Outcome(name_of(error.filename), error=cause))
+
+    for root in projects_below(os.fspath(top), unlisted):
+        name = name_of(root)
         try:
             result = action(Project(root, warn=partial(_warn_about, warn, name)))
             outcomes.append(Outcome(name, result))

@@ -4,6 +4,7 @@ import os
 
 from ..model.errors import CasError
 from .layout import is_project
+from .linked import owner_of
 
 RALPHY = "ralphy"
 ML_RALPH = "ml-ralph"
@@ -37,7 +38,7 @@ def find_root(start: str) -> str:
 
         marked = start if ralphy_projects(start) else None
     if project and not (marked and _records_nothing_in(project, marked)):
-        return project
+        return owner_of(project)
     return marked or start
 
 
