@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
     from cas.capture.adopt import Adoption
     from cas.capture.snapshot import Change, Snapshot
+    from cas.project import Project
 
 app = new_app()
 _MOST_LINES = 20
@@ -45,6 +46,7 @@ def adopt(
     else:
         _print_adoption(done, project.root)
     if done.snapshot:
+        _warn_of_failures(done.snapshot)
         _finish(done.snapshot)
 
 
@@ -55,7 +57,7 @@ def snapshot(every: All = False, as_json: Json = False, where: Where = None) -> 
         report_all(
             where,
             as_json,
-            lambda project: project.snapshot(),
+            _snapshot_one_of_all,
             {
                 "changes": lambda taken: len(taken.changes),
                 "busy": lambda taken: len(taken.busy),
@@ -112,6 +114,19 @@ def restore(
         say(f"restored {each.path}" + (f" (v{each.version})" if each.version else ""))
     if len(changed) < len(restored):
         say(f"{counted(len(restored) - len(changed), 'file')} needed no change")
+
+
+def _snapshot_one_of_all(project: "Project") -> "Snapshot":
+    taken = project.snapshot()
+    _warn_of_failures(taken, f"{project.root}/")
+    return taken
+
+
+def _warn_of_failures(taken: "Snapshot", prefix: str = "") -> None:
+    failures = taken.failures()
+    for line in failures[:_MOST_LINES]:
+        warn(prefix + line)
+    _warn_of_the_rest(failures, "skipped path")
 
 
 def _report(taken: "Snapshot", as_json: bool) -> None:

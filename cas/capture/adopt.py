@@ -10,6 +10,7 @@ from ..model.settings import Owner, Rule, Settings
 from ..model.state import State
 from ..model.text import counted
 from ..reconcile import config_file
+from ..reconcile.foreign_manifest import check_parses
 from ..reconcile.manifest_file import ManifestFile
 from ..reconcile.precedence import with_presets
 from ..reconcile.writer import Writer
@@ -41,7 +42,8 @@ def adopt(store: Store, *, dry_run: bool = False, progress: Progress | None = No
     root = store.root
     tools = presets.detect(root)
     state, _ = look_ahead(root)
-    has_files = os.path.isdir(store.path("assets")) or ManifestFile(root, state).head
+    check_parses(manifest := ManifestFile(root, state), state)
+    has_files = os.path.isdir(store.path("assets")) or manifest.head
     if not (tools or has_files or state.summary.started):
         raise Rejected(
             f"{root} has no assets/ and is no project of Ralphy, ml-ralph or ralph-claude-code; "

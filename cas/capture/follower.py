@@ -61,6 +61,8 @@ class Follower:
             self._has_failed, self._retry_at = True, time.monotonic() + _RETRY_S
             return None
         self._has_failed = False
+        for line in self._last.snapshot.failures():
+            self._store.warn(line)
         self._report(self._last.snapshot)
         return self._last.snapshot
 

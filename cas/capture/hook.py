@@ -3,6 +3,7 @@
 import os
 
 from ..store.layout import STORE
+from ..store.linked import owner_of
 from ..store.workspace import ralphy_projects
 from .quiet import is_quiet
 
@@ -21,7 +22,7 @@ def stores_near(folders: list[str]) -> list[str]:
             roots.append(folder)
         # Ralphy's agent starts at the top of the workspace, above every project.
         roots += filter(_has_store, ralphy_projects(start))
-    return list(dict.fromkeys(roots))
+    return list(dict.fromkeys(map(owner_of, roots)))
 
 
 def catch_up(root: str) -> list[str]:
@@ -36,6 +37,7 @@ def catch_up(root: str) -> list[str]:
     taken = capture(store, unattended=True).snapshot
     problems = [f"{path} is missing; `ralph-cas repair` brings it back" for path in taken.missing]
     problems += (f"{path} was rewritten; see `ralph-cas verify`" for path in taken.damaged_logs)
+    problems += taken.failures()
     if taken.config_error:
         problems.append(f"{taken.config_error}; the last good config is used")
     if taken.no_room:

@@ -3,9 +3,12 @@
 from collections.abc import Container, Iterator
 from functools import cache
 
+from ..model import clashes
+from ..model.errors import Rejected
 from ..model.names import split_name
 from ..model.records import FileDeleted
 from ..model.refs import slot_of_path
+from ..model.state import State
 from ..reconcile.found import is_left_behind
 from ..reconcile.intake import listed_files, record_slots
 from ..reconcile.tracked import newest_here, record_file
@@ -14,6 +17,28 @@ from ..store import files, local_facts
 from ..store.survey import Seen
 from . import known_files
 from .scan import Scan, recorded_digests
+
+NOT_RECORDED = "cannot be recorded"
+
+
+def skip_clashing(txn: Transaction, found: Scan) -> None:
+    """Take out of the scan each file that is in the way of one that must be able to come back."""
+    if not found.absent:
+        return
+    recorded = recorded_digests(txn.state)
+    for group in (found.slots, found.tracked, found.logs):
+        for path in sorted(group.keys() - recorded.keys()):
+            if clash := _clash(txn.state, found, path):
+                found.skipped.append((path, f"{NOT_RECORDED}: {clash}"))
+                del group[path]
+
+
+def _clash(state: State, found: Scan, path: str) -> str | None:
+    wanted = clashes.Holder("tracked", path, path)
+    for rival in clashes.rivals(state, wanted):
+        if rival.path != path and (rival.kind != "tracked" or _is_required(found, rival.path)):
+            return clashes.describe(wanted, rival)
+    return None
 
 
 def record_files(txn: Transaction, found: Scan, seen: dict[str, Seen], began: int) -> list[str]:
@@ -33,7 +58,11 @@ def record_files(txn: Transaction, found: Scan, seen: dict[str, Seen], began: in
             names = archives_in(folder).get(base)
             is_late = names and _any_came_later(txn, found, folder + slash, names, began)
             (waiting if is_late else changed).extend(family)
-    record_slots(txn, changed, listed, hands_off=True)
+
+    def skip(path: str, error: Rejected) -> None:
+        found.skipped.append((path, f"{NOT_RECORDED}: {error}"))
+
+    record_slots(txn, changed, listed, hands_off=True, skip=skip)
     for each in changed:
         if each.digest not in txn.state.objects:  # Other bytes under a .vN name.
             txn.rescue(each)
@@ -57,7 +86,7 @@ def _any_came_later(
     txn: Transaction, found: Scan, prefix: str, names: list[str], began: int
 ) -> bool:
     paths = (prefix + name for name in names)
-    unscanned = (files.status_of(txn.store.path(p)) for p in paths if p not in found.slots)
+    unscanned = (txn.survey.status(p) for p in paths if p not in found.slots)
     return any(status and not known_files.is_settled(status, began) for status in unscanned)
 
 
@@ -69,24 +98,41 @@ def is_being_rewritten(txn: Transaction, path: str, settle_s: float) -> bool:
     return is_short and known_files.is_being_written(location, settle_s)
 
 
-def record_absences(txn: Transaction, found: Scan) -> Iterator[str]:
-    """A tracked file's deletion is history. Yields the absences that are problems instead."""
+def record_absences(txn: Transaction, found: Scan) -> None:
+    """A tracked file's deletion is history, unless the file is required."""
+    for path in _still_absent(txn, found):
+        tracked = txn.state.files.get(path)
+        if tracked and not (tracked.deleted or _is_required(found, path)):
+            txn.emit(FileDeleted(path))
+
+
+def missing_paths(txn: Transaction, found: Scan) -> list[str]:
+    """The absences that are problems: those of slots' names, logs and required files."""
     state = txn.state
+    return [
+        path
+        for path in _still_absent(txn, found)
+        if _is_slots_name(state, path)
+        or path in state.summary.logs
+        or (path in state.files and _is_required(found, path))
+    ]
+
+
+def _still_absent(txn: Transaction, found: Scan) -> Iterator[str]:
     withheld = local_facts.load(txn.store.root).withheld if found.absent else ()
     for path in found.absent:
-        if files.is_file(files.status_of(txn.store.path(path))):
+        if files.is_file(txn.survey.status(path)) or path in txn.survey.unreadable:
             continue
-        tracked, rule = state.files.get(path), found.rules.classify(path)
-        if tracked and not newest_here(txn.store.root, tracked, withheld):
-            continue  # A clone never had it.
-        slot = slot_of_path(state, path)
-        is_name = slot and any(path == name for name, _ in slot.names())
-        if is_name or path in state.summary.logs or (tracked and rule and rule.required):
+        tracked = txn.state.files.get(path)
+        if not tracked or newest_here(txn.store.root, tracked, withheld):  # Else it never came.
             yield path
-        elif tracked and not tracked.deleted:
-            txn.emit(FileDeleted(path))
-    for path in state.files.keys() & (found.slots.keys() | found.logs.keys()):
-        slot = slot_of_path(state, path)
-        is_other = path in found.logs or (slot and any(path == name for name, _ in slot.names()))
-        if is_other and not state.files[path].deleted:
-            txn.emit(FileDeleted(path))  # It is kept as something else from here on.
+
+
+def _is_required(found: Scan, path: str) -> bool:
+    rule = found.rules.classify(path)
+    return rule is not None and rule.required
+
+
+def _is_slots_name(state: State, path: str) -> bool:
+    slot = slot_of_path(state, path)
+    return slot is not None and any(path == name for name, _ in slot.names())

@@ -1,5 +1,6 @@
 """Which files a snapshot looks at, and as what."""
 
+import errno
 import os
 from collections.abc import Iterator
 
@@ -14,7 +15,7 @@ from ..model.state import State
 from ..reconcile.intake import listed_files
 from ..reconcile.rules import Rules
 from ..reconcile.secrets import never_captured
-from ..reconcile.walk import walk
+from ..reconcile.walk import UNREADABLE, walk
 from ..store import files
 
 
@@ -42,6 +43,7 @@ def scan(root: str, state: State, settings: Settings, *, explain: bool = False) 
     found = Scan(rules, {}, {}, {}, walked.folders, {}, [])
     listed = listed_files(root, state)
     by_treatment = {"slot": found.slots, "tracked": found.tracked, "log": found.logs}
+    unreadable: dict[str, str] = {}
 
     def add(path: str, treat: str, status: os.stat_result) -> None:
         stem, _, ext = split_name(path)
@@ -49,7 +51,10 @@ def scan(root: str, state: State, settings: Settings, *, explain: bool = False) 
             treat = "log"
         elif treat != "slot" and (stem + ext in listed or slot_of_path(state, path)):
             treat = "slot"
-        by_treatment[treat][path] = status
+        if treat == "log" and not os.access(f"{root}/{path}", os.R_OK):
+            unreadable[path] = os.strerror(errno.EACCES)
+        else:
+            by_treatment[treat][path] = status
 
     for path, (rule, status) in walked.files.items():
         add(path, rule.treat, status)
@@ -59,13 +64,24 @@ def scan(root: str, state: State, settings: Settings, *, explain: bool = False) 
         is_slot = path in recorded and slot_of_path(state, path)
         if rules.ignores(path) and not (is_slot or path in state.summary.logs):
             continue
-        held = files.status_of(location := f"{root}/{path}")
+        try:
+            held = files.status_of(location := f"{root}/{path}")
+        except OSError as error:  # It may well be there, so it must not count as absent.
+            unreadable[path] = error.strerror or str(error)
+            continue
         if held and files.is_file(held) and os.path.realpath(location) == location:
             add(path, "tracked", held)
         else:
             found.absent[path] = held
     kept = {*found.slots, *found.tracked, *found.logs}
     found.skipped = [(path, why) for path, why in walked.skipped if path not in kept]
+    said = {path for path, why in found.skipped if why.startswith(UNREADABLE)}
+    folders = tuple(f"{path}/" for path in said)
+    found.skipped += (
+        (path, f"{UNREADABLE}: {cause}")
+        for path, cause in unreadable.items()
+        if not (path in said or path.startswith(folders))
+    )
     return found
 
 

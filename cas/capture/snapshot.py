@@ -12,9 +12,11 @@ from ..model.records import Added, Event, FileChanged, FileDeleted, Narrowed, Se
 from ..model.settings import Settings
 from ..model.state import State
 from ..reconcile import config_file
+from ..reconcile.foreign_manifest import check_parses
 from ..reconcile.manifest_file import ManifestFile
 from ..reconcile.sealing import seal_log
 from ..reconcile.transaction import Transaction
+from ..reconcile.walk import NOT_UTF8, UNREADABLE
 from ..reconcile.writer import Writer
 from ..store import disk, files, history, staging
 from ..store.files import Changing, Tick, fingerprint
@@ -24,11 +26,20 @@ from ..store.survey import Copied, Seen
 from ..store.workers import map_files
 from . import known_files, quiet
 from .narrowing import follow_modes
-from .recording import is_being_rewritten, record_absences, record_files
+from .recording import (
+    NOT_RECORDED,
+    is_being_rewritten,
+    missing_paths,
+    record_absences,
+    record_files,
+    skip_clashing,
+)
 from .room import check_room, past_floor
 from .scan import Scan, recorded_digests, scan
 
 _ATTEMPTS = 4
+# Another tool moved a file, or swapped a file and a folder, under our hands.
+_MOVED = (Changing, FileNotFoundError, NotADirectoryError, IsADirectoryError)
 
 
 class Change(Struct, frozen=True, gc=False):
@@ -47,6 +58,14 @@ class Snapshot(Struct, frozen=True):
     skipped: list[tuple[str, str]]
     config_error: str | None = None
     no_room: list[str] = []  # Not copied, so as to keep the floor of free disk.
+
+    def failures(self) -> list[str]:
+        """A line for each path that was skipped through a fault, and not by design."""
+        return [
+            f"{path} was skipped: {why}"
+            for path, why in self.skipped
+            if why.startswith((UNREADABLE, NOT_RECORDED, NOT_UTF8))
+        ]
 
 
 class Outcome(Struct, frozen=True):
@@ -72,7 +91,7 @@ def capture(
 ) -> Outcome:
     """A file written in the last `settle_s` is busy. `unattended` keeps the floor of free disk."""
     for _ in range(_ATTEMPTS - 1):
-        with suppress(Changing, FileNotFoundError):  # Another tool moved a file under our hands.
+        with suppress(*_MOVED):
             return _attempt(store, op, unattended, settle_s, progress)
     return _attempt(store, op, unattended, settle_s, progress)
 
@@ -86,6 +105,7 @@ def _attempt(
         watched = {path: files.status_of(store.path(path)) for path in (CONFIG, MANIFEST)}
         state, settings = look_ahead(root)
         found = scan(root, state, settings)
+        watched |= {**found.absent, **found.folders, **found.slots, **found.tracked, **found.logs}
         known = known_files.load(root)
         writer.survey.digests.update(known)
         unread, read_at = _unread(writer, found, recorded_digests(state), settle_s)
@@ -97,6 +117,8 @@ def _attempt(
             no_room = past_floor(root, unread, settings.store.min_free_mb << 20)
         _copy_in(writer, found, {p: unread[p] for p in unread.keys() - no_room}, progress)
         with writer.transaction(op) as txn:
+            record_absences(txn, found)  # First, since a new file may need one of their paths.
+            skip_clashing(txn, found)
             seen = writer.survey.look_at_all([*found.slots, *found.tracked], read=False)
             for path, _ in found.skipped:
                 seen.pop(path, None)
@@ -104,12 +126,13 @@ def _attempt(
             busy += record_files(txn, found, seen, began)
             if txn.state.summary.absolute_paths and not ManifestFile(root, state).own_head:
                 txn.history.seen.manifest = None  # The project may have moved, and its paths too.
-            missing = list(record_absences(txn, found))
+            missing = missing_paths(txn, found)
             busy += (path for path in found.logs if is_being_rewritten(txn, path, settle_s))
             damaged = [path for path in found.logs if path not in busy and not seal_log(txn, path)]
             follow_modes(txn, seen, found.logs)
+            if fold.moves_manifest(txn.state, op, txn.events):
+                check_parses(ManifestFile(root, txn.state), txn.state)
     _remember(txn, seen, known, read_at)
-    watched |= {**found.absent, **found.folders, **found.slots, **found.tracked, **found.logs}
     for path in (*busy, *no_room):
         del watched[path]
     stamps = _stamps(txn, watched, began)
@@ -171,9 +194,9 @@ def _copy_in(writer: Writer, found: Scan, sizes: dict[str, int], progress: Progr
             return writer.survey.copy(writer.staging, location, tick, finished_only=True)
         except Changing:
             pass
-        except (PermissionError, FileNotFoundError) as error:
+        except (PermissionError, FileNotFoundError, NotADirectoryError) as error:
             if isinstance(error, PermissionError) and error.filename == location:
-                return f"cannot be read: {error.strerror}"
+                return f"{UNREADABLE}: {error.strerror}"
             if os.path.lexists(location) and error.filename != location:
                 raise
         return None

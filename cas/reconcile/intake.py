@@ -1,11 +1,13 @@
 """Sorting files that other programs wrote into slots and tracked files, and recording them."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
+from ..model.errors import Rejected
 from ..model.names import folded, slot_fault, slot_for_stem, split_name
 from ..model.refs import slot_of_path
 from ..model.state import Slot, State
@@ -61,31 +63,45 @@ def record_slots(
     listed: "dict[str, Listing]",
     *,
     hands_off: bool = False,
+    skip: Callable[[str, Rejected], None] | None = None,
 ) -> None:
     """Record files at slots' names. One that cannot be a slot is kept as a tracked file.
 
     With `hands_off`, no current name is put back: another tool may have just made room there,
-    and would write its next take through our link.
+    and would write its next take through our link. With `skip`, a slot that is refused is
+    reported to it, and the others are recorded.
     """
     touched: dict[str, set[str]] = {}
     claims = _other_extensions(txn.store.root, txn.state) if listed else {}
-    for family in _in_order(txn.state, list(found), claims):
+
+    def record(family: _Family) -> None:
         listing = listed.get(family.stem + family.ext)
         name = family.slot.name if family.slot else _free_name(txn.state, family, listing)
         if name is None:
             for seen in filter(None, (family.current, *family.archives)):
                 record_file(txn, seen)
-            continue
+            return
         kind, created = (listing.kind, listing.created) if listing else (None, None)
         touched[name] = touched.get(name, set()) | record_slot(
             txn, name, family.stem, family.current, family.archives, kind=kind, created=created
         )
+
+    def attempt(path: str, step: Callable[[], object]) -> None:
+        try:
+            step()
+        except Rejected as error:
+            if skip is None:
+                raise
+            skip(path, error)
+
+    for family in _in_order(txn.state, list(found), claims):
+        attempt(family.stem + family.ext, partial(record, family))
     for name, digests in touched.items():
         if digests:
             slot = txn.state.slots[name]
             if hands_off:
                 txn.plan.leave(slot.path)
-            settle(txn, slot, digests)
+            attempt(slot.path, partial(settle, txn, slot, digests))
 
 
 def record_path(txn: Transaction, path: str) -> str | None:

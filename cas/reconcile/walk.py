@@ -11,6 +11,8 @@ from .rules import Rules
 from .secrets import never_captured
 
 _GUARDED = "never captured unless tracked by name"
+UNREADABLE = "cannot be read"
+NOT_UTF8 = "its name is not UTF-8"
 
 
 @dataclass
@@ -102,12 +104,12 @@ class _Walker:
         """Records hold paths as UTF-8, so any other name is reported instead."""
         if _printable(path) == path:
             return True
-        self.skip(path, "its name is not UTF-8")
+        self.skip(path, NOT_UTF8)
         return False
 
     def skip_unreadable(self, path: str, error: OSError) -> None:
         if not isinstance(error, FileNotFoundError | NotADirectoryError):
-            self.skip(path, f"cannot be read: {error.strerror}")
+            self.skip(path, f"{UNREADABLE}: {error.strerror}")
 
     def skip(self, path: str, reason: str) -> None:
         self.found.skipped.append((_printable(path), reason))

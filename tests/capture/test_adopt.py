@@ -228,7 +228,7 @@ def test_a_folder_with_nothing_to_adopt_is_refused(project):
     assert os.listdir(project.root) == []
 
 
-@pytest.mark.parametrize("text", ["", "{", "[]", '{"slots": [1]}', '{"slots": {"a": null}}'])
+@pytest.mark.parametrize("text", ["", '{"slots": [1]}', '{"slots": {"a": null}}'])
 def test_a_manifest_that_makes_no_sense_is_kept_and_does_not_stop_adoption(project, text):
     write(project.root, {"assets/a.png": "A", "asset-manifest.json": text})
 
