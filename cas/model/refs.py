@@ -1,7 +1,8 @@
 """From what a user calls something to the version that is meant."""
 
 import re
-from collections.abc import Iterator, Sequence
+import unicodedata
+from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec import Struct
 
@@ -52,7 +53,8 @@ def resolve(state: State, ref: str, places: Sequence[str] = ()) -> Target:
 def pick(series: Series, which: str) -> Target:
     """A version by `vN`, `N` or tag."""
     match = _NUMBER.fullmatch(which)
-    take = series.find(int(match[1]) if match else series.tags.get(which, 0))
+    tag = _stored_form(which, series.tags)
+    take = series.find(int(match[1]) if match else series.tags.get(tag, 0))
     if take is None:
         first, last = series.versions[0].version, series.versions[-1].version
         known = ", ".join([f"v{first}" if first == last else f"v{first} to v{last}", *series.tags])
@@ -78,7 +80,26 @@ def holders(state: State, digest: str) -> list[tuple[Series, Version]]:
     return [(s, take) for s in all_series(state) for take in s.versions if take.blake3 == digest]
 
 
+def _composed(text: str) -> str:
+    return unicodedata.normalize("NFC", text)
+
+
+def _stored_form(name: str, known: Iterable[str]) -> str:
+    """A keyboard and a file system may spell é differently. The form that was typed wins."""
+    if name.isascii():
+        return name
+    alike = [each for each in known if _composed(each) == _composed(name)]
+    return alike[0] if alike and name not in alike else name
+
+
+def _all_names(state: State) -> Iterator[str]:
+    yield from state.files
+    for name, slot in state.slots.items():
+        yield from (name, slot.path, *(take.file for take in slot.versions if take.file))
+
+
 def _named(state: State, name: str) -> Target | None:
+    name = _stored_form(name, _all_names(state))
     series: Series | None = state.slots.get(name)
     if series is None and (slot := slot_of_path(state, name)):
         if name == slot.path:
@@ -90,7 +111,8 @@ def _named(state: State, name: str) -> Target | None:
 
 
 def _by_last_part(state: State, part: str) -> Slot | None:
-    found = sorted(name for name in state.slots if name.endswith(f"/{part}")) if part else []
+    ending = _composed(f"/{part}")
+    found = sorted(name for name in state.slots if _composed(name).endswith(ending)) if part else []
     if len(found) > 1:
         raise Rejected(f"'{part}' could be {' or '.join(found[:8])}; give the whole name")
     return state.slots[found[0]] if found else None
