@@ -1,6 +1,7 @@
 """remote, push, pull and clone."""
 
 import os
+import shlex
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -159,17 +160,25 @@ def _report(done: "Pulled", summary: str, as_json: bool) -> None:
         warn(f"{path} may hold keys, so its content was never pushed; get it from its owner")
     for name in done.lost:
         warn(f"the remote has no good copy of {name}")
+    for each in done.conflicts:
+        warn(
+            f"conflict in {each.path}: {each.reason}. The local edit is {each.ours} and the "
+            f"remote's is {each.theirs}; the file holds {each.current}. "
+            f"`ralph-cas diff {shlex.join([each.ours, each.theirs])}` compares them"
+        )
     if as_json:
         print_json(done)
     else:
         for change in done.renumbered:
             say(f"{change.old} is now {change.new}")
+        for name in done.merged:
+            say(f"merged both sides' edits as {name}")
         for kept in done.rescued:
             say(f"kept what was at {kept.path} as {kept.blake3[:16]}")
         say(summary)
         if done.ahead:
             say(f"{counted(done.ahead, 'commit')} here can be pushed")
-    if done.lost:
+    if done.lost or done.conflicts:
         raise problems_found()
 
 

@@ -7,12 +7,18 @@ from ..model.errors import Damaged, Rejected
 from ..model.records import Event, Purged
 from ..model.state import Log, State
 from ..reconcile.incoming import Incoming, Way
+from ..reconcile.obstacles import is_folder
 from ..reconcile.seals import is_intact, sealed_lines, seals_in_force
 from ..store import files
+from ..store.staging import Staging
+from ..store.survey import Survey
+from .spellings import Spellings, held_paths
 from .withholding import is_secret
 
 
-def work_between(old: State, new: State, arrived: list[Event], withheld: set[str]) -> Incoming:
+def work_between(
+    old: State, new: State, arrived: list[Event], withheld: set[str], survey: Survey
+) -> Incoming:
     """`arrived` are the events since the two parted. `withheld` is what has come at last."""
     work = Incoming(new.summary.head)
     freed = (digest for each in arrived if isinstance(each, Purged) for digest in each.freed)
@@ -37,6 +43,12 @@ def work_between(old: State, new: State, arrived: list[Event], withheld: set[str
         if (was.length, was.chain) != (log.length, log.chain):
             work.logs[path] = was.length, was.chain
     _tracked(work, old, new, new_names.keys() | new.summary.logs.keys(), withheld)
+    # A join may have moved a local file or log aside.
+    moved = (kept for path, kept in old.files.items() if not (kept.deleted or path in new.files))
+    former.update((kept.name, kept.current.blake3) for kept in moved)
+    for path in old.summary.logs.keys() - new.summary.logs.keys():
+        if held := survey.look(path):
+            former.add((path, held.digest))
     live = new_names.keys() | {path for path, kept in new.files.items() if not kept.deleted}
     work.leftovers = sorted(each for each in former if each[0] not in live)
     if old.summary.config != new.summary.config:
@@ -69,9 +81,30 @@ def _tracked(work: Incoming, old: State, new: State, taken: set[str], withheld: 
                 work.deleted.append(kept.name)
 
 
-def check_way(root: str, work: Incoming, new: State) -> None:
+def spare_other_spellings(work: Incoming, old: State, new: State, staging: Staging) -> None:
+    """Where `a` and `A` are one file, removing the one must not take the other, which stays."""
+    if work.deleted or work.leftovers:
+        staying = Spellings(staging, held_paths(old) & held_paths(new))
+        work.deleted = [path for path in work.deleted if not staying.twin(path)]
+        work.leftovers = [each for each in work.leftovers if not staying.twin(each[0])]
+
+
+def _leaving(survey: Survey, work: Incoming, new: State) -> set[str]:
+    """The files that the pull will remove. One with bytes that are not recorded stays."""
+    listed = [*((path, None) for path in work.deleted), *work.leftovers]
+    found = ((survey.look(path), digest) for path, digest in listed)
+    return {
+        held.path
+        for held, digest in found
+        if held and digest in (None, held.digest)
+        if held.digest in new.objects or held.digest in work.purged
+    }
+
+
+def check_way(survey: Survey, work: Incoming, new: State) -> None:
     """Refuse now, while nothing has changed, whatever would stop the work half way."""
-    way = Way(root, {*work.deleted, *(path for path, _ in work.leftovers)})
+    root, leaving = survey.root, _leaving(survey, work, new)
+    way = Way(root, leaving)
     for name, digests in work.slots.items():
         for path, take in new.slots[name].names():
             if take.blake3 in digests:
@@ -79,6 +112,8 @@ def check_way(root: str, work: Incoming, new: State) -> None:
     for path in (*work.files, *work.logs):
         way.check(path)
     for path, (length, chain) in work.logs.items():
+        if path in leaving or is_folder(root, path):  # The way was found to be clear.
+            continue
         status = files.status_of(location := f"{root}/{path}")
         if status and not files.is_file(status):
             raise Rejected(f"{path} is not a regular file, where a log must go; move it away")

@@ -1,35 +1,46 @@
 """Replaying the commits that only this project has, on top of a remote's history."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace as with_fields
 from itertools import starmap
 
 import msgspec
-from msgspec import Struct
 from msgspec.structs import replace
 
-from ..model import fold, records, take_keys
+from ..model import clashes, fold, records, take_keys
 from ..model.chain import decode_records, encode_record
+from ..model.clashes import Holder
 from ..model.errors import Rejected
 from ..model.manifest import foreign_part
 from ..model.names import archived_name, folded, split_name
+from ..model.purging import purge_event
 from ..model.records import Commit, Event, Version
 from ..model.refs import label
 from ..model.state import Series, Slot
 from ..reconcile.incoming_logs import tally, without
 from ..reconcile.seals import events_of, seal, sealed_lines, seals_in_force
-from ..reconcile.settle import archive_current
 from ..reconcile.transaction import Transaction
-from ..slots import purge
+from ..slots.purge import reason_to_keep
 from ..store import config
 from ..store.layout import CONFIG
+from . import join_note
+from .join_names import Names
+from .join_note import JoinNote, Renumbered
+from .merging import Merger
 
 _Key = tuple[bool, str, int]  # Whether it is tracked, its name, and a version's number.
+_PRIVATE = 0o600
 
 
-class Renumbered(Struct, frozen=True):
-    old: str
-    new: str
+def close_commit(txn: Transaction, op: str) -> bytes:
+    """The journal line for the events so far, if there are any. It is not written."""
+    if not txn.events:
+        return b""
+    commit = Commit(txn.now, op, txn.events)
+    head, line = encode_record(txn.state.summary.head, commit)
+    fold.close(txn.state, head, commit)
+    txn.events = []
+    return line
 
 
 class Join:
@@ -37,47 +48,50 @@ class Join:
 
     def __init__(self, txn: Transaction, ours: bytes, theirs: bytes, shared: int) -> None:
         self._txn = txn
-        self._state = txn.state
+        self._state = state = txn.state
         self._ours, self._theirs, self._shared = ours, theirs, shared
-        self._base = fold.fold(decode_records(ours[:shared]))
-        self._local = fold.fold(decode_records(ours))
+        self._commits = list(decode_records(ours[shared:]))
+        self._base, self._local = (fold.fold(decode_records(ours[:shared])) for _ in range(2))
+        self._earlier = join_note.fold_local(self._local, self._commits)
+        self._names = Names(state, self._base, self._local, txn.staging)
         base_logs = self._base.summary.logs
-        self._their_logs = {
-            p for p, log in txn.state.summary.logs.items() if log != base_logs.get(p)
+        self._their_logs = {p for p, log in state.summary.logs.items() if log != base_logs.get(p)}
+        self._their_digests = set(state.objects)
+        self._added: set[_Key] = set()  # The versions that are local, by new name and number.
+        self._their_edits = {
+            path: kept.current.version
+            for path, kept in state.files.items()
+            if not kept.deleted and self._is_theirs(True, kept)
         }
+        # The newest version of each file that both sides have, from which a merge starts.
+        self._common = {p: kept.current for p, kept in self._base.files.items() if not kept.deleted}
         self._slot_names: dict[str, str] = {}
-        self._numbers: dict[_Key, int] = {}
-        self._added: set[_Key] = set()
-        self._lines: list[bytes] = []
+        self._slots_aside: dict[str, str] = {}
+        self._files_aside: dict[str, str] = {}
+        self._logs_aside: dict[str, str] = {}  # By path, the obstacle.
+        self._places: dict[_Key, tuple[str, int]] = {}  # Each local version's new name and number.
         self.renumbered: list[Renumbered] = []
         self.notes: list[str] = []
 
-    def replay(self, locate: Callable[[str], str | None]) -> bytes:
+    def replay(self, locate: Callable[[str], str | None], merger: Merger) -> bytes:
         """The journal lines that follow the remote's. Each commit keeps its time and its name."""
-        txn, now = self._txn, self._txn.now
-        commits = list(decode_records(self._ours[self._shared :]))
-        for _, commit in commits:
+        txn, now, lines = self._txn, self._txn.now, []
+        for _, commit in self._commits:
             txn.now = commit.time
             for event in commit.events:
                 self._replay(event)
-            self._close(commit.op)
+            lines.append(close_commit(txn, commit.op))
         txn.now = now
-        sealed = {e.path for e in events_of(commits) if isinstance(e, records.Sealed)}
-        self._logs(sealed & self._their_logs, locate)
+        sealed = {e.path for e in events_of(self._commits) if isinstance(e, records.Sealed)}
+        self._logs(sealed & self._their_logs | self._logs_aside.keys(), locate)
+        self._merge_files(merger)
         self._config()
-        # Naming the old heads tells a manifest that has one from a store that was set back.
-        facts = {"replaced": [head for head, _ in commits], "renumbered": self.renumbered}
-        txn.emit(records.Noted("join", msgspec.to_builtins(facts | {"notes": self.notes})))
-        self._close("join")
-        return b"".join(self._lines)
-
-    def _close(self, op: str) -> None:
-        if self._txn.events:
-            commit = Commit(self._txn.now, op, self._txn.events)
-            head, line = encode_record(self._state.summary.head, commit)
-            fold.close(self._state, head, commit)
-            self._lines.append(line)
-            self._txn.events = []
+        conflicts = [
+            f"{c.ours} and {c.theirs} were not merged: {c.reason}" for c in merger.conflicts
+        ]
+        note = self._earlier.followed_by(JoinNote([], self.renumbered, self.notes + conflicts))
+        txn.emit(records.Noted(join_note.SUBJECT, msgspec.to_builtins(note)))
+        return b"".join([*lines, close_commit(txn, "join")])
 
     def _replay(self, event: Event) -> None:
         emit = self._txn.emit
@@ -86,26 +100,19 @@ class Join:
                 self._add(event)
             case records.Archived():
                 slot, take = self._find(False, event.slot, event.version)
-                if isinstance(slot, Slot) and not (take.file or take.purged):
-                    file = self._archive_name(slot, take, event.version, event.file)
-                    if file:
-                        emit(records.Archived(slot.name, take.version, file))
+                assert isinstance(slot, Slot)
+                self._archive(slot, take, event.file if take.version == event.version else None)
             case records.Promoted():
                 self._promote(event)
             case records.Tagged():
                 self._tag(event)
             case records.FileChanged():
                 self._change_file(event)
-            case records.FileDeleted(path=path):
-                kept = self._state.files[path]
-                if kept.deleted:
-                    return
-                if self._is_theirs(True, kept):
-                    self.notes.append(f"{path} was deleted here and changed there, so it stays")
-                else:
-                    emit(event)
-            case records.Narrowed(name=name):
-                emit(event if event.tracked else replace(event, name=self._slot_name(name)))
+            case records.FileDeleted():
+                self._delete(self._files_aside.get(event.path, event.path))
+            case records.Narrowed():
+                for series in self._homes(event.tracked, event.name):
+                    emit(replace(event, name=series.name))
             case records.Purged():
                 self._purge(event)
             case records.ForeignKeys():
@@ -113,6 +120,8 @@ class Join:
                 emit(records.ForeignKeys(top, dict(starmap(self._renumbered, event.slots.items()))))
             case records.Sealed() | records.Breached() | records.Mended() | records.Accepted():
                 self._log_event(event, event.path)
+            case records.Noted(subject=join_note.SUBJECT):
+                pass  # This join's note carries on what it said.
             case records.Rescued() | records.Repaired() | records.Noted():
                 emit(event)
 
@@ -123,79 +132,137 @@ class Join:
         joined = self._slot_name(name)
         rows = take_keys.rows_of(foreign_part(self._state.foreign.get(joined)))
         for number, row in take_keys.rows_of(foreign_part(entry)).items():
-            new = self._numbers.get((False, name, number), number)
-            rows[new] = row | {"version": new}
+            home, new = self._places.get((False, name, number), (joined, number))
+            if home == joined:
+                rows[new] = row | {"version": new}
         return joined, take_keys.with_rows(entry, rows) if joined in self._state.slots else entry
 
     def _find(self, tracked: bool, name: str, number: int) -> tuple[Series, Version]:
         """What a local name and number have become."""
-        series = self._state.files[name] if tracked else self._state.slots[self._slot_name(name)]
-        take = series.find(self._numbers.get((tracked, name, number), number))
+        name, number = self._places.get((tracked, name, number), (name, number))
+        series = (self._state.files if tracked else self._state.slots)[name]
+        take = series.find(number)
         assert take
         return series, take
 
     def _slot_name(self, name: str) -> str:
         return self._slot_names.get(name, name)
 
+    def _homes(self, tracked: bool, name: str) -> list[Series]:
+        """The slots or files that now have a local one's versions."""
+        table = self._state.files if tracked else self._state.slots
+        takes = (self._local.files if tracked else self._local.slots)[name].versions
+        base = (self._base.files if tracked else self._base.slots).get(name)
+        places = (self._places.get((tracked, name, take.version)) for take in takes)
+        names = {place[0] for place in places if place} | ({name} if base else set())
+        return [table[each] for each in sorted(names)]
+
     def _is_theirs(self, tracked: bool, series: Series) -> bool:
         """Whether the current version is one that this project had never seen."""
         number = series.current.version
         before = (self._base.files if tracked else self._base.slots).get(series.name)
-        return (tracked, series.name, number) not in self._added and not (
-            before and before.find(number)
-        )
+        is_ours = (tracked, series.name, number) in self._added
+        return not (is_ours or (before and before.find(number)))
 
-    def _number(self, key: _Key, series: Series | None, take: Version, name: str) -> int | None:
-        """The number for a local version. None where both sides recorded the very same one."""
+    def _twin(self, tracked: bool, series: Series | None, take: Version) -> bool:
+        """Whether the other side recorded the very same version, which is then kept once."""
         twin = series.find(take.version) if series else None
-        alike = twin and replace(twin, created=take.created, mode=take.mode, file=take.file) == take
-        if alike and (key[0], name, take.version) not in self._added:
-            self._added.add((key[0], name, take.version))
-            return None
-        number = self._numbers[key] = max(take.version, series.next_number if series else 1)
+        if not (series and twin) or (key := (tracked, series.name, take.version)) in self._added:
+            return False
+        if replace(twin, created=take.created, mode=take.mode, file=take.file) != take:
+            return False
+        self._added.add(key)
+        return True
+
+    def _number(self, key: _Key, series: Series | None, name: str) -> int:
+        """The number that a local version gets under this name."""
+        number = max(key[2] if name == key[1] else 1, self._state.next_number(name, series))
+        self._places[key] = name, number
         self._added.add((key[0], name, number))
         if (name, number) != key[1:]:
             self.renumbered.append(Renumbered(f"{key[1]}@v{key[2]}", f"{name}@v{number}"))
         return number
 
+    def _obstacle(self, wanted: Holder) -> str | None:
+        """What keeps local work from a path, once the files that gave way to it here are gone."""
+        for rival in clashes.rivals(self._state, wanted):
+            if rival.kind == "tracked" and rival.path in self._local.files:
+                kept = self._state.files[rival.path]
+                if not self._is_theirs(True, kept):
+                    self._delete(rival.path)
+        return self._names.obstacle(wanted)
+
+    def _note_aside(self, path: str, obstacle: str, new_path: str) -> None:
+        self.notes.append(f"{obstacle} is taken there, so the local {path} is now {new_path}")
+
     def _add(self, event: records.Added) -> None:
-        state, take = self._state, event.take
+        state, old = self._state, event.take
+        key = (False, event.slot, old.version)
         if event.slot not in self._slot_names and event.slot not in state.slots:
             # The other side may know the same file by a name that differs, if only in case.
             plain = folded(event.slot)
-            rival = state.slot_at.get(folded(event.stem + take.ext)) or state.spelling.get(plain)
+            rival = state.slot_at.get(folded(event.stem + old.ext)) or state.spelling.get(plain)
             self._slot_names[event.slot] = rival or (plain if plain in state.slots else event.slot)
-        name = self._slot_name(event.slot)
-        slot = state.slots.get(name)
-        number = self._number((False, event.slot, take.version), slot, take, name)
-        if number is None:
+        usual = self._slot_name(event.slot)
+        if self._twin(False, state.slots.get(usual), old):
+            self._places[key] = usual, old.version
             return
-        if slot:
-            self._step_aside(slot)
-        old, take = take, replace(take, version=number, inputs=tuple(map(self._input, take.inputs)))
-        if take.demoted_from:
-            source = self._numbers.get((False, event.slot, take.demoted_from), take.demoted_from)
-            take = replace(take, demoted_from=source)
-        if slot and old.file:
-            take = replace(take, file=self._archive_name(slot, take, old.version, old.file))
-        self._txn.emit(replace(event, slot=name, stem=slot.stem if slot else event.stem, take=take))
+        name, stem = self._slot_for(event, usual)
+        slot = state.slots.get(name)
+        if usual not in state.slots:
+            self._slot_names[event.slot] = name
+        number = self._number(key, slot, name)
+        if slot and (name != usual or self._is_theirs(False, slot)):
+            self._archive(slot, slot.current)
+        take = replace(old, version=number, file=None, inputs=tuple(map(self._input, old.inputs)))
+        if source := old.demoted_from:
+            home, source = self._places.get((False, event.slot, source), (event.slot, source))
+            take = replace(take, demoted_from=source if home == name else None)
+        if old.file:
+            former = old.file if number == old.version else None
+            take = replace(take, file=self._archive_name(name, stem, take, former))
+        self._txn.emit(replace(event, slot=name, stem=stem, take=take))
 
-    def _step_aside(self, slot: Slot) -> None:
-        if self._is_theirs(False, slot):
-            archive_current(self._txn, slot)
+    def _slot_for(self, event: records.Added, usual: str) -> tuple[str, str]:
+        """The name and stem of a slot whose file a take can be: its own, if at all possible."""
+        slots, ext = self._state.slots, event.take.ext
+        stem = slots[usual].stem if usual in slots else event.stem
+        path = stem + ext
+        obstacle = self._obstacle(Holder("slot", usual, path))
+        if obstacle is None:
+            return usual, stem
+        for other in (self._state.slot_at.get(folded(path)), self._slots_aside.get(event.slot)):
+            if other and not self._names.obstacle(Holder("slot", other, slots[other].stem + ext)):
+                self.notes.append(
+                    f"{path} is taken there, so its local take is in the slot {other}"
+                )
+                return other, slots[other].stem
+        name, stem = self._names.slot_aside(path, ext, obstacle)
+        self._slots_aside[event.slot] = name
+        self._note_aside(path, obstacle, stem + ext)
+        return name, stem
 
-    def _archive_name(self, slot: Slot, take: Version, old_number: int, old: str) -> str | None:
-        usual = archived_name(slot.stem, take.version, take.ext)
-        unmoved = take.version == old_number and split_name(old)[0] == slot.stem
-        taken = {other.file for other in slot.versions if not other.purged}
-        return next(
-            (name for name in (old if unmoved else usual, usual) if name not in taken), None
-        )
+    def _archive(self, slot: Slot, take: Version, former: str | None = None) -> None:
+        if take.file or take.purged:
+            return
+        if file := self._archive_name(slot.name, slot.stem, take, former):
+            self._txn.emit(records.Archived(slot.name, take.version, file))
+
+    def _archive_name(self, name: str, stem: str, take: Version, former: str | None) -> str | None:
+        """A free .vN name: the one that the take had, or else the one for its number."""
+        slot = self._state.slots.get(name)
+        own = {other.file for other in slot.versions if not other.purged} if slot else set()
+        usual = archived_name(stem, take.version, take.ext)
+        for file in (former, usual) if former and split_name(former)[0] == stem else (usual,):
+            if file not in own and not self._obstacle(Holder("slot", name, file)):
+                return file
+        self.notes.append(f"{usual} is taken, so {name}@v{take.version} is only in the store")
+        return None
 
     def _input(self, given: records.Input) -> records.Input:
         for tracked in (False, True):
             key = (tracked, given.name or "", given.version or 0)
-            if key in self._numbers:
+            if key in self._places:
                 series, take = self._find(*key)
                 if take.blake3 == given.blake3:
                     return replace(given, name=series.name, version=take.version)
@@ -204,23 +271,26 @@ class Join:
     def _promote(self, event: records.Promoted) -> None:
         slot, take = self._find(False, event.slot, event.version)
         assert isinstance(slot, Slot)
-        if not take.purged:
-            self._step_aside(slot)
+        if take.purged:
+            if take.blake3 in self._local.objects:
+                # The other side purged what was chosen here, so it comes back under a new number.
+                self._archive(slot, slot.current)
+                revived = replace(take, version=event.version, purged=False, file=None)
+                self._add(records.Added(event.slot, slot.kind, slot.stem, revived))
+        elif obstacle := self._obstacle(Holder("slot", slot.name, slot.stem + take.ext)):
+            self.notes.append(f"{obstacle} is taken there, so {label(slot, take)} is not promoted")
+        else:
+            if self._is_theirs(False, slot):
+                self._archive(slot, slot.current)
             self._txn.emit(records.Promoted(slot.name, take.version))
-        elif take.blake3 in self._local.objects:
-            # The other side purged what was chosen here, so it comes back under a new number.
-            archive_current(self._txn, slot)
-            revived = replace(take, version=event.version, purged=False, file=None)
-            self._add(records.Added(event.slot, slot.kind, slot.stem, revived))
 
     def _tag(self, event: records.Tagged) -> None:
-        table = self._state.files if event.tracked else self._state.slots
-        series = table[event.name if event.tracked else self._slot_name(event.name)]
         if event.version is None:
-            if event.tag in series.tags:
-                self._txn.emit(replace(event, name=series.name))
+            for series in self._homes(event.tracked, event.name):
+                if event.tag in series.tags:
+                    self._txn.emit(replace(event, name=series.name))
             return
-        take = self._find(event.tracked, event.name, event.version)[1]
+        series, take = self._find(event.tracked, event.name, event.version)
         if take.purged:
             if take.blake3 in self._local.objects:
                 path = series.stem + take.ext if isinstance(series, Slot) else series.name
@@ -235,30 +305,81 @@ class Join:
         self._txn.emit(replace(event, name=series.name, version=take.version))
 
     def _change_file(self, event: records.FileChanged) -> None:
-        kept = self._state.files.get(event.path)
-        key = (True, event.path, event.take.version)
-        if number := self._number(key, kept, event.take, event.path):
-            self._txn.emit(replace(event, take=replace(event.take, version=number)))
+        files, key = self._state.files, (True, event.path, event.take.version)
+        path = self._files_aside.get(event.path, event.path)
+        if self._twin(True, files.get(path), event.take):
+            self._places[key], self._common[path] = (path, event.take.version), event.take
+            return
+        if obstacle := self._obstacle(Holder("tracked", path, path)):
+            path = self._files_aside[event.path] = self._names.file_aside(path, obstacle)
+            self._note_aside(event.path, obstacle, path)
+        number = self._number(key, files.get(path), path)
+        self._txn.emit(records.FileChanged(path, replace(event.take, version=number)))
+
+    def _delete(self, path: str) -> None:
+        kept = self._state.files[path]
+        if kept.deleted:
+            return
+        if self._is_theirs(True, kept):
+            self.notes.append(f"{path} was deleted here and changed there, so it stays")
+        else:
+            self._txn.emit(records.FileDeleted(path))
+
+    def _merge_files(self, merger: Merger) -> None:
+        """Where a local version was put over the other side's edit, that edit must not vanish."""
+        for path, number in self._their_edits.items():
+            kept = self._state.files[path]
+            theirs = kept.find(number)
+            assert theirs
+            if (True, path, number) in self._added or kept.current.version == number:
+                continue
+            if not kept.deleted:
+                merger.recorded(kept, self._common.get(path), theirs)
+            elif self._names.obstacle(Holder("tracked", path, path)):
+                self.notes.append(f"{path} was deleted here; {label(kept, theirs)} is the remote's")
+            else:
+                again = replace(theirs, version=self._state.next_number(path, kept))
+                self._txn.emit(records.FileChanged(path, again))
+                self.notes.append(f"{path} was deleted here and changed there, so it stays")
 
     def _purge(self, event: records.Purged) -> None:
-        choice = purge.Choice(rescued=[d for d in event.rescued if d in self._state.rescued])
+        chosen: dict[tuple[int, int], tuple[Series, Version]] = {}
         for tracked, pairs in ((False, event.versions), (True, event.files)):
             for series, take in (self._find(tracked, *pair) for pair in pairs):
-                if reason := purge.reason_to_keep(series, take):
-                    if not take.purged:
-                        self.notes.append(f"{label(series, take)} {reason} there, so it stays")
-                elif not take.purged:
-                    choice.versions.append((series, take))
-        if choice.versions or choice.rescued:
-            self._txn.emit(purge.plan(self._state, choice)[1])
+                if take.purged:
+                    continue
+                has_bytes = take.blake3 in self._their_digests or take.blake3 in self._local.objects
+                if has_bytes and (reason := reason_to_keep(series, take)):
+                    self.notes.append(f"{label(series, take)} {reason} there, so it stays")
+                    continue
+                for tag in [tag for tag, number in series.tags.items() if number == take.version]:
+                    self._txn.emit(records.Tagged(series.name, tag, None, tracked))
+                chosen[id(series), take.version] = series, take
+        digests = [digest for digest in event.rescued if digest in self._state.rescued]
+        if chosen or digests:
+            self._txn.emit(purge_event(self._state, chosen.values(), digests)[0])
+        for series, take in chosen.values():
+            # The take that had replaced it here went to another slot.
+            if isinstance(series, Slot) and series.current.version == take.version:
+                self._promote_survivor(series)
+
+    def _promote_survivor(self, slot: Slot) -> None:
+        for take in reversed(slot.versions):
+            wanted = Holder("slot", slot.name, slot.stem + take.ext)
+            if not (take.purged or self._names.obstacle(wanted)):
+                self._txn.emit(records.Promoted(slot.name, take.version))
+                return
 
     def _log_event(self, event: Event, path: str) -> None:
-        if path not in self._their_logs:
+        is_new = path not in self._state.summary.logs and path not in self._logs_aside
+        if is_new and (obstacle := self._obstacle(Holder("log", path, path))):
+            self._logs_aside[path] = obstacle
+        if path not in self._their_logs and path not in self._logs_aside:
             self._txn.emit(event)
         elif not isinstance(event, records.Sealed):
             # Its offsets and lines are those of a log that `_logs` rebuilds.
             self._txn.emit(records.Noted("joined-log", msgspec.to_builtins(event)))
-            if isinstance(event, records.Accepted):
+            if isinstance(event, records.Accepted) and path in self._their_logs:
                 self.notes.append(
                     f"{path} was rewritten here and grew there; it has both sides' lines"
                 )
@@ -269,7 +390,20 @@ class Join:
         sides = [seals_in_force(events_of(decode_records(data))) for data in journals]
         for path in sorted(paths):
             base, theirs, ours = (sealed_lines(side.get(path, ()), locate) for side in sides)
-            seal(self._txn, path, without(ours, tally(base) | tally(theirs)))
+            if path in self._logs_aside:
+                self._log_as_file(path, ours)
+            else:
+                seal(self._txn, path, without(ours, tally(base) | tally(theirs)))
+
+    def _log_as_file(self, path: str, lines: Iterable[bytes]) -> None:
+        """Nothing appends to a log under another name, so it is kept as a tracked file."""
+        txn, obstacle = self._txn, self._logs_aside[path]
+        staged = txn.stage_bytes(lines, _PRIVATE)
+        aside = self._names.file_aside(path, obstacle)
+        number = self._state.next_number(aside, None)
+        take = Version(number, staged.digest, staged.size, _PRIVATE, txn.now)
+        txn.emit(records.FileChanged(aside, take))
+        self._note_aside(path, obstacle, aside)
 
     def _config(self) -> None:
         base, theirs, ours = (s.summary.config for s in (self._base, self._state, self._local))

@@ -25,9 +25,12 @@ from ..store.local_facts import LocalFacts
 from . import changes, marks, segments, sides
 from .backend import connect
 from .in_force import hold, in_force
-from .join import Join, Renumbered
+from .join import Join, close_commit
+from .join_note import Renumbered
 from .manage import choose, outside
-from .receiving import Receiver
+from .merging import Conflict, Merger
+from .receiving import Receiver, has_fetched
+from .spellings import check_spellings
 from .validation import checked_state
 from .withholding import secret_digests
 
@@ -44,6 +47,8 @@ class Pulled(Struct):
     bytes: int = 0
     ahead: int = 0  # Commits that only this project has.
     renumbered: list[Renumbered] = []
+    merged: list[str] = []  # The new versions that hold both sides' edits of a file.
+    conflicts: list[Conflict] = []
     rescued: list[Rescued] = []  # Unrecorded local bytes that were in the way.
     withheld: list[str] = []  # Files whose content is not pushed, and so did not arrive.
     lost: list[str] = []  # With `partial`, what the remote had no good copy of.
@@ -66,7 +71,7 @@ def pull(
 def clone(
     store: Store, remote: str, *, partial: bool = False, progress: Progress | None = None
 ) -> Pulled:
-    """Into the store's root: a new or empty folder, or one that a killed clone left."""
+    """Into the store's root: a new or empty folder, or one that a stopped clone left."""
     root = store.root
     url = outside(root, remote)
     is_new = not os.path.lexists(root)
@@ -75,8 +80,10 @@ def clone(
     attempt = _Pull(store, Pulled(url, url, root), False, partial, progress)
     try:
         return attempt.run()
-    except BaseException:
-        if is_new and not history.exists(root):
+    except BaseException as error:
+        if not history.exists(root) and has_fetched(root) and not isinstance(error, Rejected):
+            error.add_note(f"what was fetched is kept in {root}; the same command goes on from it")
+        elif is_new and not history.exists(root):
             with suppress(OSError):
                 disk.remove_tree(f"{root}/{STORE}")
             with suppress(OSError):
@@ -123,7 +130,7 @@ class _Pull:
         if not ours:
             above = {*disk.make_folders(root), os.path.dirname(root)}
             disk.sync_many([folder for folder in above if os.access(folder, os.R_OK)])
-        with self._writer:
+        with self._writer, self._receiver:
             if state and not any(self._take(theirs, state) for _ in range(_ATTEMPTS)):
                 raise Failed("other commands keep writing here; pull again when they are done")
             # Like any writer, this one first finishes what the pending marker lists.
@@ -162,6 +169,8 @@ class _Pull:
             return True
         if shared < len(ours) and not self._join:
             raise sides.diverged(self._result.remote, ours[shared:], theirs[shared:])
+        if shared == len(ours):  # A join may yet move one of two such names aside.
+            check_spellings(self._writer.staging, state)
         withheld = local_facts.load(self._root).withheld
         wanted = [d for d in state.objects if d not in past.state.objects or d in withheld]
         absent = self._receiver.fetch(state, wanted, self._progress)
@@ -169,11 +178,12 @@ class _Pull:
             scan = journal.scan(self._root, past.scan.head)
             if scan.data != ours:
                 return False
-            target = theirs + (
-                self._replay(ours, theirs, shared, state) if shared < len(ours) else b""
-            )
+            writer, start = self._writer, History(state, len(theirs), LastSeen())
+            txn = Transaction(self._store, "join", start, writer.staging, writer.survey)
+            target = theirs + self._local_lines(txn, past.state, ours, theirs, shared)
             facts = local_facts.load(self._root)
             work = self._plan(past.state, state, target, shared, absent, facts)
+            txn.commit(lambda: None)  # With no events left, this only stores what was staged.
             self._receiver.install([digest for digest in wanted if digest in state.objects])
             local_facts.save(self._root, facts)
             check_lock()
@@ -194,14 +204,22 @@ class _Pull:
             return history.load_whole(self._root)
         return past
 
-    def _replay(self, ours: bytes, theirs: bytes, shared: int, state: State) -> bytes:
-        writer, past = self._writer, History(state, len(theirs), LastSeen())
-        txn = Transaction(self._store, "join", past, writer.staging, writer.survey)
-        join = Join(txn, ours, theirs, shared)
-        lines = join.replay(self._receiver.locate)
-        txn.commit(lambda: None)  # With no events left, this only stores what the join staged.
-        self._result.renumbered, self._result.notes = join.renumbered, join.notes
-        return lines
+    def _local_lines(
+        self, txn: Transaction, old: State, ours: bytes, theirs: bytes, shared: int
+    ) -> bytes:
+        """What follows the remote's history: the local commits, and merges of local edits."""
+        result, locate, lines = self._result, self._receiver.locate, b""
+        merger = Merger(txn, locate)
+        if shared < len(ours):
+            join = Join(txn, ours, theirs, shared)
+            lines = join.replay(locate, merger)
+            result.renumbered, result.notes = join.renumbered, list(dict.fromkeys(join.notes))
+            check_spellings(txn.staging, txn.state)
+        # Without a store, nothing tells an edit from a file that is only older.
+        for path, kept in txn.state.files.items() if ours else ():
+            merger.unrecorded(kept, old.files.get(path))
+        result.merged, result.conflicts = merger.merged, merger.conflicts
+        return lines + close_commit(txn, "merge")
 
     def _plan(
         self,
@@ -222,10 +240,12 @@ class _Pull:
             error.add_note(f"nothing was changed; {segments.MEND}; --partial takes all the rest")
             raise error
         arrived = list(events_of(decode_records(target[shared:])))
-        work = changes.work_between(old, new, arrived, facts.withheld - secrets)
+        survey = self._writer.survey
+        work = changes.work_between(old, new, arrived, facts.withheld - secrets, survey)
+        changes.spare_other_spellings(work, old, new, self._writer.staging)
         result.withheld = [p for p in work.files if new.files[p].current.blake3 in secrets]
         work.files = [path for path in work.files if new.files[path].current.blake3 not in absent]
-        changes.check_way(self._root, work, new)
+        changes.check_way(survey, work, new)
         changes.check_seals(work, new, events_of(decode_records(target)), self._receiver.locate)
         assert new.summary.config
         settings, now = new.summary.config.settings, in_force(self._root, old)

@@ -1,10 +1,17 @@
-"""Downloading content into a writer's staging folder, and moving it into the vault."""
+"""Downloading content, and moving it into the vault.
 
+Each object that matches its hash waits in tmp/fetched/ under that hash. The folder outlives a pull
+that fails or is killed, so the next one fetches only the rest.
+"""
+
+import fcntl
 import os
 import threading
 from collections.abc import Collection, Iterable
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from functools import partial
+
+from msgspec.structs import replace
 
 from ..model.refs import all_series
 from ..model.state import Slot, State, Tracked
@@ -12,11 +19,18 @@ from ..reconcile.writer import Writer
 from ..store import disk, files
 from ..store.files import Tick
 from ..store.handle import Progress
-from ..store.layout import STORE, VAULT, VAULT_OBJECTS, vault_path
+from ..store.layout import STORE, TMP, VAULT, VAULT_OBJECTS, vault_path
+from ..store.staging import Staged
 from . import content
 from .backend import Backend
 from .content import Place
 from .transfers import run_all
+
+FETCHED = f"{TMP}/fetched"
+
+
+def has_fetched(root: str) -> bool:
+    return os.path.isdir(folder := f"{root}/{FETCHED}") and bool(os.listdir(folder))
 
 
 class Receiver:
@@ -27,8 +41,28 @@ class Receiver:
         self._modes: dict[str, tuple[int, ...]] = {}
         # Threads that make small files only fight over the GIL.
         self._one_unpacker = threading.Lock()
+        self._folder = writer.store.path(FETCHED)
+        self._descriptor: int | None = None
+        self._keeps = False
         self.objects = self.bytes = 0
         self.offered: set[str] = set()  # What the remote lists, sound or not.
+
+    def __enter__(self) -> "Receiver":
+        """A sweep of tmp/ spares the folder while it is locked. A second pull does without it."""
+        with suppress(OSError):
+            with suppress(FileExistsError):
+                disk.make_folder(self._folder, 0o700)
+            self._descriptor = os.open(self._folder, os.O_RDONLY)
+            fcntl.flock(self._descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            self._keeps = os.path.samestat(os.fstat(self._descriptor), os.stat(self._folder))
+        return self
+
+    def __exit__(self, error: object, *_: object) -> None:
+        if self._keeps:
+            with suppress(OSError):
+                (disk.remove_folder if error else disk.remove_tree)(self._folder)
+        if self._descriptor is not None:
+            os.close(self._descriptor)
 
     def locate(self, digest: str) -> str | None:
         """A local file that holds these bytes."""
@@ -43,6 +77,10 @@ class Receiver:
         if not wanted:
             return set()
         self._modes = _modes(state)
+        self._resume(wanted)
+        wanted = [digest for digest in wanted if digest not in self._survey.staged]
+        if not wanted:
+            return set()
         inventory = content.take_inventory(self._backend, None)
         untried = {d: inventory.find(d, state.objects[d].size) for d in wanted}
         self.offered.update(inventory.places)
@@ -58,6 +96,24 @@ class Receiver:
         self._take_from_working_files(state, set(wanted) - staged.keys())
         return set(wanted) - staged.keys()
 
+    def _resume(self, wanted: list[str]) -> None:
+        """Take up what an earlier pull fetched. It was never synced, so it is hashed again."""
+        kept = set(os.listdir(self._folder)).intersection(wanted) if self._keeps else ()
+        for seen in self._survey.look_at_all(f"{FETCHED}/{digest}" for digest in kept).values():
+            if seen.path == f"{FETCHED}/{seen.digest}":
+                path = self._writer.store.path(seen.path)
+                mode = self._modes.get(seen.digest, (0o400,))[0] & seen.status.st_mode
+                if mode != seen.status.st_mode & 0o777:
+                    disk.set_mode(path, mode)
+                staged = Staged(seen.digest, seen.status.st_size, [path], [mode])
+                self._survey.staged[seen.digest] = staged
+
+    def _keep(self, staged: Staged) -> Staged:
+        if not self._keeps:
+            return staged
+        disk.rename(staged.copies[0], path := f"{self._folder}/{staged.digest}")
+        return replace(staged, copies=[path, *staged.copies[1:]])
+
     def _download(self, group: list[tuple[str, Place]], tick: Tick) -> None:
         pieces = content.read_group(self._backend, group)
         with self._one_unpacker if len(group) > 1 else nullcontext():
@@ -65,7 +121,7 @@ class Receiver:
                 modes = self._modes.get(digest, (0o400,))
                 staged = self._writer.staging.copy_stream(chunks, modes, tick)
                 if staged.digest == digest:
-                    self._survey.staged[digest] = staged
+                    self._survey.staged[digest] = self._keep(staged)
             if len(group) > 1:
                 self._writer.staging.write_back(len(group))
 

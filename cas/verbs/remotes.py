@@ -65,7 +65,10 @@ class RemoteVerbs(Verbs):
         partial: bool = False,
         progress: Progress | None = None,
     ) -> Pulled:
-        """Take a remote's new history. With `join`, local work that diverged goes on top."""
+        """Take a remote's new history. With `join`, local work that diverged goes on top.
+
+        Text that both sides edited is merged. Look at the result's `conflicts` for what was not.
+        """
         from ..remote.pull import pull
 
         return pull(self._store, _text(remote), join=join, partial=partial, progress=progress)

@@ -87,7 +87,7 @@ def test_damaged_content_is_refused_and_then_mended(pushed, other, place, kind, 
     harm(place, key)
     with pytest.raises(cas.Damaged, match="has no good copy of"):
         other.clone(place.url)
-    assert not other.root.exists()
+    assert working_files(other) == {} and other.verify().head is None
     assert pushed.push(check=True).objects
     assert (place.keys(kind), place.read(key)) == ([key], sound)
     other.clone(place.url)

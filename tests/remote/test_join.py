@@ -227,3 +227,23 @@ def test_a_commit_made_during_the_download_is_joined_too(pair, monkeypatch):
     monkeypatch.setattr(Receiver, "fetch", slow_fetch)
     join(ours, theirs)
     assert (ours.get("s@v3"), ours.get("s@v4")) == (b"theirs", b"meanwhile")
+
+
+@pytest.mark.parametrize("works_too", [False, True])
+def test_the_journal_grows_in_step_with_joins_that_are_not_pushed(pair, no_syncs, works_too):
+    ours, theirs = pair
+    put(ours, "s", b"ours")
+    manifest, journal = ours.root / "asset-manifest.json", ours.root / ".ralph-cas/journal.jsonl"
+    sizes, manifests = [], []
+    for turn in range(10, 35):
+        manifests.append(manifest.read_bytes())
+        put(theirs, "s", b"theirs %d" % turn)
+        theirs.push()
+        if works_too:
+            put(ours, "s", b"ours %d" % turn)
+        ours.pull(join=True)
+        sizes.append(journal.stat().st_size)
+    assert sizes[24] - sizes[16] < 1.05 * (sizes[16] - sizes[8])
+    for old in manifests:
+        save(ours, manifest.name, old)
+        assert "journal" not in {each.kind for each in ours.verify().problems}

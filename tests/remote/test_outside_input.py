@@ -47,7 +47,7 @@ EVENTS = [
     replace(SEAL, path=LOG, offset=10**6),
     SEAL,
     records.Purged([], [], [], [digest(b"s two")], {}),
-    records.Purged([("s", 2)], [], [], [digest(b"s two")], {}),
+    records.Purged([("s", 1)], [], [], [digest(b"s two")], {}),
     records.Purged([], [], [], ["../../../notes/plan.md"], {}),
     records.Configured("not a config", config.DEFAULT),
     records.Started(1, "another", "another"),
