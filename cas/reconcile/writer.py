@@ -80,7 +80,7 @@ class Writer:
             yield txn
             try:
                 session.finish(txn)
-            except (OSError, CasError) as error:
+            except (OSError, CasError, MemoryError) as error:
                 if op in _NOT_REPEATABLE and txn.is_committed:
                     raise _unfinished(error) from error
                 raise
@@ -114,8 +114,10 @@ def transaction(store: Store, op: str) -> Iterator[Transaction]:
         yield txn
 
 
-def _unfinished(error: OSError | CasError) -> Unfinished:
+def _unfinished(error: OSError | CasError | MemoryError) -> Unfinished:
     cause = error.strerror if isinstance(error, OSError) else str(error).partition(";")[0]
+    if isinstance(error, MemoryError):
+        cause = "there is not enough memory"
     if isinstance(error, OSError) and isinstance(name := error.filename2 or error.filename, str):
         cause = f"{name}: {cause}"
     return Unfinished(

@@ -27,7 +27,9 @@ def hash_if_equal(first: str, second: str, size: int, tick: Tick, *, alone: bool
         try:
             if size < CHUNK_BYTES:
                 data = os.read(one, size + 1)
-                return blake3(data).hexdigest() if data == os.read(other, size + 1) else None
+                # After a short read, the caller reads each file by itself.
+                is_equal = len(data) >= size and data == os.read(other, size + 1)
+                return blake3(data).hexdigest() if is_equal else None
             return _in_step(one, other, tick, alone and size >= ALONE_FROM_BYTES)
         finally:
             os.close(other)

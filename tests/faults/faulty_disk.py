@@ -22,6 +22,7 @@ STEPS = (
     "make_folder",
     "remove_folder",
     "sync",
+    "send_to_drive",
     "sync_file_system",
 )
 _FREES_SPACE = ("remove", "remove_folder", "truncate")
@@ -86,7 +87,7 @@ class FaultyDisk:
                 raise _error(errno.ENOSPC)
         elif self._at(name, arguments) if callable(self._at) else self._at == number:
             self._strike(name, arguments)
-        if name == "sync":
+        if name in ("sync", "send_to_drive"):
             return self.platter.sync(*arguments)
         if name == "sync_file_system":
             return self.platter.sync_all()

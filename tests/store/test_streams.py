@@ -10,6 +10,7 @@ import threading
 import pytest
 
 import cas
+from cas.store import disk
 from tests.conftest import COMMAND
 
 BIG = bytes(range(256)) * 1600
@@ -134,6 +135,8 @@ def test_a_file_system_that_gives_short_reads_is_read_to_the_end(project, source
         patch.setattr(os, "read", lambda file, count: read(file, min(count, 999)))
         project.put(path)
         project.export("clip", out := io.BytesIO())
+        project.put(BIG[:5000], "small.wav")
+        assert project.verify(strict=True).ok
     assert out.getvalue() == BIG
 
 
@@ -214,3 +217,18 @@ def test_running_out_of_memory_is_an_error_of_the_family(project, error):
 
     with pytest.raises(cas.Failed, match="not enough memory"):
         project.put(b"take", "s.txt", progress=progress)
+
+
+def test_running_out_of_memory_after_the_commit_says_not_to_repeat_it(project, monkeypatch):
+    project.put(b"first", "s.txt")
+    rename = disk.rename
+
+    def fail_at_the_manifest(source, target):
+        if target.endswith("asset-manifest.json"):
+            raise MemoryError
+        rename(source, target)
+
+    monkeypatch.setattr(disk, "rename", fail_at_the_manifest)
+    with pytest.raises(cas.Unfinished, match=r"not enough memory.*do not repeat"):
+        project.put(b"second", "s")
+    assert project.get("s") == b"second"
