@@ -121,7 +121,7 @@ class Comparison:
         for digest, named in sorted(labels.items()):
             homes, blob = self._homes[digest], self._state.objects[digest]
             path = homes[-1] if len(homes) > bool(blob.slot) else vault_path(digest)
-            ref = shlex.quote(named[0] if len(named) == 1 else digest[:16])
+            ref = digest[:16]
             what, way_out = ", ".join(named) or ref, f"put the file again, or ralph-cas purge {ref}"
             if log := logs.get(digest):
                 what = f"some sealed lines of {log}"

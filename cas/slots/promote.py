@@ -74,9 +74,9 @@ def _switch(txn: Transaction, slot: Slot, which: str | None, touched: set[str]) 
     if wanted.take.version != outgoing.version or slot.vacant:
         # Where another tool took its .vN name, an earlier demotion has given it one.
         demotions = (take.demoted_from for take in slot.versions if not take.purged)
-        if outgoing.file is None and outgoing.version not in demotions:
+        if not (outgoing.file or outgoing.purged or outgoing.version in demotions):
             archive_current(txn, slot)
-            number = slot.next_number
+            number = txn.state.next_number(slot.name, slot)
             demoted = replace(
                 outgoing,
                 version=number,

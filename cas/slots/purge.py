@@ -1,16 +1,18 @@
 """The only way that bytes leave the store."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 
 from msgspec import Struct
 
 from ..model.errors import Rejected
-from ..model.records import Purged, Version
+from ..model.purging import purge_event
+from ..model.records import Purged, Tagged, Version
 from ..model.refs import all_series, label
-from ..model.state import Series, Slot, State, Tracked
+from ..model.state import Series, State, Tracked
 from ..reconcile.erasing import erase
 from ..reconcile.writer import transaction
 from ..store import history
+from ..store.copies import homes
 from ..store.handle import Store
 from ..store.survey import Survey
 from .numbers import find_to_change
@@ -33,7 +35,8 @@ class Purge(Struct, frozen=True):
 
 class Choice(Struct):
     versions: list[tuple[Series, Version]] = []
-    rescued: list[str] = []
+    rescued: list[str] = []  # Also sealed lines that their log has given up.
+    lost: set[str] = set()  # Being current or tagged does not protect bytes that are gone.
 
 
 def purge(store: Store, choose: Callable[[State], Choice], *, yes: bool) -> Purge:
@@ -41,7 +44,10 @@ def purge(store: Store, choose: Callable[[State], Choice], *, yes: bool) -> Purg
         state = history.read_state(store)
         return plan(state, choose(state))[0]
     with transaction(store, "purge") as txn:
-        listed, event = plan(txn.state, choose(txn.state))
+        listed, event = plan(txn.state, choice := choose(txn.state))
+        for series, take in choice.versions:
+            for tag in [tag for tag, number in series.tags.items() if number == take.version]:
+                txn.emit(Tagged(series.name, tag, None, isinstance(series, Tracked)))
         if listed.items:
             txn.emit(event)
             erase(txn, event)
@@ -67,9 +73,18 @@ def by_refs(store: Store, refs: Sequence[str], state: State) -> Choice:
     everything = ((s, take) for s in all_series(state) for take in s.versions) if hashes else ()
     held = [(s, take) for s, take in everything if take.blake3 in hashes and not take.purged]
     choice.versions += held
-    choice.rescued += [digest for digest in hashes if digest in state.rescued]
-    if sealed := hashes.keys() - {take.blake3 for _, take in held} - set(choice.rescued):
-        raise Rejected(f"{hashes[min(sealed)]} is part of a sealed log, which is never purged")
+    versioned = {take.blake3 for _, take in held}
+    for digest, ref in hashes.items():
+        is_unused = digest not in versioned and digest not in state.rescued
+        if is_unused and state.objects[digest].sealed:
+            raise Rejected(f"{ref} is part of a sealed log, which is never purged")
+        if is_unused or digest in state.rescued:
+            choice.rescued.append(digest)
+    protected = {take.blake3 for series, take in choice.versions if reason_to_keep(series, take)}
+    for digest in protected:
+        copies = map(survey.look, homes(state, digest))
+        if not (any(seen and seen.digest == digest for seen in copies) or survey.unreadable):
+            choice.lost.add(digest)
     return choice
 
 
@@ -85,28 +100,9 @@ def plan(state: State, choice: Choice) -> tuple[Purge, Purged]:
     chosen = {(id(series), take.version): (series, take) for series, take in choice.versions}
     rescued = list(dict.fromkeys(choice.rescued))
     for series, take in chosen.values():
-        if reason := reason_to_keep(series, take):
+        if (reason := reason_to_keep(series, take)) and take.blake3 not in choice.lost:
             raise Rejected(f"{label(series, take)} {reason}, so nothing was purged")
-    digests = {take.blake3 for _, take in chosen.values()} | set(rescued)
-    needs = {digest: "a sealed log" for digest in digests if state.objects[digest].sealed}
-    needs |= {d: "rescued bytes" for d in digests.difference(rescued) if d in state.rescued}
-    users: dict[str, list[str]] = {}
-    for series in all_series(state):
-        for take in series.versions:
-            if (
-                take.blake3 in digests
-                and not take.purged
-                and (id(series), take.version) not in chosen
-            ):
-                needs.setdefault(take.blake3, label(series, take))
-                if isinstance(series, Slot):
-                    users.setdefault(take.blake3, []).append(series.name)
-    freed = sorted(digests - needs.keys())
-    heirs = {
-        digest: next(iter(users.get(digest, ())), None)
-        for digest in sorted(needs)
-        if (owner := state.objects[digest].slot) and owner not in users.get(digest, ())
-    }
+    event, needs = purge_event(state, chosen.values(), rescued)
 
     def doomed(ref: str, digest: str, path: str) -> Doomed:
         log = path if path in state.summary.logs else None
@@ -117,14 +113,8 @@ def plan(state: State, choice: Choice) -> tuple[Purge, Purged]:
             doomed(label(series, take), take.blake3, series.name)
             for series, take in chosen.values()
         ),
-        *(doomed(digest[:16], digest, state.rescued[digest].path) for digest in rescued),
+        *(doomed(d[:16], d, state.rescued[d].path if d in state.rescued else "") for d in rescued),
     ]
     assert state.summary.config
     remotes = list(state.summary.config.settings.remotes)
-    listed = Purge(False, items, sum(state.objects[digest].size for digest in freed), remotes)
-    pairs = chosen.values()
-    return listed, Purged(_numbers(pairs, Slot), _numbers(pairs, Tracked), rescued, freed, heirs)
-
-
-def _numbers(pairs: Iterable[tuple[Series, Version]], kind: type[Series]) -> list[tuple[str, int]]:
-    return [(series.name, take.version) for series, take in pairs if isinstance(series, kind)]
+    return Purge(False, items, sum(state.objects[d].size for d in event.freed), remotes), event

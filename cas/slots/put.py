@@ -164,7 +164,7 @@ def _put_one(
             archive_current(txn, slot)
         if kind_of(slot.current.ext) == kind_of(where.ext):
             kind = kind or slot.kind
-    number = slot.next_number if slot else 1
+    number = txn.state.next_number(name, slot)
     mode = copy.mode & READ_AND_RUN
     take = Version(number, digest, copy.staged.size, mode, txn.now, ext=where.ext, **details)
     txn.emit(Added(name, kind or kind_of(where.ext), where.stem, take))

@@ -184,7 +184,7 @@ def test_going_back_and_forth_adds_nothing_where_another_tool_took_the_name(proj
     regenerate(project, 1, b"C")
     counts = []
     for number in (1, 2, 1, 2, 1, 2):
-        project.promote("s", number)
+        project.promote(f"s@=v{number}")
         counts.append(project.ls()[0].versions)
     assert counts == [4, 5, 5, 5, 5, 5] and notes(project) == []
 
