@@ -86,7 +86,9 @@ def _missing(rules: list[Rule], presets: list[Rule]) -> list[Rule]:
 
 def _no_longer_ignoring(rule: Rule, patterns: list[str]) -> Iterator[Rule]:
     if rule.treat == "ignored":
-        yield from _with_only(rule, set(rule.patterns) - set(patterns))
+        own = _positive(rule.patterns)
+        lifted = {each for each in own for p in patterns if names(p, each) and covers(p, each)}
+        yield from _with_only(rule, set(own) - lifted)
     else:
         yield rule
 
@@ -108,8 +110,10 @@ def _changed(rule: Rule, wish: Wish, rules: list[Rule]) -> Iterator[Rule]:
         yield from _split(rule, wish)
         return
     if rule.treat == "ignored" and any(names(pattern, each) for each in own):
-        spared = ignored_patterns(rules) + ([] if is_inside else _special_patterns(rules))
-        yield from sparing(wish.rule(wish.patterns), list(dict.fromkeys(spared)))
+        # Where the pattern also reaches files that are not ignored, their rules must still decide.
+        others = [] if is_inside else _special_patterns(r for r in rules if r.treat != "ignored")
+        exceptions = [f"!{each}" for each in dict.fromkeys(others) if overlaps(pattern, each)]
+        yield from sparing(wish.rule(wish.patterns + exceptions), ignored_patterns(rules))
     elif rule.treat == "slot" and wish.owner and is_inside:
         yield wish.rule(wish.patterns)  # Only a tracked file has an owner.
     yield rule

@@ -98,3 +98,13 @@ def test_track_before_adopt_brings_in_no_catch_all(project):
     project.track("*.md")
 
     assert list(state(project).files) == ["notes/a.txt"]
+
+
+@pytest.mark.parametrize("ignored", ["/data/", "/data/*"])
+def test_naming_an_ignored_folder_weakens_none_of_its_namesakes(project, ignored):
+    project.track("*", required=True)
+    project.track([ignored, "/dat*/"], ignore=True)
+
+    project.track("data/")
+
+    assert kept_as(project, "deep/data/a.md") == ("tracked", "agent", True)
