@@ -67,8 +67,7 @@ def put(
             # Not sooner, or the syncs that start a new store would queue behind it.
             writer.staging.write_back(len(copies))
             details = {
-                "note": options.note,
-                "meta": dict(options.meta) if options.meta else None,
+                **_note_and_meta(store, options),
                 "inputs": _inputs(store, txn.state, options.inputs),
             }
             places = destinations(store.root, txn.state, sources)
@@ -86,6 +85,16 @@ def put(
 def stored_version(slot: Slot) -> Stored:
     take = slot.current
     return Stored(slot.name, take.version, take.blake3, take.size, slot.stem + take.ext)
+
+
+def _note_and_meta(store: Store, options: Options) -> dict[str, Any]:
+    """Without credentials, because the journal is pushed and the manifest is shared."""
+    given = {"note": options.note, "meta": dict(options.meta) if options.meta else None}
+    if not any(given.values()):
+        return given
+    from ..logs.masking import known_secrets, masked_entry
+
+    return masked_entry(given, known_secrets(store.root))
 
 
 def _check(options: Options, sources: list[Source]) -> None:

@@ -146,3 +146,11 @@ def test_a_name_that_resembles_a_key_still_works_in_a_report(project):
 
     assert project.get(slot.versions[0].ref) == b"a" and slot.name == name
     assert [row.slot for row in project.timeline(type="version")] == [name]
+
+
+def test_a_note_and_meta_are_stored_without_credentials(project):
+    project.put(b"a", "s.png", note="by ?key=hunter2", meta={"api_key": "hunter2", "seed": "7"})
+
+    files = [path for path in project.root.rglob("*") if path.is_file() and path.name != ".env"]
+    assert not [path for path in files if b"hunter2" in path.read_bytes()]
+    assert project.show("s").versions[0].meta == {"api_key": "[redacted]", "seed": "7"}
