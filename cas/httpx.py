@@ -10,7 +10,7 @@ import anyio.to_thread
 import httpx
 
 from .logs.json_values import MAX_ENTRY_BYTES, json_object
-from .logs.redaction import redacted, secrets_in
+from .logs.masking import secrets_in, without_inline_files
 from .logs.rows import text
 
 if TYPE_CHECKING:
@@ -213,7 +213,7 @@ class _Exchange(httpx.SyncByteStream, httpx.AsyncByteStream):
 def _json_fields(body: bytes) -> dict[str, Any]:
     """The body's object, with inline files cut short. Empty for what an entry cannot hold."""
     fields, problems = json_object(body, depth=1)
-    return {} if problems else redacted(fields)
+    return {} if problems else without_inline_files(fields)
 
 
 def _output_url(reply: dict[str, Any]) -> str | None:
