@@ -43,6 +43,7 @@ def each_project(
 ) -> list[Outcome[_Result]]:
     """For example, `each_project("workspace", Project.verify)`."""
     outcomes: list[Outcome[_Result]] = []
+    top = os.path.realpath(top)  # The action, or another thread, may change the current folder.
 
     def name_of(folder: str) -> str:
         return os.path.relpath(folder, top).encode(errors="backslashreplace").decode()
@@ -52,7 +53,7 @@ def each_project(
             cause = f"cannot be listed: {error.strerror}"
             outcomes.append(Outcome(name_of(error.filename), error=cause))
 
-    for root in projects_below(os.fspath(top), unlisted):
+    for root in projects_below(top, unlisted):
         name = name_of(root)
         try:
             result = action(Project(root, warn=partial(_warn_about, warn, name)))
@@ -60,7 +61,7 @@ def each_project(
         except CasError as error:
             outcomes.append(Outcome(name, error=str(error)))
     if not outcomes:
-        raise NotFound(f"there is no project in or below {os.path.abspath(top)}")
+        raise NotFound(f"there is no project in or below {top}")
     return outcomes
 
 

@@ -72,14 +72,14 @@ def _ignored(store: Store, settings: Settings) -> list[str]:
 
 def _anchored(store: Store, pattern: str) -> str:
     """A path that exists means itself, from wherever it was typed. All else is a pattern."""
-    if not os.path.lexists(pattern):
+    if not (pattern and os.path.lexists(place := store.as_typed(pattern))):
         return _from_root(store, pattern)
     inside = project_relative(store, pattern)
     if inside is None:
         if os.path.isabs(pattern) and not os.path.lexists(store.root + pattern):
             raise Rejected(f"{pattern} is outside the project")
-        return pattern
-    return (literal(inside) + "/" * os.path.isdir(pattern)) if inside else "*"
+        return "*" if os.path.normpath(pattern) == "." else pattern
+    return (literal(inside) + "/" * os.path.isdir(place)) if inside else "*"
 
 
 def _from_root(store: Store, pattern: str) -> str:

@@ -21,7 +21,7 @@ class Subject(Struct, frozen=True):
 
 def subject(store: Store, state: State, ref: str) -> Subject:
     """A slot's name comes before a file that happens to be called the same."""
-    places = () if ref in state.slots else (ref, store.path(ref))
+    places = () if ref in state.slots else (store.as_typed(ref), store.path(ref))
     file = next(filter(os.path.isfile, places), None)
     target = None
     try:
@@ -29,7 +29,7 @@ def subject(store: Store, state: State, ref: str) -> Subject:
     except NotFound:
         if is_digest(ref.lower()) and holders(state, ref.lower()):  # It was purged.
             target = Target(ref.lower())
-        elif os.path.isdir(ref):
+        elif os.path.isdir(store.as_typed(ref)):
             raise Rejected(f"{ref} is a folder; `ralph-cas ls` lists what is kept") from None
         elif file is None:
             raise

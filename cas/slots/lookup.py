@@ -1,4 +1,4 @@
-"""References as typed, where a path may be relative to the current folder."""
+"""References as typed, where a path may be relative to the folder that was current at opening."""
 
 import os
 import re
@@ -16,7 +16,7 @@ def project_relative(store: Store, text: str) -> str | None:
     """A path as the user gave it, from the project's root; None if it lies outside."""
     if "\0" in text:
         return None
-    folder, name = os.path.split(os.path.abspath(text))
+    folder, name = os.path.split(os.path.normpath(store.as_typed(text)))
     path = os.path.join(os.path.realpath(folder), name)
     if path == store.root:
         return ""
@@ -24,7 +24,7 @@ def project_relative(store: Store, text: str) -> str | None:
 
 
 def working_path(store: Store, text: str) -> str:
-    """The same, but taken from the root when the current folder is not in the project."""
+    """The same, but taken from the root when that folder is not in the project."""
     inside = project_relative(store, text)
     if inside is not None:
         return inside

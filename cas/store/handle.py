@@ -14,6 +14,11 @@ class Store:
         self, root: str, warn: Callable[[str], None], lock_timeout_s: float | None = None
     ) -> None:
         self.root = root
+        # Where references start. It is fixed, since any thread may call os.chdir at any time.
+        try:
+            self._opened_in = os.getcwd()
+        except FileNotFoundError:  # The current folder has been deleted.
+            self._opened_in = root
         self.warn = warn
         self._lock_timeout_s = lock_timeout_s
         # Other places that may hold a digest's bytes, tried when no local copy is good.
@@ -21,6 +26,10 @@ class Store:
 
     def path(self, relative: str) -> str:
         return f"{self.root}/{relative}"
+
+    def as_typed(self, text: str) -> str:
+        """The absolute path of a reference, from the folder that was current at opening."""
+        return os.path.join(self._opened_in, text)
 
     @property
     def lock_timeout_s(self) -> float:

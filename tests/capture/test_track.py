@@ -17,7 +17,7 @@ def test_track_takes_paths_from_the_current_folder_and_patterns_from_anywhere(pr
     write(project.root, {"runs/a[1].pt": "A", "runs/a1.pt": "B", "deep/er/x.csv": "C"})
     monkeypatch.chdir(project.root / "runs")
 
-    project.track(["a[1].pt", "*.csv"])
+    cas.Project(project.root).track(["a[1].pt", "*.csv"])
 
     assert sorted(state(project).files) == ["deep/er/x.csv", "runs/a[1].pt"]
 
@@ -26,7 +26,7 @@ def test_track_takes_a_pattern_with_a_folder_from_the_current_folder(project, mo
     write(project.root, {"runs/ckpt/a.pt": "A", "runs/b.pt": "B", "ckpt/other.pt": "O"})
     monkeypatch.chdir(project.root / "runs")
 
-    project.track(["ckpt/*.pt", "./*.pt"])
+    cas.Project(project.root).track(["ckpt/*.pt", "./*.pt"])
 
     assert sorted(state(project).files) == ["runs/b.pt", "runs/ckpt/a.pt"]
 

@@ -186,6 +186,7 @@ def test_every_form_of_reference(project, monkeypatch):
     put_all(project, b"A", b"B", slot="voice/clip")
     project.tag("clip@v1", "best")
     monkeypatch.chdir(project.root / "assets")
+    project = cas.open()
     first = ["voice/clip@v1", "clip@1", "clip@V1", "clip@best", "assets/voice/clip.png@v1"]
     first += ["assets/voice/clip.v1.png", digest(b"A"), digest(b"A")[:6].upper()]
     current = ["voice/clip", "clip", "assets/voice/clip.png", "./voice/clip.png"]
@@ -202,6 +203,7 @@ def test_a_slots_own_name_means_that_slot_from_any_folder(project, monkeypatch):
     put_all(project, b"nested", slot="a/b")
     (project.root / "a").mkdir()
     monkeypatch.chdir(project.root / "a")
+    project = cas.open()
     assert project.get("b") == project.get("b@v1") == b"top"
 
 
