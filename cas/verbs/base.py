@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, ParamSpec, TypeVar
 
 from ..model.errors import Rejected, failure, is_out_of_memory, out_of_memory
 from ..store.handle import Store
+from ..store.linked import owner_of
 from ..store.streams import hold_standard_descriptors
 
 if TYPE_CHECKING:
@@ -52,7 +53,7 @@ class Verbs:
         lock_timeout_s: float | None = None,
         warn: Callable[[str], None] = warnings.warn,
     ) -> None:
-        self.root = Path(os.path.realpath(root))
+        self.root = Path(owner_of(os.path.realpath(root)))
         self._store = Store(str(self.root), warn, lock_timeout_s)
         self._store.elsewhere = lambda digest: self._fallback.copies(digest)
 

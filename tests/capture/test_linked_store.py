@@ -53,3 +53,11 @@ def test_a_store_that_was_moved_to_another_disk_keeps_its_project(loop, tmp_path
     assert cas.open(loop.root).root == loop.root
     assert takes(loop, AGENT) == [b"Run pytest.\n", b"new"]
     assert loop.verify(strict=True).ok
+
+
+def test_naming_the_second_folder_outright_leads_to_the_project_too(loop, second):
+    before = journal(loop)
+
+    run_cli(second.parent, "snapshot", "-C", second)
+
+    assert (cas.Project(second).root, journal(loop)) == (loop.root, before)
