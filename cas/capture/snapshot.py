@@ -12,7 +12,6 @@ from ..model.records import Added, Event, FileChanged, FileDeleted, Narrowed, Se
 from ..model.settings import Settings
 from ..model.state import State
 from ..reconcile import config_file
-from ..reconcile.foreign_manifest import check_parses
 from ..reconcile.manifest_file import ManifestFile
 from ..reconcile.sealing import seal_log
 from ..reconcile.transaction import Transaction
@@ -130,8 +129,6 @@ def _attempt(
             busy += (path for path in found.logs if is_being_rewritten(txn, path, settle_s))
             damaged = [path for path in found.logs if path not in busy and not seal_log(txn, path)]
             follow_modes(txn, seen, found.logs)
-            if fold.moves_manifest(txn.state, op, txn.events):
-                check_parses(ManifestFile(root, txn.state), txn.state)
     _remember(txn, seen, known, read_at)
     for path in (*busy, *no_room):
         del watched[path]

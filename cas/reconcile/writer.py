@@ -15,6 +15,7 @@ from ..store.staging import Staging
 from ..store.survey import Survey
 from . import config_file, manifest_file, trust
 from .claims import close_claims
+from .foreign_manifest import check_parses
 from .manifest_file import ManifestFile
 from .transaction import Transaction
 
@@ -104,6 +105,8 @@ class Writer:
             raise trust.refusal(doubt)
         if past.state.summary.started is None and not (doubt or self._creates):
             raise history.no_store(self.store.root)
+        if past.state.summary.started is None and not doubt:
+            check_parses(manifest, past.state)
         return doubt
 
 
@@ -169,6 +172,8 @@ class _Session:
             self.recover()
 
     def finish(self, txn: Transaction) -> None:
+        if txn.op != "repair" and moves_manifest(txn.state, txn.op, txn.events):
+            check_parses(self._manifest, txn.state)
         if txn.op == "log" and moves_manifest(txn.state, txn.op, txn.events):
             self._absorb(txn)
         if self._carry_out(txn):

@@ -54,3 +54,17 @@ def test_the_stores_own_damaged_manifest_is_still_mended(project):
     project.adopt()
 
     assert project.verify().ok
+
+
+@pytest.mark.parametrize("has_store", [False, True])
+def test_put_does_not_replace_it_either(project, has_store):
+    if has_store:
+        project.track("*.md")
+    write(project.root, {MANIFEST: BAD[0][0]})
+    before = sorted(os.listdir(project.root))
+
+    with pytest.raises(cas.Rejected, match="line 3"):
+        project.put(b"A", "a.png")
+
+    assert sorted(os.listdir(project.root)) == before
+    assert (project.root / MANIFEST).read_text() == BAD[0][0]

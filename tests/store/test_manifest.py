@@ -48,7 +48,7 @@ def test_it_has_the_documented_shape_with_hashes(project):
     assert ours["logs"][PROMPTS]["length"] == (project.root / PROMPTS).stat().st_size
 
 
-@pytest.mark.parametrize("written", [b'{"slots": {}}', b"{ torn", b"[1]", b'{"slots": 7}', b""])
+@pytest.mark.parametrize("written", [b'{"slots": {}}', b'{"slots": 7}', b""])
 def test_a_first_put_stores_the_manifest_that_was_there(project, written):
     overwrite(project.root / NAME, written)
     put_all(project, b"A")
