@@ -47,7 +47,7 @@ def track(
         text = config_file.text(txn)
         if ignore or log:  # These say what the files are, whatever they were before.
             rules = [rule] if ignore else sparing(rule, _ignored(store, txn.settings))
-            text = config_edit.with_rules(text, rules, first=True)
+            text = config_edit.with_rules(text, rules)
         else:
             tools = presets.detect(store.root)
             preset = presets.preset_rules(store.root, tools) if tools else []

@@ -73,6 +73,14 @@ def with_presets(rules: list[Rule], presets: list[Rule]) -> list[Rule]:
     return _without_repeats([*ahead, *added, *behind, *fallbacks])
 
 
+def with_tracked(rules: list[Rule], tracked: list[Rule]) -> list[Rule]:
+    """Add another copy's tracked rules as `track` would. The first of them has the last word."""
+    for rule in reversed(tracked):
+        owner = None if rule.owner == "agent" else rule.owner
+        rules = with_wish(rules, Wish(rule.patterns, owner, rule.required), [])
+    return rules
+
+
 def _missing(rules: list[Rule], presets: list[Rule]) -> list[Rule]:
     present = {each for rule in rules if rule != DEFAULT_RULE for each in rule.patterns}
     missing = []

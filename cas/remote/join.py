@@ -413,15 +413,19 @@ class Join:
         if theirs == base:
             self._txn.emit(ours)
             return
-        from ..store.config_edit import with_rules
+        from ..reconcile.precedence import with_tracked
+        from ..store.config_edit import with_only_rules, with_rules
 
         known = {(rule.treat, each) for rule in base.settings.rule for each in rule.patterns}
-        new = (
+        new = [
             with_fields(rule, patterns=[p for p in rule.patterns if (rule.treat, p) not in known])
             for rule in ours.settings.rule
-        )
+        ]
+        others = [rule for rule in new if rule.patterns and rule.treat != "tracked"]
+        tracked = [rule for rule in new if rule.treat == "tracked"]
         try:
-            text = with_rules(theirs.text, [rule for rule in new if rule.patterns], first=True)
+            text = with_rules(theirs.text, others)
+            text = with_only_rules(text, with_tracked(config.parse(text.encode()).rule, tracked))
         except Rejected:
             text = theirs.text
         if text != theirs.text:

@@ -3,7 +3,7 @@
 import re
 import tomllib
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any
 
 import tomlkit
 
@@ -73,7 +73,7 @@ def check_pattern(pattern: str, as_typed: str) -> None:
         raise Rejected(f"{as_typed!r} is not a valid pattern: {error}") from None
 
 
-def with_rules(text: str, rules: list[Rule], *, first: Literal[True] = True) -> str:
+def with_rules(text: str, rules: list[Rule]) -> str:
     """Add rules ahead of all others."""
     for pattern in (pattern for rule in rules for pattern in rule.patterns):
         check_pattern(pattern, pattern)

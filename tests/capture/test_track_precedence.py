@@ -2,6 +2,7 @@
 
 import pytest
 
+import cas
 from cas.reconcile.rules import Rules
 from tests.by_hand import write
 
@@ -108,3 +109,21 @@ def test_naming_an_ignored_folder_weakens_none_of_its_namesakes(project, ignored
     project.track("data/")
 
     assert kept_as(project, "deep/data/a.md") == ("tracked", "agent", True)
+
+
+def test_a_join_does_not_put_a_broad_track_ahead_of_the_guarded_files(loop, tmp_path):
+    loop.remote_add("origin", tmp_path / "remote")
+    loop.push()
+    (other := cas.Project(tmp_path / "other", warn=print)).clone(tmp_path / "remote")
+    other.track("*.csv", owner="user")
+    other.push()
+    loop.track(".")
+    loop.track("*.md", required=True)
+
+    loop.pull(join=True)
+
+    assert kept_as(loop, PROMPT) == kept_as(loop, SPEC) == ("tracked", "user", True)
+    assert kept_as(loop, "a.csv") == ("tracked", "user", False)
+    assert kept_as(loop, "a.md") == ("tracked", "agent", True)
+    assert kept_as(loop, "a.txt") == ("tracked", "agent", False)
+    assert kept_as(loop, ".ralph/live.log")[0] == "ignored"

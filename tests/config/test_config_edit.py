@@ -36,32 +36,32 @@ def classify(text, path):
 @pytest.mark.parametrize("newline", ["\n", "\r\n"])
 def test_a_tracked_pattern_wins_and_leaves_its_old_rule(newline):
     rule = Rule("ignored", ["/b.md"])
-    text = with_rules("\ufeff" + BY_HAND.replace("\n", newline), [rule], first=True)
+    text = with_rules("\ufeff" + BY_HAND.replace("\n", newline), [rule])
     assert parse(text.encode()).rule == [rule, Rule("tracked", ["/a.md"])]
     assert text.startswith("\ufeff# My project")
     assert text.count("\n") == text.count(newline)
     assert f'# Plans{newline}[[rule]]{newline}treat = "tracked"  # why not' in text
     assert "# the first" in text
-    assert with_rules(text, [rule], first=True) == text
+    assert with_rules(text, [rule]) == text
 
 
 def test_patterns_tracked_alike_share_a_rule():
-    text = with_rules(BY_HAND, [Rule("tracked", ["/c.md", "/a.md"])], first=True)
+    text = with_rules(BY_HAND, [Rule("tracked", ["/c.md", "/a.md"])])
     [rule] = parse(text.encode()).rule
     assert sorted(rule.patterns) == ["/a.md", "/b.md", "/c.md"]
-    assert with_rules(text, [Rule("tracked", ["/b.md"])], first=True) == text
+    assert with_rules(text, [Rule("tracked", ["/b.md"])]) == text
 
 
 def test_tracking_outranks_an_exception():
-    text = with_rules(render(DEFAULT), [Rule("tracked", ["*.md", "!a.md"])], first=True)
+    text = with_rules(render(DEFAULT), [Rule("tracked", ["*.md", "!a.md"])])
     assert classify(text, "a.md") is None
-    assert classify(with_rules(text, [Rule("tracked", ["*.md"])], first=True), "a.md")
+    assert classify(with_rules(text, [Rule("tracked", ["*.md"])]), "a.md")
 
 
 def test_tracking_the_default_pattern_replaces_the_default_rule():
     rule = Rule("tracked", ["/assets/"])
-    assert parse(with_rules(render(DEFAULT), [rule], first=True).encode()).rule == [rule]
-    assert with_rules(render(DEFAULT), DEFAULT.rule, first=True) == render(DEFAULT)
+    assert parse(with_rules(render(DEFAULT), [rule]).encode()).rule == [rule]
+    assert with_rules(render(DEFAULT), DEFAULT.rule) == render(DEFAULT)
     assert adopted(render(DEFAULT), DEFAULT.rule) == render(DEFAULT)
 
 
@@ -100,10 +100,10 @@ def test_remotes_are_added_changed_and_removed():
 @pytest.mark.parametrize("pattern", ["a[", "../a", "bad\udcff"], ids=ascii)
 def test_a_bad_pattern_is_refused(pattern):
     with pytest.raises(Rejected, match="not a valid pattern"):
-        with_rules(BY_HAND, [Rule("tracked", [pattern])], first=True)
+        with_rules(BY_HAND, [Rule("tracked", [pattern])])
 
 
 def test_inline_tables_are_refused_rather_than_mangled():
     text = 'rule = [{treat = "log", patterns = ["a"]}]\n[store]\nmin_free_mb = 5\n'
     with pytest.raises(Rejected, match="inline"):
-        with_rules(text, [Rule("tracked", ["b"])], first=True)
+        with_rules(text, [Rule("tracked", ["b"])])
