@@ -123,6 +123,9 @@ def _still_absent(txn: Transaction, found: Scan) -> Iterator[str]:
     for path in found.absent:
         if files.is_file(txn.survey.status(path)) or path in txn.survey.unreadable:
             continue
+        slot = slot_of_path(txn.state, path) if withheld else None
+        if slot and any(path == name and t.blake3 in withheld for name, t in slot.names()):
+            continue
         tracked = txn.state.files.get(path)
         if not tracked or newest_here(txn.store.root, tracked, withheld):  # Else it never came.
             yield path

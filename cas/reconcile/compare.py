@@ -85,7 +85,8 @@ class Comparison:
                 mend = partial(_secure, digest=digest, homes=self._homes[digest])
                 yield Fault(self._corrupt(vault_path(digest)), mend=mend)
         for digest, blob in self._state.objects.items():
-            if blob.slot and digest not in lost and not self._holds(object_path(digest), digest):
+            is_due = blob.slot and digest not in lost and digest not in self._withheld
+            if is_due and not self._holds(object_path(digest), digest):
                 seen = self._seen.get(object_path(digest))
                 if seen is None or _inode(seen) not in self._explained:
                     yield Fault(self._corrupt(object_path(digest)), blob.slot, digest)
@@ -147,7 +148,7 @@ class Comparison:
                     detail = f"is linked with the slot {owner}, so a write would change both"
                     mend = partial(_separate, path=path, digest=digest)
                     yield Fault(Finding("unlinked", path, detail, REPAIR), mend=mend)
-            elif path in fresh or digest in lost:
+            elif path in fresh or digest in lost or digest in self._withheld:
                 continue
             elif seen is None:
                 detail = f"should hold {label(slot, take)}"

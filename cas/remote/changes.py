@@ -24,7 +24,8 @@ def work_between(
     freed = (digest for each in arrived if isinstance(each, Purged) for digest in each.freed)
     work.purged = set(freed) - new.objects.keys()
     for digest, blob in new.objects.items():
-        if blob.slot != (before.slot if (before := old.objects.get(digest)) else None):
+        before = None if digest in withheld else old.objects.get(digest)
+        if blob.slot != (before.slot if before else None):
             work.claimed.add(digest)
             if blob.slot:
                 work.slots.setdefault(blob.slot, set()).add(digest)

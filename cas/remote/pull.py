@@ -244,6 +244,10 @@ class _Pull:
         work = changes.work_between(old, new, arrived, facts.withheld - secrets, survey)
         changes.spare_other_spellings(work, old, new, self._writer.staging)
         result.withheld = [p for p in work.files if new.files[p].current.blake3 in secrets]
+        for name, digests in work.slots.items():
+            held_back = digests & secrets
+            result.withheld += (p for p, t in new.slots[name].names() if t.blake3 in held_back)
+            digests -= secrets
         work.files = [path for path in work.files if new.files[path].current.blake3 not in absent]
         changes.check_way(survey, work, new)
         changes.check_seals(work, new, events_of(decode_records(target)), self._receiver.locate)

@@ -22,10 +22,27 @@ def secret_digests(state: State) -> set[str]:
             # Only a pattern that names a secret gives it a rule.
             group = digests if RALPHRC in entries else named if rules.classify(path) else unnamed
             group.update(take.blake3 for take in tracked.versions)
-    blobs = ((digest, state.objects.get(digest)) for digest in digests | (unnamed - named))
+    in_slots = _stray_slots_digests(state)
+    blobs = ((each, state.objects.get(each)) for each in digests | in_slots | (unnamed - named))
     return {
-        digest for digest, blob in blobs if blob and blob.size and not (blob.slot or blob.sealed)
+        digest
+        for digest, blob in blobs
+        if blob and blob.size and not blob.sealed and (digest in in_slots or not blob.slot)
     }
+
+
+def _stray_slots_digests(state: State) -> set[str]:
+    """The content of secrets that version 0.1.0 made slots of, by `adopt` or `put FOLDER`."""
+    stray = {
+        slot.name
+        for slot in state.slots.values()
+        if is_stray_secret(slot.path) and (slot.versions[0].origin != "put" or "/" in slot.name)
+    }
+    if not stray:
+        return set()
+    others = (slot for slot in state.slots.values() if slot.name not in stray)
+    given = {take.blake3 for slot in others for take in slot.versions if not take.purged}
+    return {take.blake3 for name in stray for take in state.slots[name].versions} - given
 
 
 def is_secret(path: str) -> bool:

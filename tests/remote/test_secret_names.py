@@ -4,6 +4,7 @@ import pytest
 
 from cas.model.records import FileChanged
 from cas.reconcile.found import found_version
+from cas.reconcile.intake import record_slots
 from cas.reconcile.secrets import never_captured
 from cas.reconcile.writer import transaction
 from cas.store.handle import Store
@@ -93,3 +94,27 @@ def test_naming_one_or_push_secrets_sends_it(recorded, other, folder):
 
     allow_secrets(recorded)
     assert recorded.push().withheld == 0
+
+
+def test_a_slot_that_nobody_named_stays_home_and_a_clone_passes(project, other, folder, source):
+    write(project.root, {"assets/.ralphrc": "found-secret"})
+    project.put(b"A", "a.png")
+    with transaction(Store(str(project.root), print), "snapshot") as txn:
+        record_slots(txn, [txn.survey.look("assets/.ralphrc")], {})
+    project.put(source("a.key.bak", b"folder-secret"), "in/a.key")
+    project.put(source("id_rsa", b"named too"))
+    project.put(source(".ralphrc", b"named"), "rc")
+
+    assert push(project, folder).withheld == 2
+    assert not leaks(folder)
+    assert sorted(other.clone(folder.url).withheld) == ["assets/.ralphrc", "assets/in/a.key.bak"]
+    assert_sound(other)
+    taken = other.snapshot()
+    assert (taken.changes, taken.missing, other.repair().ok) == ([], [], True)
+    assert [other.get("rc"), other.get("id_rsa")] == [b"named", b"named too"]
+
+    allow_secrets(project)
+    project.push()
+    other.pull()
+    assert (other.root / "assets/.ralphrc").read_text() == "found-secret"
+    assert_sound(other)
