@@ -12,6 +12,7 @@ from ..model.names import split_name
 from ..model.refs import slot_of_path
 from ..model.settings import Settings
 from ..model.state import State
+from ..reconcile.aliases import aliases
 from ..reconcile.intake import listed_files
 from ..reconcile.rules import Rules
 from ..reconcile.secrets import never_captured
@@ -73,8 +74,9 @@ def scan(root: str, state: State, settings: Settings, *, explain: bool = False) 
             add(path, "tracked", held)
         else:
             found.absent[path] = held
+    clashing = list(_drop_aliases(root, found, recorded, set(walked.files)))
     kept = {*found.slots, *found.tracked, *found.logs}
-    found.skipped = [(path, why) for path, why in walked.skipped if path not in kept]
+    found.skipped = [(path, why) for path, why in walked.skipped if path not in kept] + clashing
     said = {path for path, why in found.skipped if why.startswith(UNREADABLE)}
     folders = tuple(f"{path}/" for path in said)
     found.skipped += (
@@ -83,6 +85,22 @@ def scan(root: str, state: State, settings: Settings, *, explain: bool = False) 
         if not (path in said or path.startswith(folders))
     )
     return found
+
+
+def _drop_aliases(
+    root: str, found: Scan, recorded: set[str], listed: set[str]
+) -> Iterator[tuple[str, str]]:
+    """A file is kept under one spelling: the recorded one. Yields those where two are recorded."""
+    tables = (found.slots, found.tracked, found.logs)
+    for same in aliases(root, [path for table in tables for path in table]):
+        chosen = recorded.intersection(same) or listed.intersection(same) or {same[0]}
+        if len(chosen) > 1:
+            reason = f"{' and '.join(sorted(chosen))} are one file on this disk"
+            yield from ((path, reason) for path in sorted(chosen))
+            chosen = set()
+        for path in set(same) - chosen:
+            for table in tables:
+                table.pop(path, None)
 
 
 def _candidates(root: str, log: os.stat_result | None) -> Iterator[str]:

@@ -14,6 +14,7 @@ from ..store import files, local_facts
 from ..store.handle import Progress
 from ..store.layout import object_path, vault_path
 from ..store.survey import Seen, Survey
+from .aliases import aliases
 from .compare_logs import copy_from_log, held_in_logs
 from .findings import REPAIR, SNAPSHOT, Checked, Fault, Finding
 from .found import catch_up, is_left_behind, new_takes, was_regenerated
@@ -232,8 +233,10 @@ class Comparison:
             if is_new and is_closed and self._rules.may_hold(path):
                 fix = f"to leave it out, ralph-cas track --ignore {shlex.quote(path)}"
                 yield Fault(Finding("unstored", path, f"{reason}; nothing in it is stored", fix))
+        same = aliases(root, {*walked.files, *self._accounted}) if walked.files else ()
+        respelt = {path for group in same for path in group}
         for path, (rule, status) in walked.files.items():
-            if path in logs or self._is_left_behind(path):
+            if path in logs or path in respelt or self._is_left_behind(path):
                 continue
             if rule.treat != "log":
                 yield Fault(Finding("untracked", path, "is not stored yet", SNAPSHOT))

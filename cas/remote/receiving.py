@@ -19,14 +19,12 @@ from ..reconcile.writer import Writer
 from ..store import disk, files
 from ..store.files import Tick
 from ..store.handle import Progress
-from ..store.layout import STORE, TMP, VAULT, VAULT_OBJECTS, vault_path
+from ..store.layout import FETCHED, STORE, VAULT, VAULT_OBJECTS, vault_path
 from ..store.staging import Staged
 from . import content
 from .backend import Backend
 from .content import Place
 from .transfers import run_all
-
-FETCHED = f"{TMP}/fetched"
 
 
 def has_fetched(root: str) -> bool:

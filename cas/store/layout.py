@@ -11,6 +11,7 @@ VAULT_OBJECTS = f"{VAULT}/objects"
 LOCK = f"{VAULT}/lock"
 CACHE = f"{STORE}/cache"
 TMP = f"{STORE}/tmp"
+FETCHED = f"{TMP}/fetched"
 # In the order of writing.
 JOURNALS = (f"{VAULT}/journal.jsonl", f"{STORE}/journal.jsonl")
 

@@ -6,6 +6,7 @@ import signal
 import pytest
 
 import cas
+from cas.reconcile import incoming
 from cas.remote import content
 
 from .places import assert_alike, put
@@ -65,3 +66,16 @@ def test_a_second_clone_fetches_the_rest_and_what_was_damaged(six_new, folder, t
     kept[0].write_bytes(bytes(200))
     assert fresh.clone(folder.url).bytes // 200 == 3
     assert_alike(six_new[0], fresh)
+
+
+def test_a_clone_killed_just_before_its_journal_says_how_to_go_on(pair, folder, tmp_path):
+    fresh = cas.Project(tmp_path / "fresh")
+    if not (child := os.fork()):
+        incoming.announce = lambda *_: os.kill(os.getpid(), signal.SIGKILL)
+        try:
+            fresh.clone(folder.url)
+        finally:
+            os._exit(0)
+    assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == -9
+    assert "a clone was stopped" in fresh.verify().problems[0].detail
+    assert fresh.clone(folder.url).objects == 0
