@@ -159,7 +159,7 @@ class _Pull:
 
     def _take(self, theirs: bytes, state: State) -> bool:
         """False if a local command committed meanwhile, and this must be planned again."""
-        past = self._settled_past()
+        past = self._settled_past(theirs)
         assert past.scan
         ours = past.scan.data
         sides.check_same_project(ours, theirs, self._result.url)
@@ -192,13 +192,16 @@ class _Pull:
         self._result.commits = theirs.count(b"\n", shared)
         return True
 
-    def _settled_past(self) -> History:
+    def _settled_past(self, theirs: bytes) -> History:
         """The local history, once whatever an earlier command left is finished."""
         past = history.load_whole(self._root)
         manifest = ManifestFile(self._root, past.state)
-        if trust.doubt(self._root, past, manifest):
+        assert past.scan
+        # Damaged journals may hold records that the remote lacks. A writer salvages those.
+        has_own_records = not (past.scan.whole or past.scan.ends_within(theirs))
+        if trust.doubt(self._root, past, manifest) and not has_own_records:
             return history.load_whole(self._root, manifest.head)
-        if past.state.summary.started and pending.offsets(self._root):
+        if has_own_records or (past.state.summary.started and pending.offsets(self._root)):
             with self._writer.transaction("pull"):
                 pass
             return history.load_whole(self._root)
