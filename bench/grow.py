@@ -11,7 +11,7 @@ import cas
 from cas.model.chain import chain_lines, encode_record
 from cas.model.clock import timestamp
 from cas.model.records import Commit, Sealed
-from cas.store.layout import JOURNALS
+from tests.by_hand import JOURNALS
 
 LOG = "logs/user-prompts.jsonl"
 

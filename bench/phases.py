@@ -20,9 +20,9 @@ PHASES = {
         "cas.remote.receiving:Receiver.fetch",
     ],
     "name and sync": [
-        "cas.reconcile.transaction:Transaction.commit",
-        "cas.reconcile.plan:Plan.swap",
-        "cas.remote.receiving:Receiver.install",
+        "cas.reconcile.writer:Writer.store_content",
+        "cas.store.journal:append",
+        "cas.store.plan:Plan.swap",
     ],
     "manifest and cache": ["cas.model.manifest:render", "cas.store.history:remember"],
     "check and plan": [f"cas.project:Project.{v}" for v in ("adopt", "put", "verify", "clone")],

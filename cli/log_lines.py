@@ -9,7 +9,7 @@ from cas.logs.rows import Row, stated_endpoint, stated_slot, text
 from cas.model.text import counted, shortened
 from cas.report.cost import Cost
 from cas.report.wording import cost_rows, dollars, moment
-from cas.store.layout import JOURNALS
+from cas.store.layout import JOURNAL
 
 from .output import print_table, say
 
@@ -21,7 +21,7 @@ _SAID_ELSEWHERE = ("timestamp", "ts", "type", "slot")
 
 def row_line(row: Row) -> str:
     time = moment(row.timestamp) or "no time"
-    is_run = row.log in JOURNALS and row.type in ("run", "run-start")
+    is_run = row.log == JOURNAL and row.type in ("run", "run-start")
     details = _run(row) if is_run else _call(row) if row.type == "generation" else _fields(row)
     line = "  ".join(shortened(detail, _FIELD_WIDTH) for detail in details if detail)
     return shortened(f"{time:<24}  {row.type or '-':<11}  {line}".rstrip(), _LINE_WIDTH)

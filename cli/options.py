@@ -49,10 +49,10 @@ def has_recorded() -> bool:
 
 
 def _journal_length(root: str) -> int:
-    from cas.store.layout import JOURNALS
+    from cas.store.layout import JOURNAL
 
     try:
-        return os.path.getsize(f"{root}/{JOURNALS[0]}")
+        return os.path.getsize(f"{root}/{JOURNAL}")
     except OSError:
         return 0
 

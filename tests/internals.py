@@ -1,7 +1,7 @@
 """What the drills need and the public API does not give. When such code moves, mend it here."""
 
+from cas.model import operations
 from cas.model.records import Event
-from cas.reconcile.seals import events_of
 from cas.reconcile.writer import transaction
 from cas.store import cache, files, history
 from tests.by_hand import JOURNALS, MANIFEST
@@ -16,13 +16,13 @@ def state_of(root, *, cached=False):
 
 def events_in(root):
     """Each recorded event, with its name in the specification."""
-    events = events_of(history.read_commits(str(root)))
+    events = history.events_of(history.read_commits(str(root)))
     return [(event.__struct_config__.tag, event) for event in events]
 
 
 def write_nothing(project):
     """The least that any writing command does: take the lock, and recover."""
-    with transaction(project._store, "tag"):
+    with transaction(project._store, operations.TAG):
         pass
 
 

@@ -4,6 +4,7 @@ import os
 
 from msgspec import Struct
 
+from ..model import operations
 from ..model.errors import Rejected
 from ..model.records import Configured
 from ..model.settings import Owner, Rule, Settings
@@ -65,9 +66,12 @@ def adopt(store: Store, *, dry_run: bool = False, progress: Progress | None = No
     if dry_run:
         return Adoption(tools, planned, found.skipped, needed, None)
     check_room(root, needed)
-    with Writer(store, creates=True, mends=True) as writer, writer.transaction("adopt") as txn:
+    with (
+        Writer(store, creates=True, mends=True) as writer,
+        writer.transaction(operations.ADOPT) as txn,
+    ):
         config_file.change_to(txn, _with_presets(config_file.in_force(txn), rules))
-    taken = snapshot(store, op="adopt", progress=progress)
+    taken = snapshot(store, op=operations.ADOPT, progress=progress)
     return Adoption(tools, planned, sorted({*found.skipped, *taken.skipped}), needed, taken)
 
 

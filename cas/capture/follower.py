@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
 
+from ..model import operations
 from ..model.errors import Failed, failure
 from ..reconcile.writer import transaction
 from ..remote.auto import AutoPusher
@@ -119,7 +120,7 @@ class Follower:
         self._is_below_floor = bool(no_room)
 
 
-def prepare(store: Store, op: str) -> None:
+def prepare(store: Store, op: operations.Operation) -> None:
     """Refuse to begin where nothing could be kept. A full disk or a busy lock may pass."""
     adopt_if_new(store)
     with suppress(Failed, OSError), transaction(store, op):
@@ -129,7 +130,7 @@ def prepare(store: Store, op: str) -> None:
 def watch(store: Store, stop: threading.Event, report: Callable[[Snapshot], None]) -> None:
     """Until `stop` is set, with one last snapshot. `report` gets each that recorded something."""
     store = unrepeating(store)
-    prepare(store, "watch")
+    prepare(store, operations.WATCH)
     with closing(AutoPusher(store)) as pusher:
 
         def on_snapshot(taken: Snapshot) -> None:

@@ -8,19 +8,21 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
+from ..model import operations
 from ..model.errors import Damaged, Rejected
 from ..model.records import Version
 from ..model.settings import Rule
 from ..model.state import State, Tracked
 from ..reconcile import log_repair
+from ..reconcile.converge import is_same, newest_here
 from ..reconcile.rules import Rules
-from ..reconcile.tracked import bring, is_same, newest_here
+from ..reconcile.tracked import bring
 from ..reconcile.transaction import Transaction
 from ..reconcile.writer import transaction
 from ..store import files, history, local_facts
 from ..store.handle import Store
-from ..store.layout import JOURNALS
 from ..store.survey import Survey
+from ..store.vault import Vault
 from . import known_files
 from .follower import describe
 from .git_undo import GitUndo, NotNow
@@ -39,10 +41,11 @@ class Guard:
 
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._journal = files.fingerprint_of(store.path(JOURNALS[0]))
+        self._journal = files.fingerprint_of(store.layout.journals[0])
         state, settings = look_ahead(store.root)
         self._rules = Rules(settings)
         self._survey = Survey(store.root)
+        self._vault = Vault(self._survey)
         self._survey.digests.update(known_files.load(store.root))
         self._withheld = local_facts.load(store.root).withheld
         self._required, self._logs = self._must_exist(state), set(state.summary.logs)
@@ -125,7 +128,7 @@ class Guard:
             self._store.warn(f"committed the return of {path}, whose change was in git too")
 
     def _wrong(self) -> list[str]:
-        journal = files.fingerprint_of(self._store.path(JOURNALS[0]))
+        journal = files.fingerprint_of(self._store.layout.journals[0])
         if journal and journal != self._journal:
             state, self._journal = history.load(self._store.root).state, journal
             self._withheld = local_facts.load(self._store.root).withheld
@@ -138,7 +141,7 @@ class Guard:
         if not paths:
             return []
         try:
-            with transaction(self._store, "guard") as txn:
+            with transaction(self._store, operations.GUARD) as txn:
                 present = {path for path in paths if not self._is_gone(path)}
                 done = [path for path in paths if self._plan(txn, path)]
         except Exception as error:
@@ -171,7 +174,7 @@ class Guard:
 
     def _held(self, tracked: Tracked) -> Version | None:
         """None for a deleted file, and for a secret that no remote sent to this clone."""
-        return None if tracked.deleted else newest_here(self._store.root, tracked, self._withheld)
+        return None if tracked.deleted else newest_here(self._vault, tracked, self._withheld)
 
     def _rule(self, path: str) -> Rule | None:
         rule = self._rules.classify(path)

@@ -7,7 +7,7 @@ from ..model.records import Narrowed, Version
 from ..model.state import Series, Slot, Tracked
 from ..reconcile.transaction import Transaction
 from ..store import disk, files
-from ..store.layout import JOURNALS, object_path, vault_path
+from ..store.layout import object_path
 from ..store.survey import Seen
 
 
@@ -34,7 +34,7 @@ def follow_modes(txn: Transaction, seen: dict[str, Seen], logs: Iterable[str]) -
     limits |= _follow_logs(txn, logs)
     for rescue in state.rescued.values() if limits else ():
         if rescue.path in limits:
-            _close(txn, vault_path(rescue.blake3), limits[rescue.path])
+            _close_stored(txn, rescue.blake3, limits[rescue.path])
 
 
 def _mode_now(slot: Slot, take: Version) -> int:
@@ -44,7 +44,7 @@ def _mode_now(slot: Slot, take: Version) -> int:
 def _narrow(txn: Transaction, series: Series, takes: list[Version], limit: int) -> None:
     digests = sorted({take.blake3 for take in takes})
     for digest in digests:
-        _close(txn, vault_path(digest), limit)
+        _close_stored(txn, digest, limit)
         blob = txn.state.objects.get(digest)
         if isinstance(series, Slot) and blob and blob.slot == series.name:
             _close_object(txn, digest, limit)
@@ -54,13 +54,13 @@ def _narrow(txn: Transaction, series: Series, takes: list[Version], limit: int) 
 def _close_object(txn: Transaction, digest: str, limit: int) -> None:
     path = object_path(digest)
     status = files.status_of(txn.store.path(path))
-    if not (status and is_wider(status.st_mode, limit)) or path in txn.plan.targets:
+    if not (status and is_wider(status.st_mode, limit)) or txn.is_planned(path):
         return
     if status.st_nlink == 1:
-        _close(txn, path, limit)
-    elif source := txn.secure(digest, [path]):  # Its mode is a working name's too, and must stay.
-        copy = txn.private_copy(digest, source, narrowed(status.st_mode, limit))
-        txn.replace_stored(path, txn.survey.look(path), copy)
+        _close(txn, txn.store.path(path), limit)
+    elif txn.secure(digest, [path]):  # Its mode is a working name's too, and must stay.
+        copy = txn.vault.copy_out(digest, narrowed(status.st_mode, limit))
+        txn.place_object(path, txn.survey.look(path), copy, digest)
 
 
 def _follow_logs(txn: Transaction, logs: Iterable[str]) -> dict[str, int]:
@@ -73,18 +73,28 @@ def _follow_logs(txn: Transaction, logs: Iterable[str]) -> dict[str, int]:
             if is_wider(0o777, limit):
                 limits[path], least = limit, least & limit
     if limits:
-        sealed = (vault_path(digest) for digest, blob in txn.state.objects.items() if blob.sealed)
-        for path in (*JOURNALS, *sealed):
-            _close(txn, path, least)
+        for journal in txn.store.layout.journals:
+            _close(txn, journal, least)
+        for log in txn.state.summary.logs.values():
+            for _, digest in log.long_seals:
+                _close_stored(txn, digest, least)
     return limits
 
 
-def _close(txn: Transaction, path: str, limit: int) -> None:
-    status = files.status_of(location := txn.store.path(path))
+def _close_stored(txn: Transaction, digest: str, limit: int) -> None:
+    try:
+        txn.plan.unsynced += txn.vault.narrow(digest, limit)
+    except PermissionError:
+        txn.store.warn(f"{txn.vault.name_of(digest)} belongs to another user, so it stays readable")
+
+
+def _close(txn: Transaction, location: str, limit: int) -> None:
+    status = files.status_of(location)
     if status and files.is_file(status) and is_wider(status.st_mode, limit):
         try:
             disk.set_mode(location, narrowed(status.st_mode, limit))
         except PermissionError:
+            path = txn.store.layout.relative(location)
             txn.store.warn(f"{path} belongs to another user, so it stays readable")
         else:
             txn.plan.unsynced.append(location)

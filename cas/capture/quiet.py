@@ -4,10 +4,13 @@ import marshal
 import os
 import zlib
 
-from ..store.layout import CACHE
+from ..store.layout import Layout
 
-PATH = f"{CACHE}/stamps"
 Stamp = tuple[int, ...] | None
+
+
+def path_in(root: str) -> str:
+    return f"{Layout(root).cache}/stamps"
 
 
 def stamp(status: os.stat_result | None) -> Stamp:
@@ -29,7 +32,7 @@ def _checksum(root: str, data: bytes) -> bytes:
 def is_quiet(root: str) -> bool:
     """Whether every file and folder that the last snapshot looked at is as it left them."""
     try:
-        with open(f"{root}/{PATH}", "rb") as file:
+        with open(path_in(root), "rb") as file:
             checksum, data = file.read(4), file.read()
         if not data or checksum != _checksum(root, data):
             return False

@@ -9,9 +9,10 @@ from ..model.names import split_name
 from ..model.records import FileDeleted
 from ..model.refs import slot_of_path
 from ..model.state import State
+from ..reconcile.converge import newest_here
 from ..reconcile.found import is_left_behind
 from ..reconcile.intake import listed_files, record_slots
-from ..reconcile.tracked import newest_here, record_file
+from ..reconcile.tracked import record_file
 from ..reconcile.transaction import Transaction
 from ..store import files, local_facts
 from ..store.survey import Seen
@@ -119,7 +120,7 @@ def missing_paths(txn: Transaction, found: Scan) -> list[str]:
 
 
 def _still_absent(txn: Transaction, found: Scan) -> Iterator[str]:
-    withheld = local_facts.load(txn.store.root).withheld if found.absent else ()
+    withheld = local_facts.load(txn.store.root).withheld if found.absent else set()
     for path in found.absent:
         if files.is_file(txn.survey.status(path)) or path in txn.survey.unreadable:
             continue
@@ -127,7 +128,7 @@ def _still_absent(txn: Transaction, found: Scan) -> Iterator[str]:
         if slot and any(path == name and t.blake3 in withheld for name, t in slot.names()):
             continue
         tracked = txn.state.files.get(path)
-        if not tracked or newest_here(txn.store.root, tracked, withheld):  # Else it never came.
+        if not tracked or newest_here(txn.vault, tracked, withheld):  # Else it never came.
             yield path
 
 

@@ -7,15 +7,15 @@ from datetime import datetime
 from msgspec import Struct
 from msgspec.structs import replace
 
+from ..model import operations
 from ..model.errors import Damaged, NotFound, Rejected
 from ..model.refs import all_series, pick
 from ..model.state import Series, Slot, Tracked
 from ..model.times import parse_span
-from ..reconcile import log_repair
+from ..reconcile.converge import Work, converge, newest_here, slot_work
 from ..reconcile.found import catch_up, new_takes
 from ..reconcile.rules import Rules
-from ..reconcile.settle import settle
-from ..reconcile.tracked import bring, newest_here
+from ..reconcile.tracked import bring
 from ..reconcile.transaction import Transaction
 from ..reconcile.writer import transaction
 from ..slots.lookup import find, working_path
@@ -35,7 +35,7 @@ class Restored(Struct, frozen=True):
 
 def restore(store: Store, paths: Sequence[str], at: str | int | datetime | None) -> list[Restored]:
     """Without `at`, each file's last recorded version; with it, a version, a tag or a time."""
-    with transaction(store, "restore") as txn:
+    with transaction(store, operations.RESTORE) as txn:
         chosen: dict[int, tuple[Series, str | None]] = {}
         logs: set[str] = set()
         withheld = local_facts.load(store.root).withheld
@@ -52,7 +52,7 @@ def restore(store: Store, paths: Sequence[str], at: str | int | datetime | None)
         restored = [_restore(txn, series, which, withheld) for series, which in wanted]
         for log in sorted(logs) if at is None else ():
             before = len(txn.events)
-            log_repair.mend(txn, log)
+            converge(txn, Work(damaged_logs=[log]))
             restored.append(Restored(log, None, len(txn.events) > before))
     return sorted(restored, key=lambda each: each.path)
 
@@ -78,14 +78,14 @@ def _restorable(
     txn: Transaction, under: list[Series], asked: str, withheld: set[str]
 ) -> Iterator[Series]:
     """A folder leaves out what cannot come back, or is no longer kept; a name gets an answer."""
-    root, state, rules = txn.store.root, txn.state, Rules(txn.settings)
+    state, rules = txn.state, Rules(txn.settings)
     taken_over = {path for slot in under if isinstance(slot, Slot) for path, _ in slot.names()}
     for series in under:
         path, take = _path(series), series.current
         if isinstance(series, Tracked) and (path in taken_over or path in state.summary.logs):
             continue
         is_ignored = isinstance(series, Tracked) and rules.ignores(path)
-        never_sent = isinstance(series, Tracked) and not newest_here(root, series, withheld)
+        never_sent = isinstance(series, Tracked) and not newest_here(txn.vault, series, withheld)
         if path == asked or not (take.purged or is_ignored or never_sent):
             yield series
 
@@ -138,7 +138,7 @@ def _is_version(at: str, chosen: list[tuple[Series, str | None]]) -> bool:
 def _restore(txn: Transaction, series: Series, which: str | None, withheld: set[str]) -> Restored:
     if isinstance(series, Slot) and (which == _NAMES_ONLY or (series.vacant and which is None)):
         return _restore_names(txn, series)
-    here = newest_here(txn.store.root, series, withheld) if isinstance(series, Tracked) else None
+    here = newest_here(txn.vault, series, withheld) if isinstance(series, Tracked) else None
     target = pick(series, which or str((here or series.current).version))
     take = target.take
     assert take
@@ -149,7 +149,7 @@ def _restore(txn: Transaction, series: Series, which: str | None, withheld: set[
         keep_newest = which is None and new_takes(txn.survey, txn.state, series)
         make_current(txn, series, None if keep_newest else str(take.version))
         if which is None:
-            settle(txn, series)
+            converge(txn, slot_work(series))
         take = series.current
     elif not bring(
         txn, series.name, replace(take, origin="restored", note=f"from v{take.version}")
@@ -161,16 +161,16 @@ def _restore(txn: Transaction, series: Series, which: str | None, withheld: set[
 def _restore_names(txn: Transaction, slot: Slot) -> Restored:
     """Asking for a .vN file is not asking to make that version current."""
     catch_up(txn, slot.name, slot.stem, slot.current.ext)
-    if settle(txn, slot):
+    if converge(txn, slot_work(slot)):
         raise Damaged(f"a version of {slot.name} has no good copy left; see `ralph-cas verify`")
-    planned = (pair for pair in slot.names() if pair[0] in txn.plan.targets)
+    planned = (pair for pair in slot.names() if txn.is_planned(pair[0]))
     path, take = next(planned, (slot.path, slot.current))
-    return Restored(path, take.version, path in txn.plan.targets)
+    return Restored(path, take.version, txn.is_planned(path))
 
 
 def _is_planned(txn: Transaction, series: Series) -> bool:
     names = [path for path, _ in series.names()] if isinstance(series, Slot) else [series.name]
-    return not txn.plan.targets.isdisjoint(names)
+    return any(map(txn.is_planned, names))
 
 
 def _path(series: Series) -> str:

@@ -9,6 +9,7 @@ from typing import Any
 from msgspec import Struct, to_builtins
 
 from ..logs.masking import program_only
+from ..model import operations
 from ..model.clock import timestamp
 from ..model.errors import CasError, Rejected
 from ..model.records import Noted
@@ -53,7 +54,7 @@ def run(store: Store, command: Sequence[str], *, guarded: bool = False) -> Run:
     if not (command and command[0]) or any("\0" in word for word in command):
         raise Rejected("give a command to run, as in `ralph-cas run -- ralph --monitor`")
     store = unrepeating(store)
-    prepare(store, "run")
+    prepare(store, operations.RUN)
     changed: set[str] = set()
     on_change: list[Callable[[], None]] = []
 
@@ -132,7 +133,7 @@ def _sum_up(store: Store, done: Run, guard: Guard, plans: Plans) -> None:
 def _note(store: Store, subject: str, done: Run, keys: Sequence[str]) -> None:
     data: dict[str, Any] = {key: to_builtins(getattr(done, key)) for key in keys}
     try:
-        with transaction(store, "run") as txn:
+        with transaction(store, operations.RUN) as txn:
             txn.emit(Noted(subject, data))
     except (CasError, OSError) as error:
         store.warn(f"the run could not be recorded: {describe(error)}")

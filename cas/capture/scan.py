@@ -12,6 +12,7 @@ from ..model.names import split_name
 from ..model.refs import slot_of_path
 from ..model.settings import Settings
 from ..model.state import State
+from ..model.wanted import wanted_files
 from ..reconcile.aliases import aliases
 from ..reconcile.intake import listed_files
 from ..reconcile.rules import Rules
@@ -32,10 +33,7 @@ class Scan(Struct):
 
 def recorded_digests(state: State) -> dict[str, str]:
     """What each slot's name and tracked file held when it was last recorded."""
-    digests = {path: kept.current.blake3 for path, kept in state.files.items() if not kept.deleted}
-    for slot in state.slots.values():
-        digests.update((path, take.blake3) for path, take in slot.names())
-    return digests
+    return {path: wanted.take.blake3 for path, wanted in wanted_files(state).items()}
 
 
 def scan(root: str, state: State, settings: Settings, *, explain: bool = False) -> Scan:

@@ -8,6 +8,7 @@ from contextlib import suppress
 from msgspec import Struct
 
 from ..model import fold
+from ..model.operations import SNAPSHOT, Operation
 from ..model.records import Added, Event, FileChanged, FileDeleted, Narrowed, Sealed
 from ..model.settings import Settings
 from ..model.state import State
@@ -20,8 +21,9 @@ from ..reconcile.writer import Writer
 from ..store import disk, files, history, staging
 from ..store.files import Changing, Tick, fingerprint
 from ..store.handle import Progress, Store
-from ..store.layout import CONFIG, JOURNALS, MANIFEST, vault_path
+from ..store.layout import CONFIG, MANIFEST
 from ..store.survey import Copied, Seen
+from ..store.vault import Vault
 from ..store.workers import map_files
 from . import known_files, quiet
 from .narrowing import follow_modes
@@ -75,7 +77,9 @@ class Outcome(Struct, frozen=True):
     stamps: dict[str, quiet.Stamp] | None  # None where a file was too fresh to be known by stat.
 
 
-def snapshot(store: Store, *, op: str = "snapshot", progress: Progress | None = None) -> Snapshot:
+def snapshot(
+    store: Store, *, op: Operation = SNAPSHOT, progress: Progress | None = None
+) -> Snapshot:
     """Raises NoRoom, having copied nothing, if the new files do not fit on the disk."""
     return capture(store, op=op, progress=progress).snapshot
 
@@ -83,7 +87,7 @@ def snapshot(store: Store, *, op: str = "snapshot", progress: Progress | None = 
 def capture(
     store: Store,
     *,
-    op: str = "snapshot",
+    op: Operation = SNAPSHOT,
     unattended: bool = False,
     settle_s: float = 0,
     progress: Progress | None = None,
@@ -96,7 +100,7 @@ def capture(
 
 
 def _attempt(
-    store: Store, op: str, unattended: bool, settle_s: float, progress: Progress | None
+    store: Store, op: Operation, unattended: bool, settle_s: float, progress: Progress | None
 ) -> Outcome:
     root = store.root
     with Writer(store) as writer:
@@ -135,7 +139,7 @@ def _attempt(
     stamps = _stamps(txn, watched, began)
     if stamps and not (busy or no_room):
         with suppress(OSError):
-            disk.replace(store.path(quiet.PATH), [quiet.encode(root, stamps)], durable=False)
+            disk.replace(quiet.path_in(root), [quiet.encode(root, stamps)], durable=False)
     error = txn.config_error
     taken = Snapshot(
         txn.state.summary.head,
@@ -211,8 +215,7 @@ def _copy_in(writer: Writer, found: Scan, sizes: dict[str, int], progress: Progr
 def _could_be(writer: Writer, path: str, recorded: dict[str, str], status: os.stat_result) -> bool:
     if path not in recorded or not os.access(writer.store.path(path), os.R_OK):
         return False
-    stored = files.status_of(writer.store.path(vault_path(recorded[path])))
-    return stored is not None and stored.st_size == status.st_size
+    return Vault(writer.survey).size_of(recorded[path]) == status.st_size
 
 
 def _remember(
@@ -227,7 +230,7 @@ def _remember(
     for each in settled:
         status = each.status
         # Linking a file into objects/ moves its ctime.
-        if each.digest in txn.claimed and (now := files.status_of(txn.store.path(each.path))):
+        if each.digest in txn.new_objects and (now := files.status_of(txn.store.path(each.path))):
             status = now if files.same_content(status, now) else status
             linked.append(status)
         digests[fingerprint(status)] = each.digest
@@ -242,7 +245,8 @@ def _stamps(
     if not all(known_files.is_settled(status, began) for status in watched.values() if status):
         return None
     # As they were under the lock: a later commit may have left work unfinished.
-    journals = zip(JOURNALS, txn.history.seen.journals, strict=True)
+    layout = txn.store.layout
+    journals = zip(map(layout.relative, layout.journals), txn.history.seen.journals, strict=True)
     stamps = {path: quiet.stamp(status) for path, status in watched.items()}
     return stamps | {path: known and known[1:] for path, known in journals}
 

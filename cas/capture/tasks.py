@@ -8,7 +8,7 @@ from itertools import pairwise
 
 from ..model.state import State
 from ..store import files
-from ..store.layout import vault_path
+from ..store.vault import Vault
 
 _PLAN = "fix_plan.md"
 _DEFAULT_OPTIONAL = "Optional,Future,Future Enhancements,Nice to Have"
@@ -30,11 +30,12 @@ class Plans:
         self._seen = {path: len(state.files[path].versions) for path in self._first}
 
     def dropped(self, state: State) -> list[str]:
-        dropped = []
+        dropped, vault = [], Vault.of(self._root)
         for path in _plans(state):
             takes = state.files[path].versions[self._seen.get(path, 0) :]
-            between = [vault_path(take.blake3) for take in takes if not take.purged]
-            texts = [_text(f"{self._root}/{each}") for each in (*between, path)]
+            stored = (vault.sound_chunks(take.blake3) for take in takes if not take.purged)
+            texts = [_decoded(b"".join(map(bytes, chunks or ()))) for chunks in stored]
+            texts.append(_text(f"{self._root}/{path}"))
             dropped += dropped_tasks([self._first.get(path, ""), *texts], self._optional)
         return dropped
 
@@ -107,4 +108,8 @@ def _plain(text: str) -> str:
 def _text(location: str) -> str:
     is_readable = os.path.isfile(location) and os.access(location, os.R_OK)
     data = files.read_bytes(location) if is_readable else None
-    return (data or b"").decode("utf-8-sig", errors="replace")
+    return _decoded(data or b"")
+
+
+def _decoded(data: bytes) -> str:
+    return data.decode("utf-8-sig", errors="replace")

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 
+from ..model import operations
 from ..model.errors import Rejected
 from ..model.patterns import literal
 from ..model.settings import Owner, Rule, Settings
@@ -43,7 +44,7 @@ def track(
         "ignored" if ignore else "log" if log else "tracked", anchored, owner or "agent", required
     )
     config.parse(config.render(Settings(config.DEFAULT.store, [rule])).encode())
-    with Writer(store, creates=True) as writer, writer.transaction("track") as txn:
+    with Writer(store, creates=True) as writer, writer.transaction(operations.TRACK) as txn:
         text = config_file.text(txn)
         if ignore or log:  # These say what the files are, whatever they were before.
             rules = [rule] if ignore else sparing(rule, _ignored(store, txn.settings))

@@ -3,10 +3,11 @@
 import errno
 from collections.abc import Sequence
 
+from ..model import operations
 from ..model.errors import Damaged, LockTimeout
 from ..reconcile import sealing
 from ..reconcile.log_repair import sync_log
-from ..reconcile.plan import NameGuard
+from ..reconcile.obstacles import Way
 from ..reconcile.transaction import Transaction
 from ..reconcile.writer import Writer
 from ..store.handle import Store
@@ -20,10 +21,10 @@ _STORE_CLOSED = (errno.EACCES, errno.EPERM, errno.EROFS)
 
 def append(store: Store, entry: Entry) -> Entry:
     """Returns the entry as written. It lands even where the store cannot be written."""
-    NameGuard(store.root).check(entry.log)
+    Way(store.root).check_name(entry.log)
     location = sealing.check_appendable(store.path(entry.log), entry.log)
     try:
-        with Writer(store, creates=True) as writer, writer.transaction("log") as txn:
+        with Writer(store, creates=True) as writer, writer.transaction(operations.LOG) as txn:
             return add(txn, [entry])[0]
     except (Damaged, LockTimeout, NoLocks, OSError) as error:
         # None of these follows the commit, so the entry is not written twice.

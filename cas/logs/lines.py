@@ -82,7 +82,7 @@ def _batches(path: str) -> Iterator[tuple[int, list[bytes] | None]]:
     """Runs of whole lines, each with its offset. None stands for one line that is too long."""
     try:
         file = open(path, "rb")  # noqa: SIM115
-    except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
+    except (FileNotFoundError, NotADirectoryError):
         return
     with file:
         offset = 0

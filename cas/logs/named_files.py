@@ -4,6 +4,7 @@ import os
 from itertools import count
 from typing import Any
 
+from ..model import operations
 from ..model.errors import Rejected
 from ..model.logged_paths import project_path
 from ..model.names import path_fault, split_extension
@@ -55,7 +56,7 @@ def with_hash(entry: Entry, digest: str | None) -> Entry:
 
 def _store(txn: Transaction, path: str) -> str | None:
     slot = slot_of_path(txn.state, path)
-    if txn.op == "put" and slot and slot.path == path:  # This commit puts it there.
+    if txn.op == operations.PUT and slot and slot.path == path:  # This commit puts it there.
         return slot.current.blake3
     return record_path(txn, path)
 

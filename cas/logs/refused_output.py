@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from blake3 import blake3
 from msgspec import Struct
 
+from ..model import operations
 from ..model.errors import CasError
 from ..model.records import Rescued
 from ..reconcile.writer import Writer
@@ -37,7 +38,7 @@ def keep(store: Store, content: Content) -> Kept | None:
 
 
 def _rescue(store: Store, chunks: Iterable[bytes | memoryview]) -> Kept:
-    with Writer(store, creates=True) as writer, writer.transaction("log") as txn:
+    with Writer(store, creates=True) as writer, writer.transaction(operations.LOG) as txn:
         staged = txn.stage_bytes(chunks, 0o400)
         if staged.digest not in txn.state.rescued:
             txn.emit(Rescued(_FOUND_AT, staged.digest, staged.size))

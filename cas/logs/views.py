@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 import msgspec
 from blake3 import blake3
 
+from ..model import operations
 from ..model.errors import Rejected
 from ..model.text import shortened
 from ..store import disk, files, history
@@ -61,6 +62,6 @@ def write_view(store: Store, name: str, source: str, rows: Iterable[Row]) -> Vie
 def _keep(store: Store, file: str) -> None:
     from ..reconcile.writer import transaction
 
-    with transaction(store, "view") as txn:
+    with transaction(store, operations.VIEW) as txn:
         if held := txn.survey.look(file):
             txn.rescue(held)

@@ -1,11 +1,11 @@
 """Folding commits into a state."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, assert_never
 
 from msgspec.structs import replace
 
-from . import clashes
+from . import clashes, operations
 from . import records as event
 from .modes import narrowed
 from .names import folded
@@ -35,17 +35,19 @@ def close(state: State, head: str, commit: Commit) -> None:
     """End a commit whose events have been applied."""
     summary = state.summary
     summary.head = head
-    if moves_manifest(state, commit.op, commit.events):
+    if moves_manifest(state, operations.named(commit.op), commit.events):
         logs = {path: (log.length, log.chain) for path, log in summary.logs.items()}
         summary.mark = ManifestMark(head, logs)
 
 
-def moves_manifest(state: State, op: str, events: list[Event]) -> bool:
+def moves_manifest(state: State, op: operations.Operation, events: list[Event]) -> bool:
     # With no slots there is no manifest: a new file would look like progress to an agent's loop.
     if not (state.summary.slot_count or state.summary.mark):
         return any(isinstance(each, event.ForeignKeys) for each in events)
     shown = (
-        _SHOWN_IN_MANIFEST if op == "log" else (*_SHOWN_IN_MANIFEST, event.Sealed, event.Accepted)
+        _SHOWN_IN_MANIFEST
+        if op.only_appends
+        else (*_SHOWN_IN_MANIFEST, event.Sealed, event.Accepted)
     )
     return any(isinstance(each, shown) for each in events)
 
@@ -66,8 +68,9 @@ def apply(state: State, each: Event, time: str) -> None:
     match each:
         case event.Added():
             _add_version(state, each, refused)
-        case event.Archived() if not refused:
-            _amend(state.slots[each.slot], each.version, file=each.file)
+        case event.Archived():
+            if not refused:
+                _amend(state.slots[each.slot], each.version, file=each.file)
         case event.Sealed():
             _seal(state, each)
         case event.FileChanged():
@@ -110,6 +113,10 @@ def apply(state: State, each: Event, time: str) -> None:
             for name, number in spent.items():
                 if isinstance(number, int) and 0 < number < 1 << 30:
                     summary.spent[name] = max(number, summary.spent.get(name, 0))
+        case event.Noted() | event.Repaired():
+            pass  # These are for people to read, and change no file.
+        case _:
+            assert_never(each)
 
 
 def _delete(state: State, path: str) -> None:

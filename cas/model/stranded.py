@@ -51,6 +51,24 @@ def stranded_records(copies: Sequence[bytes], head: str) -> Iterator[Intact | by
             yield piece
 
 
+def borrow(copies: Sequence[bytes], other: bytes) -> tuple[bytes, list[bytes]]:
+    """Sound records from another journal's end, up to the last one that a copy names by its hash.
+
+    Returns them, and what follows them in each copy.
+    """
+    ends, end = {}, 0
+    for line in io.BytesIO(other):
+        ends[hash_of(line)] = end = end + len(line)
+    split = [list(io.BytesIO(copy)) for copy in copies]
+    known = [[ends.get(hash_of(line), 0) for line in lines] for lines in split]
+    reached = max((max(each, default=0) for each in known), default=0)
+    if not reached:
+        return b"", list(copies)
+    pairs = zip(split, known, strict=True)
+    rests = [lines[each.index(reached) + 1 :] for lines, each in pairs if reached in each]
+    return other[:reached], [b"".join(rest) for rest in rests]
+
+
 def _pieces(data: bytes, head: str) -> Iterator[Intact | bytes]:
     lines = deque(io.BytesIO(data))
     while lines:

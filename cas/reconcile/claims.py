@@ -23,7 +23,7 @@ def close_claims(txn: Transaction) -> None:
         elif isinstance(event, Added | Promoted):
             names[event.slot] = None
             is_put = isinstance(event, Added) and event.take.origin == "put"
-            if is_put or (isinstance(event, Promoted) and txn.op in ("promote", "restore")):
+            if is_put or (isinstance(event, Promoted) and txn.op.chooses_take):
                 chosen.add(event.slot)
     closed = {}
     for name in names:

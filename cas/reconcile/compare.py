@@ -3,26 +3,27 @@
 import os
 import shlex
 from collections.abc import Iterator
-from functools import cached_property, partial
+from functools import cached_property
 
 from ..model.modes import is_wider
 from ..model.records import Sealed, Version
 from ..model.refs import all_series, label, slot_of_path
 from ..model.state import Slot, State, Tracked
 from ..model.take_keys import open_claim
+from ..model.wanted import wanted_files
 from ..store import files, local_facts
 from ..store.handle import Progress
-from ..store.layout import object_path, vault_path
+from ..store.layout import object_path
 from ..store.survey import Seen, Survey
+from ..store.vault import Vault
 from .aliases import aliases
-from .compare_logs import copy_from_log, held_in_logs
+from .compare_logs import held_in_logs
+from .converge import Work, newest_here
 from .findings import REPAIR, SNAPSHOT, Checked, Fault, Finding
-from .found import catch_up, is_left_behind, new_takes, was_regenerated
+from .found import is_left_behind, new_takes, was_regenerated
+from .links import may_link
 from .obstacles import Way, leads_outside
 from .rules import Rules
-from .settle import may_link, settle
-from .tracked import newest_here, put_back
-from .transaction import Transaction
 from .walk import walk
 
 
@@ -35,27 +36,26 @@ class Comparison:
         self._survey = survey
         self._quick = quick
         self._rules = Rules(state.summary.config.settings)
-        self._names = [(slot, slot.names()) for slot in state.slots.values()]
+        self._vault = Vault(survey)
         # Where each digest should be, besides the vault.
         self._homes: dict[str, list[str]] = {
             digest: [object_path(digest)] if blob.slot else []
             for digest, blob in state.objects.items()
         }
-        for _, names in self._names:
-            for path, take in names:
-                self._homes[take.blake3].append(path)
         # Secrets that no remote sent to this copy. Their absence is no fault.
         withheld = local_facts.load(survey.root).withheld
-        self._tracked_takes = [
-            (tracked, newest_here(survey.root, tracked, withheld))
-            for tracked in state.files.values()
-        ]
-        for tracked, here in self._tracked_takes:
-            if not tracked.deleted and not self._rules.ignores(tracked.name):
-                self._homes[(here or tracked.current).blake3].append(tracked.name)
-        paths = [path for d, homes in self._homes.items() for path in (vault_path(d), *homes)]
-        self._seen = survey.look_at_all(paths, progress, read=not quick)
-        self._withheld = {digest for digest in withheld if vault_path(digest) not in self._seen}
+        self._tracked_takes = {
+            path: newest_here(self._vault, tracked, withheld) or tracked.current
+            for path, tracked in state.files.items()
+        }
+        for path, wanted in wanted_files(state).items():
+            if wanted.slot or not self._rules.ignores(path):
+                take = wanted.take if wanted.slot else self._tracked_takes[path]
+                self._homes[take.blake3].append(path)
+        sizes = {digest: blob.size for digest, blob in state.objects.items()} if quick else None
+        self._seen, unsound = self._vault.examine(self._homes, sizes, progress)
+        self._withheld = {digest for digest in withheld if not self._vault.has(digest)}
+        self._unsound = unsound - self._withheld
         self._explained: set[tuple[int, int]] = set()
         self._accounted = {path for homes in self._homes.values() for path in homes}
 
@@ -66,31 +66,27 @@ class Comparison:
 
     def faults(self, seals: dict[str, list[Sealed]]) -> Iterator[Fault]:
         """`seals` are those in force, by log."""
-        expected = (digest for digest in self._homes if digest not in self._withheld)
-        damaged = [digest for digest in expected if not self._holds(vault_path(digest), digest)]
-        unsound = set(damaged)
-        long_seals = [s for kept in seals.values() for s in kept if s.blake3 in unsound]
+        long_seals = [s for kept in seals.values() for s in kept if s.blake3 in self._unsound]
         in_logs = held_in_logs(self._survey.root, long_seals)
-        lost = {d for d in damaged if d not in in_logs and not self._has_copy(d)}
+        lost = {d for d in self._unsound if d not in in_logs and not self._has_copy(d)}
         if lost:
             yield from self._lost(lost, {seal.blake3: seal.path for seal in long_seals})
-        for slot, names in self._names:
-            yield from self._slot(slot, names, lost)
-        for tracked, here in self._tracked_takes:
-            yield from self._tracked(tracked, here or tracked.current, lost)
-        for digest in damaged:
+        for slot in self._state.slots.values():
+            yield from self._slot(slot, lost)
+        for path, take in self._tracked_takes.items():
+            yield from self._tracked(self._state.files[path], take, lost)
+        for digest in sorted(self._unsound - lost):
+            finding = self._corrupt(self._vault.name_of(digest))
             if digest in in_logs:
-                mend = partial(copy_from_log, seal=in_logs[digest])
-                yield Fault(self._corrupt(vault_path(digest)), mend=mend)
-            elif digest not in lost:
-                mend = partial(_secure, digest=digest, homes=self._homes[digest])
-                yield Fault(self._corrupt(vault_path(digest)), mend=mend)
+                yield Fault(finding, Work(stored_seals=[in_logs[digest]]))
+            else:
+                yield Fault(finding, Work(stored={digest: self._homes[digest]}))
         for digest, blob in self._state.objects.items():
-            is_due = blob.slot and digest not in lost and digest not in self._withheld
-            if is_due and not self._holds(object_path(digest), digest):
+            is_due = digest not in lost and digest not in self._withheld
+            if blob.slot and is_due and not self._holds(object_path(digest), digest):
                 seen = self._seen.get(object_path(digest))
                 if seen is None or _inode(seen) not in self._explained:
-                    yield Fault(self._corrupt(object_path(digest)), blob.slot, digest)
+                    yield Fault(self._corrupt(object_path(digest)), _relinking(blob.slot, digest))
         yield from self._untracked()
         for link in sorted(self._links_outside()):
             obstacle = leads_outside(link)
@@ -101,11 +97,8 @@ class Comparison:
         seen = self._seen.get(path)
         if path in self._survey.unreadable:
             return True  # It is reported as unreadable, and nothing more can be said of it.
-        if seen is None or seen.digest or not self._quick:
-            return seen is not None and seen.digest == digest
-        return (
-            files.is_file(seen.status) and seen.status.st_size == self._state.objects[digest].size
-        )
+        size = self._state.objects[digest].size if self._quick else None
+        return seen is not None and seen.holds(digest, size)
 
     def _has_copy(self, digest: str) -> bool:
         return any(self._holds(path, digest) for path in self._homes[digest])
@@ -116,13 +109,19 @@ class Comparison:
 
     def _lost(self, lost: set[str], logs: dict[str, str]) -> Iterator[Fault]:
         labels: dict[str, list[str]] = {digest: [] for digest in lost}
+        # A remote may yet have the bytes, and then the files that need them come back too.
+        work = {digest: Work(stored={digest: []}) for digest in lost}
         for series in all_series(self._state):
             for take in series.versions:
                 if take.blake3 in lost and not take.purged:
                     labels[take.blake3].append(label(series, take))
+                    if isinstance(series, Slot):
+                        work[take.blake3].add(_relinking(series.name, take.blake3))
+                    elif take is series.current and self._is_missing(series.name):
+                        work[take.blake3].files.append(series.name)
         for digest, named in sorted(labels.items()):
             homes, blob = self._homes[digest], self._state.objects[digest]
-            path = homes[-1] if len(homes) > bool(blob.slot) else vault_path(digest)
+            path = homes[-1] if len(homes) > bool(blob.slot) else self._vault.name_of(digest)
             ref = digest[:16]
             what, way_out = ", ".join(named) or ref, f"put the file again, or ralph-cas purge {ref}"
             if log := logs.get(digest):
@@ -130,36 +129,38 @@ class Comparison:
                 way_out = f"{REPAIR} --accept {shlex.quote(log)} --reason TEXT"
             detail = f"no good copy of {what} is left here"
             fix = f"{REPAIR} if a remote has it; else {way_out}"
-            mend = partial(_secure, digest=digest, homes=[])
-            yield Fault(Finding("lost", path, detail, fix), mend=mend)
+            yield Fault(Finding("lost", path, detail, fix), work[digest])
 
-    def _slot(
-        self, slot: Slot, names: list[tuple[str, Version]], lost: set[str]
-    ) -> Iterator[Fault]:
+    def _is_missing(self, path: str) -> bool:
+        """Whether a tracked file is required, and is not there."""
+        rule = self._rules.classify(path)
+        return bool(rule and rule.required) and not os.path.isfile(self._survey.layout.path(path))
+
+    def _slot(self, slot: Slot, lost: set[str]) -> Iterator[Fault]:
         fresh = {seen.path: seen for seen in self._new_takes(slot)}
         if fresh:
-            yield Fault(self._regenerated(slot, fresh), mend=partial(_record_takes, slot=slot))
-        for path, take in reversed(names):
+            yield Fault(self._regenerated(slot, fresh), Work(relink=True), slot.name)
+        for path, take in reversed(slot.names()):
             digest, seen = take.blake3, self._seen.get(path)
             if self._holds(path, digest):
                 if seen and self._is_unlinked(slot, seen, take):
                     note = Finding("unlinked", path, "is a sound copy, not a link", REPAIR)
-                    yield Fault(note, slot.name, digest)
+                    yield Fault(note, _relinking(slot.name, digest))
                 elif seen and (owner := self._other_slot_sharing(slot, seen, digest)):
                     detail = f"is linked with the slot {owner}, so a write would change both"
-                    mend = partial(_separate, path=path, digest=digest)
-                    yield Fault(Finding("unlinked", path, detail, REPAIR), mend=mend)
+                    note = Finding("unlinked", path, detail, REPAIR)
+                    yield Fault(note, _relinking(slot.name, digest))
             elif path in fresh or digest in lost or digest in self._withheld:
                 continue
             elif seen is None:
                 detail = f"should hold {label(slot, take)}"
-                yield Fault(Finding("missing", path, detail, REPAIR), slot.name, digest)
+                yield Fault(Finding("missing", path, detail, REPAIR), _relinking(slot.name, digest))
             elif _inode(seen) not in self._explained:
                 self._explained.add(_inode(seen))
                 detail = f"no longer holds {label(slot, take)}"
                 if path != take.file:
                     detail += f"; `{SNAPSHOT}` would keep the new bytes as the next version"
-                yield Fault(Finding("edited", path, detail, REPAIR), slot.name, digest)
+                yield Fault(Finding("edited", path, detail, REPAIR), _relinking(slot.name, digest))
 
     def _is_unlinked(self, slot: Slot, seen: Seen, take: Version) -> bool:
         stored = self._seen.get(object_path(take.blake3))
@@ -214,8 +215,7 @@ class Comparison:
             return
         elif is_required:
             if take.blake3 not in lost:
-                mend = partial(put_back, path=path, take=take)
-                yield Fault(_missing_required(path, status), mend=mend)
+                yield Fault(_missing_required(path, status), Work(files=[path]))
         elif not tracked.deleted:
             detail = "was deleted; `ralph-cas restore` would bring it back"
             yield Fault(Finding("changed", path, detail, SNAPSHOT))
@@ -249,19 +249,8 @@ def _missing_required(path: str, in_its_place: os.stat_result | None) -> Finding
     return Finding("missing", path, detail, REPAIR)
 
 
-def _separate(txn: Transaction, path: str, digest: str) -> bool:
-    held, source = txn.survey.look(path), txn.secure(digest, [path])
-    if held and source:
-        txn.place(path, held, txn.private_copy(digest, source, held.status.st_mode & 0o777))
-    return path in txn.plan.targets
-
-
-def _record_takes(txn: Transaction, slot: Slot) -> None:
-    settle(txn, slot, catch_up(txn, slot.name, slot.stem, slot.current.ext), relink=True)
-
-
-def _secure(txn: Transaction, digest: str, homes: list[str]) -> bool:
-    return txn.secure(digest, homes) is not None
+def _relinking(slot: str, digest: str) -> Work:
+    return Work(slots={slot: {digest}}, relink=True)
 
 
 def _inode(seen: Seen) -> tuple[int, int]:

@@ -3,7 +3,6 @@
 import os
 import shlex
 from collections.abc import Iterable, Iterator
-from functools import partial
 
 from ..model.errors import Damaged
 from ..model.log_damage import diagnose
@@ -12,10 +11,11 @@ from ..model.state import Log, State
 from ..model.text import counted
 from ..store import files
 from ..store.survey import Survey
+from ..store.vault import Vault
 from . import log_repair
+from .converge import Work
 from .findings import REPAIR, SNAPSHOT, Fault, Finding
 from .seals import is_intact, sealed_lines
-from .transaction import Transaction
 
 _WHAT = {
     "log-truncated": "sealed lines were cut off",
@@ -35,11 +35,11 @@ def log_faults(
             continue
         size = status.st_size if status else 0
         trusted = quick and size >= log.length and not log.breach
-        mend = partial(log_repair.mend, path=path)
+        work = Work(damaged_logs=[path])
         if status is None and log.length:
-            yield Fault(Finding("missing", path, "this log is gone", REPAIR), mend=mend)
+            yield Fault(Finding("missing", path, "this log is gone", REPAIR), work)
         elif not (trusted or is_intact(location, status, log)):
-            yield Fault(_damage(survey, path, log, seals[path]), mend=mend)
+            yield Fault(_damage(survey, path, log, seals[path]), work)
         elif size > log.length:
             detail = f"has {counted(size - log.length, 'byte')} at its end, not sealed yet"
             yield Fault(Finding("unsealed", path, detail, SNAPSHOT))
@@ -54,16 +54,9 @@ def held_in_logs(root: str, seals: Iterable[Sealed]) -> dict[str, Sealed]:
     }
 
 
-def copy_from_log(txn: Transaction, seal: Sealed) -> bool:
-    lines = files.lines(txn.store.path(seal.path), seal.offset, seal.offset + seal.length)
-    staged = txn.staging.copy_stream(lines, [0o400])
-    txn.survey.staged.setdefault(staged.digest, staged)
-    return txn.secure(seal.blake3) is not None
-
-
 def _damage(survey: Survey, path: str, log: Log, seals: list[Sealed]) -> Finding:
     try:
-        sealed = sealed_lines(seals, survey.in_vault)
+        sealed = sealed_lines(seals, Vault(survey).sound_chunks)
         found = diagnose(sealed, log_repair.found_lines(f"{survey.root}/{path}"))
     except Damaged as error:
         fix = f"{REPAIR} --accept {shlex.quote(path)} --reason TEXT"

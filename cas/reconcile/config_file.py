@@ -8,7 +8,7 @@ from ..model.settings import Settings
 from ..model.state import State
 from ..store import config, files
 from ..store.layout import CONFIG
-from .plan import Step
+from ..store.plan import Action, Step
 from .transaction import Transaction
 
 
@@ -43,7 +43,7 @@ def follow(txn: Transaction) -> None:
         txn.emit(change)
     elif txn.state.summary.config is None:
         txn.emit(Configured(config.render(config.DEFAULT), config.DEFAULT))
-    if files.status_of(txn.store.path(CONFIG)) is None:
+    if not txn.is_planned(CONFIG) and files.status_of(txn.store.layout.config) is None:
         put_back(txn)
 
 
@@ -78,4 +78,5 @@ def put_back(txn: Transaction) -> None:
     mode = held.status.st_mode & 0o666 if held else 0o666
     staged = txn.staging.copy_stream([txn.state.summary.config.text.encode()], [mode | 0o600])
     txn.plan.unsynced.append(staged.copies[0])
-    txn.plan.name(Step(CONFIG, staged.copies[0], held.status if held else None))
+    step = Step(CONFIG, staged.copies[0], held.status if held else None)
+    txn.plan.name(step, Action("write", CONFIG))

@@ -1,12 +1,11 @@
 """What verify reports."""
 
-from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
 if TYPE_CHECKING:
-    from .transaction import Transaction
+    from .converge import Work
 
 REPAIR = "ralph-cas repair"
 SNAPSHOT = "ralph-cas snapshot"
@@ -19,6 +18,10 @@ class Finding(Struct, frozen=True, omit_defaults=True):
     detail: str
     fix: str | None
     line: int | None = None
+
+    @property
+    def is_problem(self) -> bool:
+        return self.kind not in NOTE_KINDS
 
 
 class Checked(Struct, frozen=True):
@@ -36,9 +39,8 @@ class Verdict(Struct, frozen=True, omit_defaults=True):
 
 
 class Fault(Struct, frozen=True):
-    """A finding, and how repair mends it: by settling a slot's digest, or by a step of its own."""
+    """A finding, and the work for the planner that mends it, if any does."""
 
     finding: Finding
-    slot: str | None = None
-    digest: str | None = None
-    mend: "Callable[[Transaction], object] | None" = None
+    work: "Work | None" = None
+    unrecorded: str | None = None  # A slot whose new takes must be recorded before that work.

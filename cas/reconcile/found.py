@@ -14,7 +14,6 @@ from ..store import files
 from ..store.layout import object_path
 from ..store.survey import Seen, Survey
 from .secrets import never_captured
-from .settle import archive_current
 from .transaction import Transaction
 
 
@@ -25,6 +24,17 @@ def found_version(txn: Transaction, seen: Seen, number: int, **details: Any) -> 
     details.setdefault("created", min(txn.now, timestamp(max(seen.status.st_mtime, 0))))
     mode = txn.survey.privacy.mode_for(txn.store.path(seen.path), seen.status)
     return Version(number, seen.digest, seen.status.st_size, mode, **details)
+
+
+def archive_current(txn: Transaction, slot: Slot) -> None:
+    """Give the current version its .vN name, as it is about to be superseded."""
+    take = slot.current
+    name = archived_name(slot.stem, take.version, take.ext)
+    # Another tool numbers from the disk, and may have given that name to a later version.
+    later = slot.versions[slot.position(take.version) :]
+    is_free = all(other.file != name or other.purged for other in later)
+    if take.file is None and is_free and not take.purged:
+        txn.emit(Archived(slot.name, take.version, name))
 
 
 def unknown_archives(survey: Survey, stem: str, ext: str, slot: Slot | None) -> list[Seen]:
@@ -119,7 +129,7 @@ def _catch_up_name(
 ) -> set[str]:
     slot = txn.state.slots.get(name)
     ext = slot.current.ext if slot else ext
-    txn.plan.check_name(stem + ext)
+    txn.way.check_name(stem + ext)
     current = txn.survey.look(stem + ext)
     if slot and current and current.digest == slot.current.blake3 and not slot.vacant:
         return set()

@@ -14,11 +14,11 @@ from ..model.state import Slot, State
 from ..model.take_keys import open_claim
 from ..store import files
 from ..store.survey import Seen
+from .converge import converge, slot_work
 from .found import catch_up, claimed_name, is_left_behind, record_slot, unknown_archives
 from .manifest_file import ManifestFile, absorb
 from .rules import Rules
 from .secrets import never_captured
-from .settle import settle
 from .tracked import record_file
 from .transaction import Transaction
 
@@ -101,7 +101,7 @@ def record_slots(
             slot = txn.state.slots[name]
             if hands_off:
                 txn.plan.leave(slot.path)
-            attempt(slot.path, partial(settle, txn, slot, digests))
+            attempt(slot.path, partial(converge, txn, slot_work(slot, digests)))
 
 
 def record_path(txn: Transaction, path: str) -> str | None:
@@ -120,10 +120,10 @@ def record_path(txn: Transaction, path: str) -> str | None:
     stem, number, ext = split_name(path)
     slot = slot_of_path(state, path)
     is_current = slot and (slot.path, slot.current.blake3) == (path, seen.digest)
-    if txn.op == "log" and (slot or (rule and rule.treat == "slot")) and not is_current:
+    if txn.op.only_appends and (slot or (rule and rule.treat == "slot")) and not is_current:
         absorb(txn, ManifestFile(root, state))  # It may say whose take this is.
     if slot := slot or _other_extensions(root, state).get(path):
-        settle(txn, slot, catch_up(txn, slot.name, stem, ext) | {seen.digest})
+        converge(txn, slot_work(slot, catch_up(txn, slot.name, stem, ext) | {seen.digest}))
     elif rule and rule.treat == "slot" and not number:
         archives = unknown_archives(txn.survey, stem, ext, None)
         record_slots(txn, [seen, *archives], listed_files(root, state))

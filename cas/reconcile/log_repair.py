@@ -1,15 +1,16 @@
 """A log whose sealed lines were changed: recording that, putting them back, or accepting it."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
-from ..model.errors import Damaged, NotFound
+from ..model.errors import Damaged, NotFound, Rejected
 from ..model.log_damage import Diagnosis, diagnose
 from ..model.purging import purge_event
 from ..model.records import Accepted, Breached, Mended, Rescued, Sealed
+from ..model.state import Log
 from ..store import disk, files, journal
 from ..store.handle import Store
-from ..store.layout import JOURNALS, vault_path
+from ..store.plan import Action
 from .seals import ended, is_intact, seal, sealed_lines, seals_of, tally, whole_lines, without
 from .transaction import Transaction
 
@@ -25,7 +26,7 @@ def record_breach(txn: Transaction, path: str, *, finished: bool = True) -> Diag
     Unless the file is `finished`, a last line without its newline waits for the rest.
     """
     location = txn.store.path(path)
-    found = diagnose(sealed_lines(seals_of(txn, path), txn.secure), found_lines(location))
+    found = diagnose(sealed_lines(seals_of(txn, path), txn.content), found_lines(location))
     if found is None:
         return None
     earlier = txn.state.summary.logs[path].breach
@@ -54,13 +55,13 @@ def _is_all_stored(txn: Transaction, path: str, earlier: Breached) -> bool:
             return False
     status = files.status_of(location)
     added = whole_lines(location, size, status.st_size if status and files.is_file(status) else 0)
-    sealed = tally(sealed_lines(seals_of(txn, path), txn.secure))
+    sealed = tally(sealed_lines(seals_of(txn, path), txn.content))
     return not any(line.strip() for line in without(added, sealed))
 
 
 def mend(txn: Transaction, path: str) -> None:
     """Plan the sealed lines, then the new ones, in place: open handles keep working."""
-    txn.plan.way.check(path)
+    txn.way.check(path)
     held = txn.survey.look(path)
     txn.check_readable(path)
     found = record_breach(txn, path)
@@ -70,15 +71,64 @@ def mend(txn: Transaction, path: str) -> None:
         txn.rescue(held)
     seals = seals_of(txn, path)
     for each in seals:
-        if each.text is None and txn.secure(each.blake3) is None:
+        if each.text is None and not txn.secure(each.blake3):
             raise Damaged(f"no good copy is left of some sealed lines of {path}")
     txn.emit(Mended(path))
 
     status = held.status if held else None
-    txn.afterwards.append(lambda: rewrite(txn, path, seals, found.offset, status))
+    _plan_rewrite(txn, path, seals, found.offset, status)
 
 
-def rewrite(
+def bring_pulled(
+    txn: Transaction, path: str, seals: list[Sealed], old_length: int, old_chain: str
+) -> None:
+    """Plan for a log to hold its pulled lines, and then any of its own that were not sealed."""
+    txn.way.check(path)
+    txn.plan.sync_folder_of(path)
+    location = txn.store.path(path)
+    status = txn.survey.status(path)
+    if status and not files.is_file(status):
+        raise Rejected(f"{path} is not a regular file")
+    size = status.st_size if status else 0
+    agreed, whole = _agreement(sealed_lines(seals, txn.content), location)
+    # Lines that were sealed before the pull are in history already, if not in these seals.
+    is_old = agreed < old_length and is_intact(location, status, Log(old_length, old_chain))
+    start = old_length if is_old else agreed
+    if whole and status and not is_old:
+        return
+    if start < size:
+        pulled = tally(_from(sealed_lines(seals, txn.content), agreed))
+        if own := seal(txn, path, without(files.lines(location, start, size), pulled)):
+            seals = [*seals, own]
+
+    _plan_rewrite(txn, path, seals, agreed, status)
+
+
+def _agreement(sealed: Iterator[bytes], location: str) -> tuple[int, bool]:
+    """How many bytes of the file can stay, and whether those are all the sealed ones."""
+    offset, found = 0, found_lines(location)
+    for expected in sealed:
+        if (actual := next(found, b"")) != expected:
+            return offset + (len(actual) if expected.startswith(actual) else 0), False
+        offset += len(expected)
+    return offset, True
+
+
+def _from(lines: Iterable[bytes], offset: int) -> Iterator[bytes]:
+    for line in lines:
+        if offset < len(line):
+            yield line[offset:]
+        offset = max(offset - len(line), 0)
+
+
+def _plan_rewrite(
+    txn: Transaction, path: str, seals: list[Sealed], keep: int, expected: os.stat_result | None
+) -> None:
+    txn.plan.add(Action("rewrite", path))
+    txn.afterwards.append(lambda: _rewrite(txn, path, seals, keep, expected))
+
+
+def _rewrite(
     txn: Transaction, path: str, seals: list[Sealed], keep: int, expected: os.stat_result | None
 ) -> bool:
     """Follow the file's first `keep` bytes with the sealed ones. False if another program wrote."""
@@ -96,7 +146,7 @@ def rewrite(
             disk.remove(location)
         disk.make_folders(os.path.dirname(location))
         # The journal is as private as the most private log.
-        disk.write_new(location, [], os.stat(txn.store.path(JOURNALS[0])).st_mode & 0o666)
+        disk.write_new(location, [], journal.readers(txn.store.root))
     disk.append(location, _sealed_from(txn, seals, keep))
     sync_log(txn.store, path)
     # Another program's line may have landed among ours.
@@ -110,10 +160,7 @@ def _sealed_from(txn: Transaction, seals: list[Sealed], offset: int) -> Iterator
         if each.text is not None:
             yield each.text.encode()[skip:]
             continue
-        with open(txn.store.path(vault_path(each.blake3)), "rb") as file:
-            file.seek(skip)
-            while chunk := file.read(files.CHUNK_BYTES):
-                yield chunk
+        yield from _from(map(bytes, txn.vault.chunks(each.blake3)), skip)
 
 
 def sync_log(store: Store, path: str) -> None:
@@ -134,10 +181,10 @@ def accept(txn: Transaction, path: str, reason: str) -> None:
     lost = {each.blake3 for each in seals if each.text is None and not txn.secure(each.blake3)}
     kept = [each for each in seals if each.text is not None or each.blake3 not in lost]
     on_disk = found_lines(txn.store.path(path))
-    if not lost and (found := diagnose(sealed_lines(seals, txn.secure), on_disk)):
+    if not lost and (found := diagnose(sealed_lines(seals, txn.content), on_disk)):
         _store_as_found(txn, path, found)
     if kept:
-        staged = txn.stage_bytes(sealed_lines(kept, txn.secure), 0o400)
+        staged = txn.stage_bytes(sealed_lines(kept, txn.content), 0o400)
         txn.emit(Rescued(path, old := staged.digest, staged.size))
     txn.emit(Accepted(path, reason, old))
     if lost:

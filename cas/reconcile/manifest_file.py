@@ -57,6 +57,12 @@ class ManifestFile:
         restored = self.data.replace(head.encode(), mark.head.encode()) if mark else b""
         return None if manifest.own_head(restored, self._state, self._root) else head
 
+    def is_outdated(self) -> bool:
+        """Whether an earlier release wrote the file for this history, and read that differently."""
+        mark = self._state.summary.mark
+        is_current = mark is not None and self.own_head == mark.head
+        return is_current and self.data != b"".join(manifest.render(self._state, self._root))
+
     def contradiction(self) -> str | None:
         """How the file disagrees with the journal. Another tool's own entries do not."""
         mark = self._state.summary.mark

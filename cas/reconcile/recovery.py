@@ -1,11 +1,17 @@
-"""Finishing what a commit called for, after a crash or when another program got in the way."""
+"""The work that an unfinished command left, after a crash or when another program got in the way.
+
+Most commands leave only their commit, and the work follows from its events. A pull replaces whole
+journals, so it writes its work into the pending marker first. Either way the next writer finishes
+it, before it could take the old files for new edits.
+"""
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 
-from ..model.chain import decode_records
-from ..model.errors import Damaged, Rejected
+import msgspec
+
+from ..model import operations
+from ..model.errors import CasError, Rejected
 from ..model.records import (
     Accepted,
     Added,
@@ -20,110 +26,144 @@ from ..model.records import (
     Sealed,
 )
 from ..model.state import Slot, State, Tracked
-from ..store import disk, files, history, pending
-from ..store.layout import CONFIG, JOURNALS, OBJECTS, VAULT_OBJECTS
-from . import config_file, incoming, log_repair
-from .erasing import erase
+from ..store import disk, files, pending
+from ..store.layout import CONFIG
+from ..store.staging import Staging
+from ..store.vault import Vault
+from .converge import Work, converge, plan_empty_folder, plan_removals, purge_work, slot_work
 from .found import catch_up
-from .sealing import finish_append
-from .seals import events_of
-from .settle import drop_old_names, settle
-from .tracked import put_back
+from .log_repair import with_folders
+from .obstacles import Obstacle
 from .transaction import Transaction
 
-# The other commands only record what is at a slot's current name.
-_SWAPPING_OPS = ("put", "promote", "restore", "guard", "repair", "rebuild")
+
+class Incoming(Work, kw_only=True):
+    """A pull's work."""
+
+    head: str  # Until the journal has this record, the pull has not happened.
+    old_config: str | None = None  # Set where the config changes.
 
 
-def sync_leftovers(root: str, state: State) -> None:
+def announce(root: str, offset: int, work: Incoming, staging: Staging) -> None:
+    pending.mark_with(root, offset, msgspec.json.encode(work), staging)
+
+
+def announced(root: str) -> Incoming | None:
+    for data in pending.contents(root):
+        with suppress(msgspec.DecodeError, UnicodeDecodeError):
+            return msgspec.json.decode(data, type=Incoming)
+    return None
+
+
+def sync_leftovers(vault: Vault, state: State) -> None:
     """A killed writer's changes look done, so nothing else would sync them."""
-    names = (*(slot.stem for slot in state.slots.values()), *state.files)
-    places = {OBJECTS, VAULT_OBJECTS, *state.summary.logs, *map(os.path.dirname, names)}
-    for folder in (OBJECTS, VAULT_OBJECTS):
-        with suppress(FileNotFoundError, NotADirectoryError):
-            places.update(f"{folder}/{name}" for name in os.listdir(f"{root}/{folder}"))
-    paths = {path for place in places for path in log_repair.with_folders(root, place)}
+    layout = vault.survey.layout
+    places = {*state.summary.logs, *state.folders, *map(os.path.dirname, state.files)}
+    with suppress(FileNotFoundError, NotADirectoryError):
+        objects = layout.relative(layout.objects)
+        places.update(f"{objects}/{name}" for name in os.listdir(layout.objects))
+    places.update(map(layout.relative, (layout.objects, layout.vault, *vault.folders())))
+    paths = {path for place in places for path in with_folders(layout.root, place)}
     disk.sync_many(
         [p for p in paths if os.path.isdir(p) or os.path.isfile(p) if os.access(p, os.R_OK)]
     )
 
 
-def unfinished_commits(root: str) -> list[Commit]:
-    offsets = pending.offsets(root)
-    tail = files.read_bytes(f"{root}/{JOURNALS[0]}", offsets[0]) if offsets else None
-    records = decode_records(tail) if tail and tail.startswith(b'{"hash"') else ()
-    return [commit for _, commit in records]
-
-
 def recover(txn: Transaction, commits: list[Commit]) -> None:
-    """Plan for everything that these commits touched. Any part may be done already."""
-    if incoming.finish(txn):
+    """Plan the unfinished work. What cannot be done is left for verify, and blocks no writer."""
+
+    def warn(error: CasError) -> None:
+        txn.store.warn(f"an earlier command cannot be finished: {error}")
+
+    work: Work
+    if (pull := announced(txn.store.root)) is None:
+        work = _work_of(txn, commits)
+    elif not txn.history.has_record(pull.head):
         return
-    slots: dict[str, bool] = {}  # Whether the current name was to be swapped.
-    logs: dict[str, Event] = {}
-    brought: dict[str, None] = {}
-    events = [(commit.op, event) for commit in commits for event in commit.events]
-    for op, event in events:
-        if isinstance(event, Added | Archived | Promoted):
-            slots[event.slot] = slots.get(event.slot) or op in _SWAPPING_OPS
-        elif isinstance(event, Sealed | Mended | Accepted):
-            logs[event.path] = event
-        elif isinstance(event, FileChanged) and event.take.origin != "found":
-            brought[event.path] = None
-        elif isinstance(event, Purged):
-            with _or_warn(txn):
-                erase(txn, event)
-    for name, swapping in slots.items():
-        with _or_warn(txn):
-            _finish_slot(txn, txn.state.slots[name], swapping)
-    for path in brought:
-        with _or_warn(txn):
-            _finish_file(txn, txn.state.files[path])
-    if any(isinstance(event, Configured) for _, event in events):
-        _finish_config(txn)
-    for path, last in logs.items():
-        with _or_warn(txn):
-            if isinstance(last, Mended):
-                log_repair.mend(txn, path)
-            elif isinstance(last, Sealed) and last.ours:
-                txn.plan.check_name(path)
-                finish_append(txn, last)
+    elif _clear_the_way(txn, work := pull):
+        txn.is_partial = True
+        return
+    else:
+        work.config = _config_lags(txn, pull.old_config)
+    if converge(txn, work, warn):
+        txn.store.warn("an earlier command cannot be finished: no good copy of a version is left")
 
 
-def _finish_slot(txn: Transaction, slot: Slot, swapping: bool) -> None:
-    if not swapping:
-        # Another tool may have just made room there, and would write through our link.
-        txn.plan.leave(slot.path)
-        settle(txn, slot)
-        return
+def _clear_the_way(txn: Transaction, work: Incoming) -> bool:
+    """A pull may turn a file into a folder or back, so it removes before it writes."""
+    before = len(txn.plan.actions)
+    plan_removals(txn, work, lambda error: None)
+    txn.way.leaving |= txn.plan.targets
+    slots = ((txn.state.slots[name], digests) for name, digests in work.slots.items())
+    names = (path for slot, ds in slots for path, take in slot.names() if take.blake3 in ds)
+    for path in (*names, *work.files, *work.logs):
+        with suppress(Obstacle):
+            plan_empty_folder(txn, path)
+    return len(txn.plan.actions) > before
+
+
+def _config_lags(txn: Transaction, old_text: str | None) -> bool:
+    """An edit that was made since is rescued, as the pulled config replaces it."""
+    assert txn.state.summary.config
+    data = files.read_bytes(txn.store.layout.config)
+    if old_text is None or data == txn.state.summary.config.text.encode():
+        return False
+    if data != old_text.encode() and (held := txn.survey.look(CONFIG)):
+        txn.rescue(held)
+    return True
+
+
+def _work_of(txn: Transaction, commits: list[Commit]) -> Work:
+    work = Work()
+    swapped: dict[str, bool] = {}  # By slot, whether its current name was to be replaced.
+    last_of_log: dict[str, Event] = {}
+    for commit in commits:
+        for event in commit.events:
+            match event:
+                case Added() | Archived() | Promoted():
+                    swaps = operations.named(commit.op).swaps_names
+                    swapped[event.slot] = swapped.get(event.slot) or swaps
+                case Sealed() | Mended() | Accepted():
+                    last_of_log[event.path] = event
+                case FileChanged() if event.take.origin != "found":
+                    if _still_holds_old_version(txn, txn.state.files[event.path]):
+                        work.files.append(event.path)
+                case Purged():
+                    work.add(purge_work(txn.state, event))
+                case Configured():
+                    work.config = _config_is_as_before(txn)
+    for name, swaps in swapped.items():
+        slot = txn.state.slots[name]
+        if not swaps:
+            # Another tool may have just made room there, and would write through our link.
+            txn.plan.leave(slot.path)
+        elif _holds_a_newer_take(txn, slot):
+            with suppress(Rejected):
+                catch_up(txn, slot.name, slot.stem, slot.current.ext)
+        work.add(slot_work(slot, switched=swaps))
+    for path, last in last_of_log.items():
+        if isinstance(last, Mended):
+            work.damaged_logs.append(path)
+        elif isinstance(last, Sealed) and last.ours:
+            work.appends.append(last)
+    return work
+
+
+def _holds_a_newer_take(txn: Transaction, slot: Slot) -> bool:
+    """Bytes that are no version's were written since, by a tool whose work must not be undone."""
     held = txn.survey.look(slot.path)
-    # Bytes that are no version's were written since, by a tool whose work must not be undone.
-    if held and all(take.blake3 != held.digest for take in slot.versions):
-        catch_up(txn, slot.name, slot.stem, slot.current.ext)
-    settle(txn, slot)
-    drop_old_names(txn, slot)
+    return held is not None and all(take.blake3 != held.digest for take in slot.versions)
 
 
-def _finish_file(txn: Transaction, tracked: Tracked) -> None:
-    """Only over what it was to replace: anything else is newer work, for a snapshot to record."""
+def _still_holds_old_version(txn: Transaction, tracked: Tracked) -> bool:
+    """Anything else in the file is newer work, for a snapshot to record."""
     held = txn.survey.look(tracked.name)
     is_old = held is None or any(take.blake3 == held.digest for take in tracked.versions[-2:-1])
-    if is_old and not tracked.deleted and tracked.name not in txn.plan.targets:
-        put_back(txn, tracked.name, tracked.current)
+    return is_old and not tracked.deleted
 
 
-def _finish_config(txn: Transaction) -> None:
+def _config_is_as_before(txn: Transaction) -> bool:
     """Left as it was, the file would pass for an edit that takes the change back."""
-    events = events_of(history.read_commits(txn.store.root))
+    events = txn.history.events()
     texts = [event.text.encode() for event in events if isinstance(event, Configured)]
-    if files.read_bytes(txn.store.path(CONFIG)) in texts[-2:-1] and CONFIG not in txn.plan.targets:
-        config_file.put_back(txn)
-
-
-@contextmanager
-def _or_warn(txn: Transaction) -> Iterator[None]:
-    """What cannot be finished is left for verify to report, rather than block every writer."""
-    try:
-        yield
-    except (Rejected, Damaged) as error:
-        txn.store.warn(f"an earlier command cannot be finished: {error}")
+    return files.read_bytes(txn.store.layout.config) in texts[-2:-1] and not txn.is_planned(CONFIG)

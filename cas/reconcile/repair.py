@@ -1,29 +1,26 @@
-"""Applying the plan that verify prints."""
+"""Mending what verify finds. A dry run plans in the same way, and stops before any write."""
 
 import os
-from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ..model.errors import Damaged, Rejected
+from ..model import operations
+from ..model.errors import Rejected
 from ..model.records import Repaired, Rescued
-from ..store import disk, files, history, local_facts, scaffold, staging
+from ..store import disk, history, staging
 from ..store.handle import Progress, Store
-from ..store.layout import JOURNALS, OBJECTS, STORE, VAULT
-from . import config_file, log_repair
+from ..store.layout import JOURNAL, STORE
+from ..store.plan import Action
+from . import log_repair
+from .converge import Work, converge
 from .findings import REPAIR, SNAPSHOT, Fault, Finding
+from .found import catch_up
 from .rules import Rules
-from .seals import events_of
-from .settle import settle
-from .tracked import newest_here, put_back
 from .transaction import Transaction
 from .verify import content_faults, verify
 from .writer import Writer, transaction
-
-_REBUILDING = f"{VAULT}/rebuilding"
 
 
 class Repair(Struct, frozen=True):
@@ -33,90 +30,78 @@ class Repair(Struct, frozen=True):
     remaining: list[Finding]
     swept: list[str]  # What dead writers left in tmp/.
     dry_run: bool = False
+    actions: list[Action] = []  # Each change to the disk.
 
 
 def repair(store: Store, *, dry_run: bool = False, progress: Progress | None = None) -> Repair:
-    writer = Writer(store, mends=True)
-    root = store.root
+    writer = Writer(store, mends=True, rehearses=dry_run)
     before = verify(store, survey=writer.survey, progress=progress)
     problems = before.verdict().problems
     if before.state is None and problems[0].path == STORE:
-        raise history.no_store(root)
-    wanted = [f.finding for f in before.faults if _is_for_repair(f)]
-    if dry_run:
-        stuck = [finding for finding in problems if finding not in wanted or finding.kind == "lost"]
-        plan = [finding for finding in wanted if finding.kind != "lost"]
-        return Repair(not stuck, plan, [], stuck, staging.sweep(root, dry_run=True), dry_run=True)
-    vault_alone = before.state is not None and _mark_if_vault_alone(store)
-    rescued: list[Rescued] = []
+        raise history.no_store(store.root)
+    vault_alone = before.state is not None and _is_vault_alone(store, mark=not dry_run)
     with writer:
-        swept = staging.sweep(root)
-        again = True
-        to_record = problems
-        while again:
-            with writer.transaction("repair") as txn:
-                again = _plan(txn, to_record, vault_alone)
-            rescued += [event for event in txn.events if isinstance(event, Rescued)]
-            to_record = []
-    if vault_alone:
+        swept = staging.sweep(store.root, dry_run=dry_run)
+        with writer.transaction(operations.REPAIR) as txn:
+            unmended = _plan(txn, problems, vault_alone)
+    if vault_alone and not dry_run:
         with suppress(FileNotFoundError):
-            disk.remove(store.path(_REBUILDING))
-    after = verify(store, survey=writer.survey)
-    left = {(fault.finding.kind, fault.finding.path) for fault in after.faults}
+            disk.remove(_rebuilding(store))
+    if not dry_run:
+        unmended = [fault.finding for fault in verify(store, survey=writer.survey).faults]
+    left = {(finding.kind, finding.path) for finding in unmended}
+    wanted = (fault.finding for fault in before.faults if _is_for_repair(fault))
     mended = [_as_mended(each) for each in wanted if (each.kind, each.path) not in left]
     if writer.loss:
-        mended.append(Finding("journal", JOURNALS[1], writer.loss, None))
-    remaining = after.verdict().problems
-    return Repair(not remaining, mended, rescued, remaining, swept)
-
-
-def _is_for_repair(fault: Fault) -> bool:
-    """Other faults wait for a snapshot, or for something that the user must do first."""
-    fix = (fault.finding.fix or "").removeprefix("correct it, or ")
-    return bool(fault.slot or fault.mend) or (fix.startswith(REPAIR) and "--accept" not in fix)
+        mended.append(Finding("journal", JOURNAL, writer.loss, None))
+    remaining = [finding for finding in unmended if finding.is_problem]
+    rescued = [event for event in writer.events if isinstance(event, Rescued)]
+    actions = list(dict.fromkeys(writer.actions))
+    return Repair(not remaining, mended, rescued, remaining, swept, dry_run, actions)
 
 
 def accept(store: Store, path: str, reason: str) -> None:
     if not reason.strip():
         raise Rejected("accepting a rewritten log needs a reason")
-    with transaction(store, "accept") as txn:
+    with transaction(store, operations.ACCEPT) as txn:
         log_repair.accept(txn, path, reason)
 
 
-def _mark_if_vault_alone(store: Store) -> bool:
-    """The first steps of a repair remove the signs, so one that is killed must leave a mark."""
-    if not any(os.path.exists(store.path(path)) for path in (JOURNALS[1], OBJECTS)):
-        with suppress(FileExistsError):
-            disk.write_new(store.path(_REBUILDING), [])
-        disk.sync(store.path(VAULT))
-    return os.path.exists(store.path(_REBUILDING))
-
-
-def _plan(txn: Transaction, found_before: list[Finding], vault_alone: bool) -> bool:
-    """Returns whether lost bytes came back, whose names need another pass."""
-    scaffold.build(txn.store.root, txn.staging)
-    if txn.config_error:
-        config_file.put_back(txn)
-    events = [*events_of(history.read_commits(txn.store.root)), *txn.events]
-    _, faults = content_faults(txn.history, txn.survey, events)
+def _plan(txn: Transaction, found_before: list[Finding], vault_alone: bool) -> list[Finding]:
+    """Plan for every fault that is still there, and return the findings that it leaves."""
+    _, faults = content_faults(txn.history, txn.survey, [*txn.history.events(), *txn.events])
+    if txn.plan.is_rehearsal:  # The disk still shows what the earlier steps would have mended.
+        faults = [fault for fault in faults if not txn.is_planned(fault.finding.path)]
+    work = Work(config=txn.config_error is not None)
+    for fault in faults:
+        if fault.unrecorded:
+            slot = txn.state.slots[fault.unrecorded]
+            with suppress(Rejected):  # It stays a finding.
+                touched = catch_up(txn, slot.name, slot.stem, slot.current.ext)
+                work.add(Work(slots={slot.name: touched}))
+        if fault.work:
+            work.add(fault.work)
+    if vault_alone:
+        work.files += _absent_files(txn)
+    converge(txn, work, lambda error: txn.store.warn(str(error)))
     # Taking the lock has mended the journals, the manifest and unfinished work already.
     still = {(fault.finding.kind, fault.finding.path) for fault in faults}
     done = [each for each in found_before if (each.kind, each.path) not in still]
-    by_slot: dict[str, list[Fault]] = {}
-    for fault in faults:
-        if fault.slot:
-            by_slot.setdefault(fault.slot, []).append(fault)
-        elif fault.mend and _attempt(txn, partial(fault.mend, txn)):
-            done.append(fault.finding)
-    for name, group in by_slot.items():
-        digests = {fault.digest or "" for fault in group}
-        _attempt(txn, partial(settle, txn, txn.state.slots[name], digests, relink=True))
-        done += [fault.finding for fault in group if fault.finding.path in txn.plan.targets]
-    if vault_alone:
-        _put_back_tracked(txn)
+    done += (fault.finding for fault in faults if _is_dealt_with(txn, fault))
     for finding in map(_as_mended, done):
         txn.emit(Repaired(finding.kind, finding.path, finding.detail))
-    return any(finding.kind == "lost" and ("lost", finding.path) in still for finding in done)
+    return [fault.finding for fault in faults if not _is_dealt_with(txn, fault)]
+
+
+def _is_dealt_with(txn: Transaction, fault: Fault) -> bool:
+    if fault.work and fault.finding.kind == "lost":
+        return all(map(txn.vault.is_sound, fault.work.stored))
+    return bool(fault.unrecorded or (fault.work and txn.is_planned(fault.finding.path)))
+
+
+def _is_for_repair(fault: Fault) -> bool:
+    """Other faults wait for a snapshot, or for something that the user must do first."""
+    return fault.work is not None or REPAIR in (fault.finding.fix or "")
 
 
 def _as_mended(finding: Finding) -> Finding:
@@ -124,20 +109,24 @@ def _as_mended(finding: Finding) -> Finding:
     return replace(finding, detail=finding.detail.partition(f"; `{SNAPSHOT}`")[0])
 
 
-def _put_back_tracked(txn: Transaction) -> None:
+def _is_vault_alone(store: Store, *, mark: bool) -> bool:
+    """The first steps of a repair remove the signs, so one that is killed must leave a mark."""
+    layout = store.layout
+    if os.path.exists(layout.journals[1]) or os.path.exists(layout.objects):
+        return os.path.exists(_rebuilding(store))
+    if mark:
+        with suppress(FileExistsError):
+            disk.write_new(_rebuilding(store), [])
+        disk.sync(layout.vault)
+    return True
+
+
+def _rebuilding(store: Store) -> str:
+    return f"{store.layout.vault}/rebuilding"
+
+
+def _absent_files(txn: Transaction) -> list[str]:
     """With the rest of the store gone too, an absent file is a loss, not a deletion."""
-    rules, withheld = Rules(txn.settings), local_facts.load(txn.store.root).withheld
-    for path, tracked in txn.state.files.items():
-        absent = path not in txn.plan.targets and files.status_of(txn.store.path(path)) is None
-        if absent and not (tracked.deleted or rules.ignores(path)):
-            take = newest_here(txn.store.root, tracked, withheld) or tracked.current
-            _attempt(txn, partial(put_back, txn, path, take))
-
-
-def _attempt(txn: Transaction, mend: Callable[[], object]) -> bool:
-    """One fault that cannot be mended must not stop the others."""
-    try:
-        return mend() is not False
-    except (Rejected, Damaged) as error:
-        txn.store.warn(str(error))
-        return False
+    rules = Rules(txn.settings)
+    kept = (path for path, tracked in txn.state.files.items() if not tracked.deleted)
+    return [path for path in kept if txn.survey.status(path) is None and not rules.ignores(path)]

@@ -7,22 +7,22 @@ record comes from the manifest and the logs where it can, and is named as lost w
 import json
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable
 from contextlib import suppress
 
 from ..model import records
-from ..model.chain import chain_lines, decode_body
+from ..model.chain import chain_lines, decode_body, decode_records
 from ..model.errors import Damaged, Rejected
-from ..model.names import is_digest
+from ..model.fold import fold
 from ..model.purging import purge_event
 from ..model.records import FORMAT, LOST_RECORDS, UNKNOWN_PATH, Event
 from ..model.refs import all_series
 from ..model.state import Log, Series, Slot
-from ..model.stranded import Intact, stranded_records
+from ..model.stranded import Intact, borrow, stranded_records
 from ..model.text import counted
 from ..store import files
 from ..store.journal import Scan
-from ..store.layout import JOURNALS, VAULT_OBJECTS
+from ..store.layout import JOURNAL
 from . import config_file
 from .manifest_file import ManifestFile
 from .seals import seal, sealed_lines
@@ -34,17 +34,28 @@ _SHORTEST_RECORD_BYTES = 250  # Of one that gives a version.
 _MOST_NAMED = 20
 
 
-def salvage(txn: Transaction, scan: Scan, manifest: ManifestFile) -> tuple[bytes, str | None]:
-    """The journal lines that follow the sound ones, and a sentence on what was lost, if any was."""
+def salvage(
+    txn: Transaction, scan: Scan, manifest: ManifestFile, others: Iterable[bytes]
+) -> tuple[bytes, str | None]:
+    """The journal lines that follow the sound ones, and a sentence on what was lost, if any was.
+
+    `others` are the remotes' journals. What was pushed comes back from them exactly.
+    """
     ends = [(copy or b"")[len(scan.data) :] for copy in scan.found.values()]
+    borrowed = b""
+    for other in others if any(ends) else ():
+        if other.startswith(scan.data + borrowed):
+            more, ends = borrow(ends, other[len(scan.data) + len(borrowed) :])
+            borrowed += more
+    fold(decode_records(borrowed), txn.state)
     rescue = _Salvage(txn, manifest)
-    for piece in stranded_records(ends, scan.head) if any(ends) else ():
+    for piece in stranded_records(ends, txn.state.summary.head) if any(ends) else ():
         if isinstance(piece, Intact):
             rescue.replay(decode_body(piece.head, piece.body))
         else:
             rescue.lose(piece)
     loss = rescue.finish()
-    return b"".join(rescue.lines), loss
+    return b"".join([borrowed, *rescue.lines]), loss
 
 
 class _Salvage:
@@ -95,10 +106,10 @@ class _Salvage:
                 self._spent[name] = max(number, self._spent.get(name, 0))
         spent = {name: n for name, n in self._spent.items() if not self._has_reached(name, n)}
         in_manifest = {row.blake3 for entry in self._listed.values() for row in entry.versions}
-        unnamed = sorted(set(self._stored()) - state.objects.keys() - in_manifest)
+        unnamed = sorted(set(txn.vault.digests()) - state.objects.keys() - in_manifest)
         for digest in unnamed:
-            if source := txn.survey.in_vault(digest):
-                txn.emit(records.Rescued(UNKNOWN_PATH, digest, os.stat(source).st_size))
+            if (chunks := txn.vault.sound_chunks(digest)) is not None:
+                txn.emit(records.Rescued(UNKNOWN_PATH, digest, sum(map(len, chunks))))
         detail = f"{counted(self._lost_lines, 'record')} could not be read"
         if named := [*lost, *self._dropped]:
             more = f" and {len(named) - _MOST_NAMED:,} more" if named[_MOST_NAMED:] else ""
@@ -107,8 +118,8 @@ class _Salvage:
             detail += "; `ralph-cas ls --rescued` lists the content that no record names now"
         detail += "; every other record was kept"
         txn.emit(records.Noted(LOST_RECORDS, {"spent": spent}))
-        txn.emit(records.Repaired("journal", JOURNALS[1], detail))
-        self.lines.append(txn.close_record("salvage"))
+        txn.emit(records.Repaired("journal", JOURNAL, detail))
+        self.lines.append(txn.close_record())
         return detail
 
     def _start(self) -> None:
@@ -136,7 +147,7 @@ class _Salvage:
             case records.Breached() | records.Mended() if event.path not in state.summary.logs:
                 return
             case records.Sealed() if not self._fits(event):
-                seal(self._txn, event.path, sealed_lines([event], self._txn.secure))
+                seal(self._txn, event.path, sealed_lines([event], self._txn.content))
                 return
             case records.Purged() if self._lost_lines:
                 event = self._purge(event)
@@ -168,7 +179,7 @@ class _Salvage:
         if event.offset > log.length and os.path.isfile(location):
             between = list(files.lines(location, log.length, event.offset))
         start = log.chain_before if event.offset < log.length else log.chain
-        lines = sealed_lines([event], self._txn.secure)
+        lines = sealed_lines([event], self._txn.content)
         if chain_lines(chain_lines(start, between), lines) != event.chain:
             return False
         seal(self._txn, event.path, between)
@@ -191,10 +202,6 @@ class _Salvage:
     def _has_reached(self, name: str, number: int) -> bool:
         series = self._state.files.get(name) or self._state.slots.get(name)
         return series is not None and series.next_number > number
-
-    def _stored(self) -> Iterator[str]:
-        for folder, _, names in os.walk(self._txn.store.path(VAULT_OBJECTS)):
-            yield from filter(is_digest, (os.path.basename(folder) + name for name in names))
 
 
 def _in_words(event: Event) -> str:

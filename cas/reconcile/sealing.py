@@ -8,6 +8,7 @@ from ..model.errors import Rejected
 from ..model.records import Mended, Sealed
 from ..model.state import Log
 from ..store import disk, files, journal
+from ..store.plan import Action
 from .log_repair import record_breach, seal_found, sync_log
 from .seals import is_intact, seal, seal_from, sealed_lines, whole_lines
 from .transaction import Transaction
@@ -36,7 +37,7 @@ def seal_log(txn: Transaction, path: str, *, appending: bool = False) -> bool:
 def append(txn: Transaction, path: str, data: bytes) -> None:
     """Seal whole lines now, and append them once that is committed. Once a log in a commit."""
     location = check_appendable(txn.store.path(path), path)
-    txn.plan.check_name(path)
+    txn.way.check_name(path)
     if seal_log(txn, path, appending=True):
         length = (txn.state.summary.logs.get(path) or Log()).length
         # A torn last line is ended. Whole lines here arrived just now, and are sealed with ours.
@@ -68,6 +69,10 @@ def check_appendable(location: str, path: str) -> str:
 
 def finish_append(txn: Transaction, event: Sealed) -> None:
     """Complete an append that was cut short, or that another program's line got ahead of."""
+    txn.way.check(event.path)
+    txn.plan.add(Action("rewrite", event.path))
+    if txn.plan.is_rehearsal:
+        return
     in_place, synced = _land(txn, event)
     if in_place:
         return
@@ -89,7 +94,7 @@ def _land(txn: Transaction, event: Sealed, *, checked: bool = False) -> tuple[bo
     Returns whether they are where the seal says, and the file's status as it was synced.
     """
     location = txn.store.path(event.path)
-    data = b"".join(sealed_lines([event], txn.survey.in_vault))
+    data = b"".join(sealed_lines([event], txn.vault.sound_chunks))
     ours = data[-event.ours :]
     start = event.offset if event.at is None else event.at
     if files.is_file(files.status_of(location)):

@@ -1,6 +1,7 @@
 """Sealed lines: making seals, reading them back, and checking a log against them."""
 
 import io
+import itertools
 import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
@@ -9,14 +10,16 @@ from blake3 import blake3
 
 from ..model.chain import chain_lines
 from ..model.errors import Damaged
-from ..model.records import Accepted, Commit, Event, Sealed
+from ..model.records import Accepted, Event, Sealed
 from ..model.state import Log
 from ..store import files
-from ..store.history import read_commits
 from .transaction import Transaction
 
 # Shorter seals are written into the journal itself, so that a line does not cost a file.
 _INLINE_BYTES = 64 << 10
+
+# Gives a digest's good bytes, or None where no good copy is left.
+Content = Callable[[str], files.Chunks | None]
 
 
 def seal(
@@ -81,23 +84,17 @@ def seals_in_force(events: Iterable[Event]) -> dict[str, list[Sealed]]:
     return seals
 
 
-def events_of(commits: Iterable[tuple[str, Commit]]) -> Iterator[Event]:
-    return (event for _, commit in commits for event in commit.events)
-
-
 def seals_of(txn: Transaction, path: str) -> list[Sealed]:
     """This reads the whole journal, so it is for a log that is damaged."""
-    events = (e for part in (events_of(read_commits(txn.store.root)), txn.events) for e in part)
-    return seals_in_force(events).get(path, [])
+    return seals_in_force(itertools.chain(txn.history.events(), txn.events)).get(path, [])
 
 
-def sealed_lines(seals: Iterable[Sealed], locate: Callable[[str], str | None]) -> Iterator[bytes]:
-    """`locate` gives the path of a good copy of a digest's bytes."""
+def sealed_lines(seals: Iterable[Sealed], content: Content) -> Iterator[bytes]:
     for each in seals:
         if each.text is not None:
             yield from io.BytesIO(each.text.encode())
-        elif source := locate(each.blake3):
-            yield from files.lines(source, 0, each.length)
+        elif (chunks := content(each.blake3)) is not None:
+            yield from files.lines_of(chunks)
         else:
             raise Damaged(
                 f"no good copy is left of some sealed lines of {each.path}; "

@@ -7,9 +7,9 @@ from ..model.errors import Rejected
 from ..model.names import check_tag, folded, kind_of, slot_fault, split_name
 from ..model.records import Added, Archived, Promoted, Tagged, Version
 from ..store import files
+from .converge import converge, slot_work
 from .listings import Entry, Row, inside, read_entry, time_of
 from .manifest_file import ManifestFile, table
-from .settle import settle
 from .transaction import Transaction
 
 
@@ -40,7 +40,7 @@ def take_versions(txn: Transaction, name: str, entry: Entry, up_to: int | None =
         raise Rejected(f"it {fault}")
     if txn.state.slot_at.get(folded(stem + ext), name) != name or (slot and slot.stem != stem):
         raise Rejected("its file belongs to another slot")
-    txn.plan.check_name(stem + ext)
+    txn.way.check_name(stem + ext)
     for row in sorted(entry.versions, key=lambda row: row.version):
         if up_to is not None and row.version > up_to:
             break
@@ -72,7 +72,7 @@ def _take_slot(txn: Transaction, name: str, entry: Entry) -> None:
     # Other bytes at a name are for the command that follows to judge.
     held = ((path, take, txn.survey.look(path)) for path, take in slot.names())
     doubtful = {take.blake3 for _, take, seen in held if seen and seen.digest != take.blake3}
-    settle(txn, slot, {take.blake3 for take in slot.versions} - doubtful)
+    converge(txn, slot_work(slot, {take.blake3 for take in slot.versions} - doubtful))
 
 
 def _version(

@@ -8,27 +8,34 @@ from ..model import clashes, fold
 from ..model.chain import encode_record
 from ..model.clock import timestamp
 from ..model.errors import Rejected
+from ..model.operations import Operation
 from ..model.records import Added, Commit, Event, FileDeleted, Rescued
 from ..model.settings import Settings
-from ..store import disk, files, journal, pending
-from ..store.files import Changing
+from ..store.files import Changing, Chunks
 from ..store.handle import Store
 from ..store.history import History
-from ..store.layout import VAULT, vault_path
+from ..store.plan import Action, Plan, Step
 from ..store.staging import Staged, Staging
 from ..store.survey import Seen, Survey
-from .obstacles import obstructed, unreadable
-from .plan import Plan, Step
+from ..store.vault import Deposit
+from .obstacles import Way, obstructed, unreadable
 
 
 class Transaction:
-    """Made by `Writer.transaction`, under the lock. Nothing changes on disk until it ends.
+    """Collects events and steps under the lock. The `Writer` that made it then carries them out.
 
-    Its one rule: whatever a step will replace or remove has been stored first.
+    Planning only reads the project, and writes only to the staging folder. It has one rule:
+    whatever a step will replace or remove is stored first, unless it has been purged.
     """
 
     def __init__(
-        self, store: Store, op: str, history: History, staging: Staging, survey: Survey
+        self,
+        store: Store,
+        op: Operation,
+        history: History,
+        staging: Staging,
+        survey: Survey,
+        plan: Plan,
     ) -> None:
         self.store = store
         self.op = op
@@ -36,21 +43,18 @@ class Transaction:
         self.state = history.state
         self.staging = staging
         self.survey = survey
-        self.plan = Plan(store, staging)
+        self.plan = plan
+        self.vault = Deposit(survey, staging, plan)
+        self.way = Way(store.root)
         self.now = timestamp()
         self.events: list[Event] = []
-        # Work for after the commit, such as an append. False means that it must be redone.
+        # Work for after the commit, such as an append. False means that it must be planned again.
         self.afterwards: list[Callable[[], bool]] = []
+        self.is_partial = False  # Set where more must be planned once this much is done.
         self.journal_readers = 0o777
         self.config_error: Rejected | None = None
-        # Digests that get their object in this commit.
-        self.claimed: set[str] = set()
-        self._sources: dict[str, str] = {}
-        self._end: int | None = None  # Of this commit's record in the journal.
-
-    @property
-    def is_committed(self) -> bool:
-        return self._end is not None and journal.reaches(self.store.root, self._end)
+        self.new_objects: set[str] = set()  # The digests whose object this commit gives to a slot.
+        self.purged: set[str] = set()  # The digests that this commit erases.
 
     @property
     def settings(self) -> Settings:
@@ -75,39 +79,51 @@ class Transaction:
         if isinstance(event, Added):
             blob = self.state.objects.get(event.take.blake3)
             if blob is None or blob.slot is None:
-                self.claimed.add(event.take.blake3)
+                self.new_objects.add(event.take.blake3)
         fold.apply(self.state, event, self.now)
         self.events.append(event)
 
-    def stage_bytes(self, chunks: Iterable[bytes | memoryview], mode: int) -> Staged:
+    def close_record(self, op: str | None = None) -> bytes:
+        """The journal line for the events so far, which are then taken to be history."""
+        if not self.events:
+            return b""
+        commit, self.events = Commit(self.now, op or self.op.name, self.events), []
+        head, line = encode_record(self.state.summary.head, commit)
+        fold.close(self.state, head, commit)
+        return line
+
+    def is_planned(self, path: str) -> bool:
+        return path in self.plan.targets
+
+    def stage_bytes(self, chunks: Chunks, mode: int) -> Staged:
         """Copy bytes in and plan their place in the vault. An event must then name them."""
         staged = self.staging.copy_stream(chunks, [mode & 0o444 | 0o400])
-        self.survey.staged.setdefault(staged.digest, staged)
+        self.survey.offer(staged)
         self.secure(staged.digest)
         return staged
 
-    def secure(self, digest: str, candidates: Iterable[str] = ()) -> str | None:
-        """See that the vault will hold these bytes, from a staged copy or any good candidate.
+    def secure(self, digest: str, candidates: Iterable[str] = ()) -> bool:
+        """See that the vault will hold these bytes. False if no good copy of them is left.
 
-        Returns a path that has them now, or None if no good copy is left.
+        They come from a staged copy, from one of the candidate files, or from a remote.
         """
-        if source := self._sources.get(digest):
-            return source
-        path = vault_path(digest)
-        held = self.survey.look(path)
-        if held and held.digest == digest:
-            source = self._sources[digest] = self.store.path(path)
-            return source
+        if self.vault.is_sound(digest):
+            return True
         staged = self.survey.staged.get(digest) or self._stage_any(digest, candidates)
         if staged is None:
-            return None
-        source = self._sources[digest] = staged.copies[0]
-        self.replace_stored(path, held, source)
-        return source
+            return False
+        if damaged := self.vault.in_the_way(digest):
+            self.rescue(damaged)
+        self.vault.add(staged, damaged)
+        return True
+
+    def content(self, digest: str) -> Chunks | None:
+        """Good bytes for a digest, wherever they must come from."""
+        return self.vault.chunks(digest) if self.secure(digest) else None
 
     def keep(self, seen: Seen) -> None:
         """Secure a working file's bytes. An event must then name them."""
-        if self.secure(seen.digest, [seen.path]) is None:
+        if not self.secure(seen.digest, [seen.path]):
             raise Changing(seen.path)
 
     def rescue(self, seen: Seen) -> None:
@@ -115,9 +131,10 @@ class Transaction:
         if stat.S_ISDIR(seen.status.st_mode):
             raise obstructed(seen.path)
         self.check_readable(seen.path)
-        if seen.digest:
+        is_recorded = seen.digest in self.state.objects
+        if seen.digest and (is_recorded or seen.digest not in self.purged):
             self.keep(seen)
-            if seen.digest not in self.state.objects:
+            if not is_recorded:
                 self.emit(Rescued(seen.path, seen.digest, seen.status.st_size))
 
     def check_readable(self, path: str) -> None:
@@ -125,71 +142,44 @@ class Transaction:
         if reason := self.survey.unreadable.get(path):
             raise unreadable(path, reason)
 
-    def replace_stored(self, path: str, held: Seen | None, source: str, link: bool = False) -> None:
-        if held:
-            self.rescue(held)
-        self.plan.unsynced.append(source)
-        self.plan.store_copy(Step(path, source, held.status if held else None, not link))
-
-    def place(self, path: str, held: Seen | None, source: str) -> None:
+    def place(self, path: str, held: Seen | None, source: str, digest: str) -> None:
         """Give the file at `source` the working name `path`, where `held` is now."""
-        self.plan.way.check(path)
+        self.way.check(path)
         self.check_readable(path)
         if held:
             self.rescue(held)
-        self.plan.name(Step(path, source, held.status if held else None))
+        step = Step(path, source, held.status if held else None)
+        self.plan.name(step, Action("write", path, digest))
+
+    def place_object(
+        self, path: str, held: Seen | None, source: str, digest: str, *, link: bool = False
+    ) -> None:
+        """The same for an object. Unless it is to be linked, `source` is used up."""
+        if held:
+            self.rescue(held)
+        if link:
+            self.plan.unsynced.append(source)
+        step = Step(path, source, held.status if held else None, not link)
+        self.plan.store_copy(step, Action("store", path, digest))
 
     def remove(self, held: Seen) -> None:
-        """Remove a file whose bytes the caller has stored, or been told to destroy."""
-        self.plan.name(Step(held.path, None, held.status))
-
-    def private_copy(self, digest: str, source: str, mode: int) -> str:
-        """A staged copy of the file at `source`, with exactly this mode."""
-        staged = self.staging.copy_stream(files.file_chunks(source), [mode])
-        if staged.digest != digest:
-            raise Changing(source)
-        if stat.S_IMODE(os.stat(path := staged.copies[0]).st_mode) != mode:
-            disk.set_mode(path, mode)
-        self.plan.unsynced.append(path)
-        return path
+        self.rescue(held)
+        self.plan.name(Step(held.path, None, held.status), Action("remove", held.path, held.digest))
 
     def _stage_any(self, digest: str, candidates: Iterable[str]) -> Staged | None:
+        """A rehearsal copies and downloads nothing, and takes a remote's copy to be good."""
         for path in candidates:
             if (seen := self.survey.look(path)) and seen.digest == digest:
+                if self.plan.is_rehearsal:
+                    return Staged(digest, seen.status.st_size, [self.store.path(path)], ())
                 staged = self.survey.stage(self.staging, self.store.path(path)).staged
                 if staged.digest == digest:
                     return staged
         for chunks in self.store.elsewhere(digest):
+            blob = self.state.objects.get(digest)
+            if self.plan.is_rehearsal and blob and not blob.sealed:
+                return Staged(digest, blob.size, [self.staging.new_path()], ())
             staged = self.staging.copy_stream(chunks, [0o400])
             if staged.digest == digest:
                 return staged
         return None
-
-    def close_record(self, op: str) -> bytes:
-        """The journal line for the events so far, for a caller that rewrites the journal itself."""
-        if not self.events:
-            return b""
-        commit, self.events = Commit(self.now, op, self.events), []
-        head, line = encode_record(self.state.summary.head, commit)
-        fold.close(self.state, head, commit)
-        return line
-
-    def commit(self, check_lock: Callable[[], None]) -> None:
-        """Make the new copies durable, then append the events to both journals."""
-        root = self.store.root
-        self.plan.prepare()
-        for digest in self._sources:  # Their staged copies have been used up.
-            self.survey.staged.pop(digest, None)
-        if self.events or self.plan.targets:
-            # Before any name changes, so that the next writer knows to sync what we could not.
-            pending.mark(root, self.history.length)
-        self.plan.install(*([VAULT] if self.events else []))
-        if not self.events:
-            return
-        commit = Commit(self.now, self.op, self.events)
-        head, line = encode_record(self.state.summary.head, commit)
-        check_lock()
-        self._end = self.history.length + len(line)
-        journal.append(root, line, self.staging, self.journal_readers)
-        self.history.length = self._end
-        fold.close(self.state, head, commit)

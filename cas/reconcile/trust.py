@@ -5,7 +5,8 @@ import os
 from ..model.errors import Damaged
 from ..store import files, journal
 from ..store.history import History
-from ..store.layout import FETCHED, MANIFEST, VAULT_OBJECTS
+from ..store.layout import MANIFEST, Layout
+from ..store.vault import Vault
 from .manifest_file import ManifestFile
 
 WAY_OUT = "`ralph-cas repair` rebuilds from what is left; `ralph-cas pull` uses a remote"
@@ -30,8 +31,8 @@ def doubt(root: str, history: History, manifest: ManifestFile) -> str | None:
                 f"the journal lacks the head in {MANIFEST}: that file comes from another copy "
                 "of the project (by git, say), or the store was set back"
             )
-    if summary.started is None and os.path.isdir(f"{root}/{VAULT_OBJECTS}"):
-        if os.path.isdir(f"{root}/{FETCHED}"):
+    if summary.started is None and not Vault.of(root).is_empty():
+        if os.path.isdir(Layout(root).fetched):
             return "a clone was stopped just before its end; the same command finishes it"
         return "both journals are gone"
     return None

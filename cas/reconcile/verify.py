@@ -14,16 +14,16 @@ from ..model.records import Event, Noted, Purged
 from ..model.state import State
 from ..store import files, journal, lock, pending, scaffold
 from ..store.handle import Progress, Store
-from ..store.history import History, LastSeen
-from ..store.layout import CONFIG, JOURNALS, MANIFEST, STORE
+from ..store.history import History, LastSeen, events_of
+from ..store.layout import CONFIG, JOURNAL, MANIFEST, STORE
 from ..store.survey import Survey
 from . import config_file, trust
 from .compare import Comparison
 from .compare_logs import log_faults
-from .findings import NOTE_KINDS, REPAIR, SNAPSHOT, Checked, Fault, Finding, Verdict
+from .findings import REPAIR, SNAPSHOT, Checked, Fault, Finding, Verdict
 from .manifest_file import ManifestFile
 from .obstacles import Obstacle, Way, is_folder, obstructed, unreadable
-from .seals import events_of, seals_in_force
+from .seals import seals_in_force
 
 
 class Inspection(Struct):
@@ -34,8 +34,8 @@ class Inspection(Struct):
 
     def verdict(self, *, strict: bool = False, quick: bool = False) -> Verdict:
         findings = [fault.finding for fault in self.faults]
-        problems = [each for each in findings if each.kind not in NOTE_KINDS]
-        notes = [each for each in findings if each.kind in NOTE_KINDS]
+        problems = [each for each in findings if each.is_problem]
+        notes = [each for each in findings if not each.is_problem]
         ok = not (problems or (strict and notes))
         return Verdict(ok, self.head, self.checked, problems, notes, quick)
 
@@ -71,7 +71,7 @@ def inspect(
     root = survey.root
     scan = journal.scan(root)
     commits = list(decode_records(scan.data))
-    past = History(fold(commits), len(scan.data), LastSeen(), scan=scan)
+    past = History(root, fold(commits), len(scan.data), LastSeen(), scan=scan)
     manifest = ManifestFile(root, past.state)
     unfinished = next((at for at in pending.offsets(root) if at <= past.length), None)
     doubt = trust.doubt(root, past, manifest)
@@ -140,13 +140,13 @@ def _with_obstacle(way: Way, fault: Fault) -> Fault:
 
 
 def _activity(root: str) -> tuple[list[int], object]:
-    return pending.offsets(root), files.fingerprint_of(f"{root}/{JOURNALS[1]}")
+    return pending.offsets(root), files.fingerprint_of(f"{root}/{JOURNAL}")
 
 
 def _journal(scan: journal.Scan, doubt: str | None, interrupted: bool) -> Iterator[Finding]:
     if doubt:
         fix = f"{REPAIR}, or ralph-cas pull if there is a remote"
-        yield Finding("journal", JOURNALS[1], doubt, fix)
+        yield Finding("journal", JOURNAL, doubt, fix)
         return
     for path, data in scan.found.items():
         if not (interrupted and scan.is_behind(path)):
@@ -160,9 +160,9 @@ def _absent_head(head: str, events: Iterable[Event]) -> Finding:
     lists = (heads for join in joins if isinstance(heads := join.get("replaced"), list))
     if any(str(each).startswith(head.lower()) for heads in lists for each in heads):
         detail = f"records that `pull --join` replayed {head} under a new hash, so it is not proved"
-        return Finding("journal", JOURNALS[1], detail, "note the present head in its place")
+        return Finding("journal", JOURNAL, detail, "note the present head in its place")
     detail = f"history does not contain {head}: it was set back or rewritten"
-    return Finding("journal", JOURNALS[1], detail, "ralph-cas pull")
+    return Finding("journal", JOURNAL, detail, "ralph-cas pull")
 
 
 def _store_files(root: str, past: History) -> Iterator[Fault]:
@@ -195,7 +195,11 @@ def _without_unfinished(faults: list[Fault], events: list[Event], *, lagging: bo
     """One finding in place of all that the interrupted commit explains."""
     slots = {getattr(event, "slot", None) for event in events} - {None}
     paths = {MANIFEST, CONFIG, *(getattr(event, "path", None) for event in events)}
-    others = [f for f in faults if f.slot not in slots and f.finding.path not in paths]
+    others = [
+        f
+        for f in faults
+        if not (f.work and slots & f.work.slots.keys()) and f.finding.path not in paths
+    ]
     purging = any(isinstance(event, Purged) for event in events)
     if len(others) == len(faults) and not (lagging or purging):
         return faults

@@ -1,51 +1,67 @@
-"""The write protocol: stage outside the lock; under it, recover, commit and swap names."""
+"""The write protocol. SPEC.md numbers its steps under "The order of writes", as the comments do."""
 
 import os
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 
+from ..model import operations
 from ..model.errors import CasError, Damaged, Failed, Unfinished
 from ..model.fold import moves_manifest
-from ..model.records import FORMAT, ForeignKeys, Repaired, Started
+from ..model.operations import Operation
+from ..model.records import FORMAT, Event, ForeignKeys, Repaired, Started
 from ..store import files, history, journal, lock, pending, scaffold
 from ..store.handle import Store
 from ..store.history import History
-from ..store.layout import JOURNALS, MANIFEST, STORE
+from ..store.layout import JOURNAL, MANIFEST
+from ..store.plan import Action, Plan
 from ..store.staging import Staging
 from ..store.survey import Survey
+from ..store.vault import Vault
 from . import config_file, manifest_file, trust
 from .claims import close_claims
 from .foreign_manifest import check_parses
 from .manifest_file import ManifestFile
 from .transaction import Transaction
 
-_ATTEMPTS = 5
-# Run again, these would add a second version or entry; any other command just finishes.
-_NOT_REPEATABLE = ("put", "log")
+_ATTEMPTS = 6
 
 
 class Writer:
-    """With `creates` it may start a store, and with `mends` go on from a damaged one."""
+    """Gives a command its staging folder (step 1), and its transactions.
 
-    def __init__(self, store: Store, *, creates: bool = False, mends: bool = False) -> None:
+    With `creates` it may start a store, and with `mends` go on from a damaged one. With `rehearses`
+    it plans as usual and changes nothing, and `actions` lists what it would have done.
+    """
+
+    def __init__(
+        self, store: Store, *, creates: bool = False, mends: bool = False, rehearses: bool = False
+    ) -> None:
         self.store = store
         self.staging = Staging(store.root)
         self.survey = Survey(store.root)
+        self.actions: list[Action] = []
+        self.events: list[Event] = []
         self.loss: str | None = None  # What a salvage of the journal could not bring back.
+        self.rehearses = rehearses
+        self.histories = store.histories
         self._creates = creates
         self._mends = mends
         self._exit = ExitStack()
 
     def __enter__(self) -> "Writer":
         root = self.store.root
-        if not os.path.isdir(f"{root}/{STORE}"):
+        if not os.path.isdir(self.store.layout.store):
             # Refuse before there is a folder to leave behind.
             empty = history.load(root)
             try:
                 self._admit(empty, ManifestFile(root, empty.state))
             except Damaged:
-                if not os.path.isdir(f"{root}/{STORE}"):  # Else another writer just started it.
+                if not os.path.isdir(self.store.layout.store):  # Else another writer started it.
                     raise
+        if self.rehearses:
+            import tempfile
+
+            self.staging = Staging(root, self._exit.enter_context(tempfile.TemporaryDirectory()))
         self._exit.enter_context(self.staging)
         return self
 
@@ -53,50 +69,94 @@ class Writer:
         self._exit.close()
 
     @contextmanager
-    def transaction(self, op: str) -> Iterator[Transaction]:
+    def transaction(self, op: Operation) -> Iterator[Transaction]:
         """Commits when the block ends, whole, or not at all if it raises."""
-        root = self.store.root
-        with lock.exclusive(self.store, op) as check_lock:
-            past = history.load(root)
-            manifest = ManifestFile(root, past.state)
-            if past.scan and not past.scan.whole:
-                past = history.load_whole(root, manifest.head)
-                manifest = ManifestFile(root, past.state)
-            doubt = self._admit(past, manifest)
-            if past.scan and not (past.scan.whole or past.scan.forked):
-                self._salvage(past, past.scan, manifest, op)
-            if past.scan:
-                journal.mend(root, past.scan, self.staging)
-            if past.scan or not all(os.path.exists(f"{root}/{path}") for path in scaffold.FILES):
-                scaffold.build(root, self.staging)
-            session = _Session(self, past, manifest, check_lock)
-            if doubt or past.state.summary.started is None:
-                session.start(doubt)
-            elif pending.offsets(root):
-                session.recover()
+        # Step 2: take the lock, mend the journals, and finish what an earlier writer left.
+        with self._locked(op) as check_lock:
+            session = self._open(op, check_lock)
             txn = session.begin(op)
             config_file.follow(txn)
-            if txn.config_error and op != "repair":
+            if txn.config_error and not op.mends:
                 self.store.warn(f"{txn.config_error}; the last good config is used")
-            yield txn
+            yield txn  # Step 3: the command looks at its paths, and plans.
             try:
                 session.finish(txn)
             except (OSError, CasError, MemoryError) as error:
-                if op in _NOT_REPEATABLE and txn.is_committed:
+                if op.adds_each_time and session.is_committed:
                     raise _unfinished(error) from error
                 raise
-            history.remember(root, past)
+            if not self.rehearses:
+                history.remember(self.store.root, txn.history)
 
-    def _salvage(self, past: History, scan: journal.Scan, manifest: ManifestFile, op: str) -> None:
+    def draft(self, op: Operation, past: History) -> Transaction:
+        """A transaction that nothing commits, for a caller that holds the lock itself."""
+        plan = Plan(self.store, self.staging, is_rehearsal=self.rehearses)
+        if self.rehearses:
+            plan.targets.update(action.path for action in self.actions)
+        return Transaction(self.store, op, past, self.staging, self.survey, plan)
+
+    def store_content(self, txn: Transaction) -> None:
+        """Step 4: make the new content durable in the store. No working file changes."""
+        self.actions += txn.plan.actions
+        if self.rehearses:
+            self.survey.gone.update(a.path for a in txn.plan.actions if a.kind == "remove")
+            return
+        txn.plan.prepare()
+        txn.vault.forget_staged()
+        if txn.events or txn.plan.targets:
+            # Before any name changes, so that the next writer knows to sync what we could not.
+            pending.mark(self.store.root, txn.history.length)
+        layout = self.store.layout
+        txn.plan.install(*([layout.relative(layout.vault)] if txn.events else []))
+
+    @contextmanager
+    def _locked(self, op: Operation) -> Iterator[Callable[[], None]]:
+        if self.rehearses:
+            with lock.shared(self.store):
+                yield lambda: None
+        else:
+            with lock.exclusive(self.store, op.name) as check_lock:
+                yield check_lock
+
+    def _open(self, op: Operation, check_lock: Callable[[], None]) -> "_Session":
+        root = self.store.root
+        past = history.load_whole(root) if self.rehearses else history.load(root)
+        manifest = ManifestFile(root, past.state)
+        if past.scan and not past.scan.whole:
+            past = history.load_whole(root, manifest.head)
+            manifest = ManifestFile(root, past.state)
+        doubt = self._admit(past, manifest)
+        if scan := past.scan:
+            if not (scan.whole or scan.forked):
+                self._salvage(past, scan, manifest, op)
+            self.actions += (Action("rewrite", path) for path in scan.found)
+            if self.rehearses:
+                past.rehearsed = scan.data
+            else:
+                journal.mend(root, scan, self.staging)
+        if past.scan or op.mends or not scaffold.is_built(root):
+            self.actions += (Action("write", path) for path in scaffold.faults(root))
+            if not self.rehearses:
+                scaffold.build(root, self.staging)
+        session = _Session(self, past, manifest, check_lock)
+        if doubt or past.state.summary.started is None:
+            session.start(doubt)
+        elif pending.offsets(root):
+            session.recover()
+        return session
+
+    def _salvage(
+        self, past: History, scan: journal.Scan, manifest: ManifestFile, op: Operation
+    ) -> None:
         """Extend the history in memory. Mending the journals then writes all of it at once."""
         from .salvage import salvage
 
-        txn = Transaction(self.store, "salvage", past, self.staging, self.survey)
-        lines, self.loss = salvage(txn, scan, manifest)
-        txn.commit(lambda: None)  # With no events left, this only stores what was staged.
+        txn = self.draft(operations.SALVAGE, past)
+        lines, self.loss = salvage(txn, scan, manifest, self.histories())
+        self.store_content(txn)
         scan.data += lines
         past.length = len(scan.data)
-        if self.loss and op != "repair":
+        if self.loss and not op.mends:
             self.store.warn(f"in the journal, {self.loss}")
 
     def _admit(self, past: History, manifest: ManifestFile) -> str | None:
@@ -111,7 +171,7 @@ class Writer:
 
 
 @contextmanager
-def transaction(store: Store, op: str) -> Iterator[Transaction]:
+def transaction(store: Store, op: Operation) -> Iterator[Transaction]:
     """For a command with nothing to stage beforehand."""
     with Writer(store) as writer, writer.transaction(op) as txn:
         yield txn
@@ -140,10 +200,17 @@ class _Session:
         self._past = past
         self._manifest = manifest
         self._check_lock = check_lock
+        self._commit_end: int | None = None  # Of the command's own record in the journal.
 
-    def begin(self, op: str) -> Transaction:
-        txn = self._new(op)
-        if op != "log":
+    @property
+    def is_committed(self) -> bool:
+        return self._commit_end is not None and journal.reaches(self._root, self._commit_end)
+
+    def begin(self, op: Operation) -> Transaction:
+        txn = self._writer.draft(op, self._past)
+        if op.mends and not txn.is_planned(MANIFEST) and self._manifest.is_outdated():
+            self._manifest.own_head = self._past.seen.manifest = None
+        if not op.only_appends:
             self._absorb(txn)
         return txn
 
@@ -151,16 +218,16 @@ class _Session:
         """Begin a history, or go on from a damaged one with what the manifest remembers."""
         if self._past.state.summary.started is None:
             # A commit of its own, so that objects without a journal always mean damage.
-            txn = self._new("start")
+            txn = self._writer.draft(operations.START, self._past)
             txn.emit(Started(FORMAT, os.urandom(16).hex(), os.path.basename(self._root)))
             config_file.follow(txn)
             self._carry_out(txn)
-            pending.clear(self._root)
+            self._unmark()
         if doubt:
             from .take_in import take_in
 
-            txn = self._new("rebuild")
-            txn.emit(Repaired("journal", JOURNALS[1], doubt))
+            txn, offset = self._writer.draft(operations.REBUILD, self._past), self._past.length
+            txn.emit(Repaired("journal", JOURNAL, doubt))
             take_in(txn, self._manifest)
             if self._manifest.head:
                 txn.emit(
@@ -169,58 +236,94 @@ class _Session:
                 self._manifest.own_head = None  # Not this history's, so it is stored first.
             self._absorb(txn)
             self._carry_out(txn)
-            self.recover()
+            self.recover(offset)
 
     def finish(self, txn: Transaction) -> None:
-        if txn.op != "repair" and moves_manifest(txn.state, txn.op, txn.events):
+        moves = moves_manifest(txn.state, txn.op, txn.events)
+        if moves and not txn.op.mends:
             check_parses(self._manifest, txn.state)
-        if txn.op == "log" and moves_manifest(txn.state, txn.op, txn.events):
+        if moves and txn.op.only_appends:
             self._absorb(txn)
         if self._carry_out(txn):
-            pending.clear(self._root)
+            self._unmark()
         else:
             self.recover()
 
-    def recover(self) -> None:
-        from .recovery import recover, sync_leftovers, unfinished_commits
+    def recover(self, *offsets: int) -> None:
+        """Finish the commits from the marker's offset on, and from any of these."""
+        from .recovery import recover, sync_leftovers
 
-        sync_leftovers(self._root, self._past.state)
+        if not self._writer.rehearses:
+            sync_leftovers(Vault(self._writer.survey), self._past.state)
         for _ in range(_ATTEMPTS):
-            txn = self.begin("recover")
-            recover(txn, unfinished_commits(self._root))
+            txn = self.begin(operations.RECOVER)
+            start = min([*offsets, *pending.offsets(self._root)], default=self._past.length)
+            recover(txn, [commit for _, commit in self._past.commits(start)])
             if self._carry_out(txn):
-                pending.clear(self._root)
+                self._unmark()
                 return
         raise Failed("another program keeps writing the same files; try again when it is done")
 
-    def _new(self, op: str) -> Transaction:
-        writer = self._writer
-        return Transaction(writer.store, op, self._past, writer.staging, writer.survey)
+    def _carry_out(self, txn: Transaction) -> bool:
+        """Steps 4 to 7. False if part of the work must be planned again."""
+        writer, manifest, mark = self._writer, self._manifest, txn.state.summary.mark
+        close_claims(txn)
+        moves = moves_manifest(txn.state, txn.op, txn.events)
+        if moves and not mark and manifest.status and (held := txn.survey.look(MANIFEST)):
+            txn.rescue(held)  # Whatever it says, the first write replaces it.
+
+        # Step 4: the journal may name only what is durable.
+        writer.store_content(txn)
+
+        # Step 5: the append to the first journal is the commit point.
+        events = txn.events
+        writer.events += events
+        if line := txn.close_record():
+            txn.events = events  # The command reports from them.
+            self._append(txn, line)
+
+        # Step 6: damaged copies, then names, then removals, and then the logs.
+        done = writer.rehearses or all([txn.plan.swap(), *(step() for step in txn.afterwards)])
+
+        # Step 7: the manifest, if this commit changes it or another program has.
+        if moves or (mark and self._manifest_lags(txn, mark.head)):
+            if (action := Action("rewrite", MANIFEST)) not in writer.actions[-1:]:
+                writer.actions.append(action)
+            if not writer.rehearses:
+                done &= manifest_file.write(txn, manifest, mark.head if mark else None)
+                self._manifest = ManifestFile(self._root, txn.state)
+        return done and not txn.is_partial
+
+    def _append(self, txn: Transaction, line: bytes) -> None:
+        past = self._past
+        if past.rehearsed is None:
+            self._check_lock()
+            if txn.op.adds_each_time:
+                self._commit_end = past.length + len(line)
+            journal.append(self._root, line, txn.staging, txn.journal_readers)
+        else:
+            past.rehearsed += line
+        past.length += len(line)
+
+    def _unmark(self) -> None:
+        """Step 8."""
+        if not self._writer.rehearses:
+            pending.clear(self._root)
+
+    def _manifest_lags(self, txn: Transaction, head: str) -> bool:
+        manifest = self._manifest
+        if txn.op != operations.RECOVER and (txn.op.only_appends or self._is_as_written()):
+            return False
+        if txn.plan.is_rehearsal and txn.is_planned(MANIFEST):
+            return False
+        if manifest.status and manifest.own_head == head:
+            self._past.seen.manifest = files.fingerprint(manifest.status)
+        return manifest.own_head != head
 
     def _is_as_written(self) -> bool:
         status = self._manifest.status
         return status is not None and files.fingerprint(status) == self._past.seen.manifest
 
     def _absorb(self, txn: Transaction) -> None:
-        if not self._is_as_written():
+        if not (self._is_as_written() or txn.is_planned(MANIFEST)):
             manifest_file.absorb(txn, self._manifest)
-
-    def _carry_out(self, txn: Transaction) -> bool:
-        """False if another program got in the way, and part of the work must be planned again."""
-        summary, manifest = txn.state.summary, self._manifest
-        before = summary.mark
-        close_claims(txn)
-        due = moves_manifest(txn.state, txn.op, txn.events)
-        if due and not before and manifest.status and (held := txn.survey.look(MANIFEST)):
-            txn.rescue(held)  # Whatever it says, the first write replaces it.
-        txn.commit(self._check_lock)
-        done = all([txn.plan.swap(), *(step() for step in txn.afterwards)])
-        unsure = txn.op == "recover" or (txn.op != "log" and not self._is_as_written())
-        if before and unsure and not due:
-            due = manifest.own_head != before.head
-            if manifest.status and not due:
-                self._past.seen.manifest = files.fingerprint(manifest.status)
-        if due:
-            done &= manifest_file.write(txn, manifest, before.head if before else None)
-        self._manifest = ManifestFile(self._root, txn.state) if due else manifest
-        return done

@@ -1,14 +1,15 @@
 """What the working files need in order to go from one state to another, and whether they can."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 
 from ..model.chain import chain_lines
 from ..model.errors import Damaged, Rejected
 from ..model.records import Event, Purged
 from ..model.state import Log, State
-from ..reconcile.incoming import Incoming, Way
-from ..reconcile.obstacles import is_folder
-from ..reconcile.seals import is_intact, sealed_lines, seals_in_force
+from ..model.wanted import wanted_files
+from ..reconcile.obstacles import Way, is_folder
+from ..reconcile.recovery import Incoming
+from ..reconcile.seals import Content, is_intact, sealed_lines, seals_in_force
 from ..store import files
 from ..store.staging import Staging
 from ..store.survey import Survey
@@ -20,7 +21,7 @@ def work_between(
     old: State, new: State, arrived: list[Event], withheld: set[str], survey: Survey
 ) -> Incoming:
     """`arrived` are the events since the two parted. `withheld` is what has come at last."""
-    work = Incoming(new.summary.head)
+    work = Incoming(head=new.summary.head)
     freed = (digest for each in arrived if isinstance(each, Purged) for digest in each.freed)
     work.purged = set(freed) - new.objects.keys()
     for digest, blob in new.objects.items():
@@ -58,7 +59,7 @@ def work_between(
 
 
 def _slot_names(state: State) -> dict[str, str]:
-    return {path: take.blake3 for slot in state.slots.values() for path, take in slot.names()}
+    return {path: each.take.blake3 for path, each in wanted_files(state).items() if each.slot}
 
 
 def _tracked(work: Incoming, old: State, new: State, taken: set[str], withheld: set[str]) -> None:
@@ -122,16 +123,14 @@ def check_way(survey: Survey, work: Incoming, new: State) -> None:
             raise Damaged(f"sealed lines of {path} were changed; run `ralph-cas repair`, then pull")
 
 
-def check_seals(
-    work: Incoming, new: State, events: Iterable[Event], locate: Callable[[str], str | None]
-) -> None:
+def check_seals(work: Incoming, new: State, events: Iterable[Event], content: Content) -> None:
     seals = seals_in_force(events) if work.logs else {}
     for path in work.logs:
         kept, log = seals[path], new.summary.logs[path]
         sound = all(each.text is not None or each.blake3 in new.objects for each in kept)
         sound &= sum(each.length for each in kept) == log.length
-        if sound and all(each.text is not None or locate(each.blake3) for each in kept):
-            ended = (line if line.endswith(b"\n") else b"" for line in sealed_lines(kept, locate))
+        if sound and all(each.text is not None or content(each.blake3) for each in kept):
+            ended = (line if line.endswith(b"\n") else b"" for line in sealed_lines(kept, content))
             sound = chain_lines("", ended) == log.chain
         if not sound:
             raise Rejected(f"the pulled seals of {path} do not add up, so nothing was changed")

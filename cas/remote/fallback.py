@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from ..model.errors import CasError
 from ..store import files, history
 from ..store.handle import Store
-from ..store.layout import CACHE
+from . import segments
 from .backend import Backend, connect
 from .content import Inventory, Place, take_inventory
 from .in_force import in_force
@@ -26,13 +26,20 @@ class Fallback:
     def copies(self, digest: str) -> Iterator[Iterator[bytes]]:
         """The caller checks the hash, so a copy that fails only ends early."""
         # A push or a write since the listing changes the cache's folder.
-        seen = files.fingerprint_of(self._store.path(CACHE))
+        seen = files.fingerprint_of(self._store.layout.cache)
         if time.monotonic() > self._good_until or seen != self._seen:
             self._reached, self._seen = self._reach_all(), seen
             self._good_until = time.monotonic() + _FRESH_S
         for name, (backend, inventory) in list(self._reached.items()):
             for place in inventory.places.get(digest, ()):
                 yield self._read(name, backend, place)
+
+    def histories(self) -> Iterator[bytes]:
+        for name, (backend, _) in self._reach_all().items():
+            try:
+                yield segments.read_history(backend, segments.listed(backend), b"")
+            except (CasError, OSError) as error:
+                self._store.warn(f"{name} could not be read: {error}")
 
     def _reach_all(self) -> dict[str, tuple[Backend, Inventory]]:
         root = self._store.root

@@ -1,27 +1,28 @@
 """Replaying the commits that only this project has, on top of a remote's history."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import replace as with_fields
 from itertools import starmap
+from typing import assert_never
 
 import msgspec
 from msgspec.structs import replace
 
 from ..model import clashes, fold, records, take_keys
-from ..model.chain import decode_records, encode_record
+from ..model.chain import decode_records
 from ..model.clashes import Holder
 from ..model.errors import Rejected
 from ..model.manifest import foreign_part
 from ..model.names import archived_name, folded, split_name
 from ..model.purging import purge_event
-from ..model.records import Commit, Event, Version
+from ..model.records import Event, Version
 from ..model.refs import label
 from ..model.state import Series, Slot
-from ..reconcile.incoming_logs import tally, without
-from ..reconcile.seals import events_of, seal, sealed_lines, seals_in_force
+from ..reconcile.seals import Content, seal, sealed_lines, seals_in_force, tally, without
 from ..reconcile.transaction import Transaction
 from ..slots.purge import reason_to_keep
 from ..store import config
+from ..store.history import events_of
 from ..store.layout import CONFIG
 from . import join_note
 from .join_names import Names
@@ -30,17 +31,6 @@ from .merging import Merger
 
 _Key = tuple[bool, str, int]  # Whether it is tracked, its name, and a version's number.
 _PRIVATE = 0o600
-
-
-def close_commit(txn: Transaction, op: str) -> bytes:
-    """The journal line for the events so far, if there are any. It is not written."""
-    if not txn.events:
-        return b""
-    commit = Commit(txn.now, op, txn.events)
-    head, line = encode_record(txn.state.summary.head, commit)
-    fold.close(txn.state, head, commit)
-    txn.events = []
-    return line
 
 
 class Join:
@@ -73,17 +63,17 @@ class Join:
         self.renumbered: list[Renumbered] = []
         self.notes: list[str] = []
 
-    def replay(self, locate: Callable[[str], str | None], merger: Merger) -> bytes:
+    def replay(self, content: Content, merger: Merger) -> bytes:
         """The journal lines that follow the remote's. Each commit keeps its time and its name."""
         txn, now, lines = self._txn, self._txn.now, []
         for _, commit in self._commits:
             txn.now = commit.time
             for event in commit.events:
                 self._replay(event)
-            lines.append(close_commit(txn, commit.op))
+            lines.append(txn.close_record(commit.op))
         txn.now = now
         sealed = {e.path for e in events_of(self._commits) if isinstance(e, records.Sealed)}
-        self._logs(sealed & self._their_logs | self._logs_aside.keys(), locate)
+        self._logs(sealed & self._their_logs | self._logs_aside.keys(), content)
         self._merge_files(merger)
         self._config()
         conflicts = [
@@ -91,7 +81,7 @@ class Join:
         ]
         note = self._earlier.followed_by(JoinNote([], self.renumbered, self.notes + conflicts))
         txn.emit(records.Noted(join_note.SUBJECT, msgspec.to_builtins(note)))
-        return b"".join([*lines, close_commit(txn, "join")])
+        return b"".join([*lines, txn.close_record()])
 
     def _replay(self, event: Event) -> None:
         emit = self._txn.emit
@@ -124,6 +114,10 @@ class Join:
                 pass  # This join's note carries on what it said.
             case records.Rescued() | records.Repaired() | records.Noted():
                 emit(event)
+            case records.Started() | records.Configured():
+                pass  # Both sides have the same start, and `_config` joins the configs.
+            case _:
+                assert_never(event)
 
     def _renumbered(self, name: str, entry: object) -> tuple[str, object]:
         """Other tools' keys on a version follow it to its new number, beside the remote's."""
@@ -384,12 +378,12 @@ class Join:
                     f"{path} was rewritten here and grew there; it has both sides' lines"
                 )
 
-    def _logs(self, paths: set[str], locate: Callable[[str], str | None]) -> None:
+    def _logs(self, paths: set[str], content: Content) -> None:
         """A line that both sides have, as often as both have it, is one line."""
         journals = (self._ours[: self._shared], self._theirs, self._ours) if paths else ()
         sides = [seals_in_force(events_of(decode_records(data))) for data in journals]
         for path in sorted(paths):
-            base, theirs, ours = (sealed_lines(side.get(path, ()), locate) for side in sides)
+            base, theirs, ours = (sealed_lines(side.get(path, ()), content) for side in sides)
             if path in self._logs_aside:
                 self._log_as_file(path, ours)
             else:

@@ -5,6 +5,7 @@ import re
 
 from msgspec import Struct
 
+from ..model import operations
 from ..model.errors import NotFound, Rejected
 from ..model.settings import RemoteSettings
 from ..reconcile import config_file
@@ -31,7 +32,7 @@ def add(store: Store, name: str, url: str, *, auto: bool) -> Remote:
     if not re.fullmatch(r"\w[\w.-]{0,63}", name):
         raise Rejected(f"'{name}' cannot name a remote: use up to 64 letters, digits and . _ -")
     remote = RemoteSettings(outside(store.root, url), auto)
-    with Writer(store, creates=True) as writer, writer.transaction("remote") as txn:
+    with Writer(store, creates=True) as writer, writer.transaction(operations.REMOTE) as txn:
         known = in_force(store.root, txn.state).remotes.get(name)
         if known and normal_url(known.url) != remote.url:
             raise Rejected(f"{name} is {known.url} already; `ralph-cas remote rm {name}` frees it")
@@ -44,7 +45,7 @@ def remove(store: Store, name: str) -> Remote:
     """Forget a remote. What it holds is left alone."""
     from ..store.config_edit import without_remote
 
-    with transaction(store, "remote") as txn:
+    with transaction(store, operations.REMOTE) as txn:
         known = (txn.settings.remotes | in_force(store.root, txn.state).remotes).get(name)
         if known is None:
             raise _unknown(name)
@@ -56,7 +57,7 @@ def remove(store: Store, name: str) -> Remote:
 
 def trust(store: Store) -> None:
     """Let the remotes and push_secrets of a pulled config apply here."""
-    with transaction(store, "remote") as txn:
+    with transaction(store, operations.REMOTE) as txn:
         facts = local_facts.load(store.root)
         facts.remotes = {n: o for n, o in facts.remotes.items() if n not in txn.settings.remotes}
         facts.holds_secrets = False

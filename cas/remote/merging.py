@@ -2,7 +2,6 @@
 
 import os
 import subprocess
-from collections.abc import Callable
 
 from msgspec import Struct
 
@@ -11,8 +10,8 @@ from ..model.records import FileChanged, Version
 from ..model.refs import label
 from ..model.state import Tracked
 from ..reconcile.rules import Rules
+from ..reconcile.seals import Content
 from ..reconcile.transaction import Transaction
-from ..store import files
 
 _MAX_TEXT_BYTES = 64 << 20
 _EXECUTABLE = 0o100
@@ -38,9 +37,9 @@ class _Unmergeable(Exception):
 class Merger:
     """Adds each merge to `txn` as the file's next version, and lists those that it cannot make."""
 
-    def __init__(self, txn: Transaction, locate: Callable[[str], str | None]) -> None:
+    def __init__(self, txn: Transaction, content: Content) -> None:
         self._txn = txn
-        self._locate = locate
+        self._content = content
         self.merged: list[str] = []
         self.conflicts: list[Conflict] = []
 
@@ -66,9 +65,9 @@ class Merger:
         known = (*kept.versions, *(before.versions if before else ()))
         is_an_edit = all(take.blake3 != held.digest for take in known)
         # A secret that was never pushed does not replace the file.
-        if not (is_an_edit and self._locate(theirs.blake3)):
+        if not (is_an_edit and self._has(theirs)):
             return
-        txn.plan.check_name(kept.name)
+        txn.way.check_name(kept.name)
         copied = txn.survey.stage(txn.staging, txn.store.path(kept.name))
         ours = Version(0, copied.staged.digest, copied.staged.size, copied.mode, txn.now)
         if reason := self._merge(kept, base, ours, theirs, "merged with an unrecorded edit"):
@@ -84,7 +83,7 @@ class Merger:
         mode = narrowed(narrowed((ours if chose_mode else theirs).mode, ours.mode), theirs.mode)
         if theirs.blake3 in (ours.blake3, base and base.blake3):
             digest, size = ours.blake3, ours.size
-        elif base and ours.blake3 == base.blake3 and self._locate(theirs.blake3):
+        elif base and ours.blake3 == base.blake3 and self._has(theirs):
             digest, size = theirs.blake3, theirs.size
         elif base is None:
             return "both sides made the file"
@@ -106,12 +105,14 @@ class Merger:
     def _text_file(self, take: Version) -> str:
         if take.size > _MAX_TEXT_BYTES:
             raise _Unmergeable(f"it is larger than {_MAX_TEXT_BYTES >> 20} MiB")
-        path = self._locate(take.blake3)
-        if path is None:
+        if (chunks := self._content(take.blake3)) is None:
             raise _Unmergeable("a version that the merge needs was purged or never pushed")
-        if b"\0" in (files.read_bytes(path) or b""):
+        if b"\0" in (text := b"".join(map(bytes, chunks))):
             raise _Unmergeable("it is not text")
-        return path
+        return self._txn.staging.copy_stream([text], [0o400]).copies[0]
+
+    def _has(self, take: Version) -> bool:
+        return self._content(take.blake3) is not None
 
 
 def _merge_text(ours: str, base: str, theirs: str) -> bytes:

@@ -6,26 +6,26 @@ from contextlib import suppress
 
 from msgspec import Struct
 
+from ..model import operations
 from ..model.chain import decode_records
 from ..model.errors import Damaged, Failed, NotFound, Rejected
 from ..model.records import Rescued
 from ..model.refs import holders, label
 from ..model.settings import RemoteSettings
 from ..model.state import State
-from ..reconcile import incoming, trust
+from ..reconcile import recovery, trust
 from ..reconcile.manifest_file import ManifestFile
-from ..reconcile.seals import events_of
 from ..reconcile.transaction import Transaction
 from ..reconcile.writer import Writer
-from ..store import disk, files, history, journal, local_facts, lock, pending, scaffold
+from ..store import disk, history, journal, local_facts, lock, pending, scaffold
 from ..store.handle import Progress, Store
-from ..store.history import History, LastSeen
-from ..store.layout import JOURNALS, STORE, VAULT
+from ..store.history import History, LastSeen, events_of
+from ..store.layout import STORE
 from ..store.local_facts import LocalFacts
 from . import changes, marks, segments, sides
 from .backend import connect
 from .in_force import hold, in_force
-from .join import Join, close_commit
+from .join import Join
 from .join_note import Renumbered
 from .manage import choose, outside
 from .merging import Conflict, Merger
@@ -94,7 +94,7 @@ def clone(
 def _is_free(root: str) -> bool:
     if not os.path.isdir(root):
         return False
-    work = incoming.announced(root)
+    work = recovery.announced(root)
     if work and work.old_config == "":
         return True
     return set(os.listdir(root)) <= {STORE, "lost+found"} and not history.exists(root)
@@ -123,6 +123,7 @@ class _Pull:
         if not (theirs or ours):
             raise NotFound(f"{result.url} holds no project; `ralph-cas push` puts one there")
         sides.check_same_project(ours, theirs, result.url)
+        self._writer.histories = lambda: iter([theirs])
         shared = segments.common_length(ours, theirs)
         state = checked_state(theirs, shared, result.url) if shared < len(theirs) else None
         if state and not ours:
@@ -134,10 +135,10 @@ class _Pull:
             if state and not any(self._take(theirs, state) for _ in range(_ATTEMPTS)):
                 raise Failed("other commands keep writing here; pull again when they are done")
             # Like any writer, this one first finishes what the pending marker lists.
-            with self._writer.transaction("pull") as txn:
+            with self._writer.transaction(operations.PULL) as txn:
                 pass
-            disk.sync(self._store.path(VAULT))
-        final = files.read_bytes(self._store.path(JOURNALS[0])) or b""
+            disk.sync(self._store.layout.vault)
+        final = journal.read_from(root)
         if theirs and final.startswith(theirs):
             marks.save(root, result.url, final, len(theirs), listed[-1].start)
         result.head = txn.state.summary.head
@@ -174,17 +175,18 @@ class _Pull:
         withheld = local_facts.load(self._root).withheld
         wanted = [d for d in state.objects if d not in past.state.objects or d in withheld]
         absent = self._receiver.fetch(state, wanted, self._progress)
-        with lock.exclusive(self._store, "pull") as check_lock:
+        with lock.exclusive(self._store, operations.PULL.name) as check_lock:
             scan = journal.scan(self._root, past.scan.head)
             if scan.data != ours:
                 return False
-            writer, start = self._writer, History(state, len(theirs), LastSeen())
-            txn = Transaction(self._store, "join", start, writer.staging, writer.survey)
+            start = History(self._root, state, len(ours), LastSeen())
+            txn = self._writer.draft(operations.JOIN, start)
             target = theirs + self._local_lines(txn, past.state, ours, theirs, shared)
             facts = local_facts.load(self._root)
             work = self._plan(past.state, state, target, shared, absent, facts)
-            txn.commit(lambda: None)  # With no events left, this only stores what was staged.
-            self._receiver.install([digest for digest in wanted if digest in state.objects])
+            self._receiver.deposit(txn, (digest for digest in wanted if digest in state.objects))
+            self._writer.store_content(txn)
+            txn.vault.note_installed()
             local_facts.save(self._root, facts)
             check_lock()
             self._swap(scan, target, shared, work)
@@ -202,7 +204,7 @@ class _Pull:
         if trust.doubt(self._root, past, manifest) and not has_own_records:
             return history.load_whole(self._root, manifest.head)
         if has_own_records or (past.state.summary.started and pending.offsets(self._root)):
-            with self._writer.transaction("pull"):
+            with self._writer.transaction(operations.PULL):
                 pass
             return history.load_whole(self._root)
         return past
@@ -211,18 +213,18 @@ class _Pull:
         self, txn: Transaction, old: State, ours: bytes, theirs: bytes, shared: int
     ) -> bytes:
         """What follows the remote's history: the local commits, and merges of local edits."""
-        result, locate, lines = self._result, self._receiver.locate, b""
-        merger = Merger(txn, locate)
+        result, content, lines = self._result, self._receiver.content, b""
+        merger = Merger(txn, content)
         if shared < len(ours):
             join = Join(txn, ours, theirs, shared)
-            lines = join.replay(locate, merger)
+            lines = join.replay(content, merger)
             result.renumbered, result.notes = join.renumbered, list(dict.fromkeys(join.notes))
             check_spellings(txn.staging, txn.state)
         # Without a store, nothing tells an edit from a file that is only older.
         for path, kept in txn.state.files.items() if ours else ():
             merger.unrecorded(kept, old.files.get(path))
         result.merged, result.conflicts = merger.merged, merger.conflicts
-        return lines + close_commit(txn, "merge")
+        return lines + txn.close_record("merge")
 
     def _plan(
         self,
@@ -232,7 +234,7 @@ class _Pull:
         shared: int,
         absent: set[str],
         facts: LocalFacts,
-    ) -> incoming.Incoming:
+    ) -> recovery.Incoming:
         result = self._result
         absent = absent & new.objects.keys()
         secrets = (absent & secret_digests(new)) - self._receiver.offered
@@ -253,7 +255,7 @@ class _Pull:
             digests -= secrets
         work.files = [path for path in work.files if new.files[path].current.blake3 not in absent]
         changes.check_way(survey, work, new)
-        changes.check_seals(work, new, events_of(decode_records(target)), self._receiver.locate)
+        changes.check_seals(work, new, events_of(decode_records(target)), self._receiver.content)
         assert new.summary.config
         settings, now = new.summary.config.settings, in_force(self._root, old)
         if old.summary.started is None:  # A first pull keeps its source as a remote.
@@ -266,22 +268,15 @@ class _Pull:
         return work
 
     def _swap(
-        self, scan: journal.Scan, target: bytes, shared: int, work: incoming.Incoming
+        self, scan: journal.Scan, target: bytes, shared: int, work: recovery.Incoming
     ) -> None:
         root, staging = self._root, self._writer.staging
         if any(scan.found.values()) or (scan.data and scan.found):
             journal.mend(root, scan, staging)
         scaffold.build(root, staging)
         pending.clear(root)
-        incoming.announce(root, shared, work, staging)
-        first, second = map(self._store.path, JOURNALS)
-        status = files.status_of(first)
-        # The sources of the log lines in a new journal are unknown, so it starts private.
-        mode = status.st_mode & 0o666 if status and scan.data else 0o600
-        # In this order, one file is a prefix of the other at every moment.
-        steps = [(second, target[:shared])] if shared < len(scan.data) else []
-        for path, data in (*steps, (first, target), (second, target)):
-            disk.replace(path, [data], mode, via=staging.new_path())
+        recovery.announce(root, shared, work, staging)
+        journal.replace(root, scan, target, shared, staging)
 
 
 def _name(state: State, digest: str) -> str:

@@ -6,6 +6,7 @@ from contextlib import suppress
 
 from msgspec import Struct
 
+from ..model import operations
 from ..model.chain import decode_records
 from ..model.errors import Failed, Rejected
 from ..model.fold import fold
@@ -18,7 +19,6 @@ from ..reconcile.writer import transaction
 from ..store import files, history, journal, local_facts, lock
 from ..store.handle import Progress, Store
 from ..store.history import History, LastSeen
-from ..store.layout import JOURNALS
 from . import check as checking
 from . import content, marks, segments, sides
 from .backend import Backend, connect
@@ -87,8 +87,8 @@ def _record_loose_ends(store: Store, state: State) -> None:
     edited = None
     with suppress(Rejected):
         edited = config_file.edited(store.root, state)
-    if (grown or edited) and os.access(store.path(JOURNALS[0]), os.W_OK):
-        with transaction(store, "push") as txn:
+    if (grown or edited) and os.access(store.layout.journals[0], os.W_OK):
+        with transaction(store, operations.PUSH) as txn:
             for path in grown:
                 seal_log(txn, path)
 
@@ -99,7 +99,9 @@ def _trusted_history(store: Store) -> tuple[bytes, State]:
         scan = journal.scan(store.root)
         manifest = ManifestFile(store.root, state := State())
         _ = manifest.data
-    past = History(fold(decode_records(scan.data), state), len(scan.data), LastSeen(), scan=scan)
+    past = History(
+        store.root, fold(decode_records(scan.data), state), len(scan.data), LastSeen(), scan=scan
+    )
     if doubt := trust.doubt(store.root, past, manifest):
         raise trust.refusal(doubt)
     return scan.data, state
@@ -114,8 +116,7 @@ class _Attempt:
         self._result = result
         self._progress = progress
         self._ours, self._state = _trusted_history(store)
-        statuses = (files.status_of(store.path(path)) for path in JOURNALS)
-        self._mode = min(status.st_mode & READERS for status in statuses if status) | 0o400
+        self._mode = journal.readers(root) & READERS | 0o400
         self._mark = marks.load(root, backend.url)
         self._known = self._mark.covered(self._ours) if self._mark else 0
         secrets = secret_digests(self._state)

@@ -7,7 +7,7 @@ that fails or is killed, so the next one fetches only the rest.
 import fcntl
 import os
 import threading
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from contextlib import nullcontext, suppress
 from functools import partial
 
@@ -15,12 +15,14 @@ from msgspec.structs import replace
 
 from ..model.refs import all_series
 from ..model.state import Slot, State, Tracked
+from ..reconcile.transaction import Transaction
 from ..reconcile.writer import Writer
 from ..store import disk, files
-from ..store.files import Tick
+from ..store.files import Chunks, Tick
 from ..store.handle import Progress
-from ..store.layout import FETCHED, STORE, VAULT, VAULT_OBJECTS, vault_path
+from ..store.layout import Layout
 from ..store.staging import Staged
+from ..store.vault import Vault
 from . import content
 from .backend import Backend
 from .content import Place
@@ -28,7 +30,7 @@ from .transfers import run_all
 
 
 def has_fetched(root: str) -> bool:
-    return os.path.isdir(folder := f"{root}/{FETCHED}") and bool(os.listdir(folder))
+    return os.path.isdir(folder := Layout(root).fetched) and bool(os.listdir(folder))
 
 
 class Receiver:
@@ -39,7 +41,8 @@ class Receiver:
         self._modes: dict[str, tuple[int, ...]] = {}
         # Threads that make small files only fight over the GIL.
         self._one_unpacker = threading.Lock()
-        self._folder = writer.store.path(FETCHED)
+        self._folder = writer.store.layout.fetched
+        self._vault = Vault(writer.survey)
         self._descriptor: int | None = None
         self._keeps = False
         self.objects = self.bytes = 0
@@ -62,16 +65,15 @@ class Receiver:
         if self._descriptor is not None:
             os.close(self._descriptor)
 
-    def locate(self, digest: str) -> str | None:
-        """A local file that holds these bytes."""
-        if stored := self._survey.in_vault(digest):
-            return stored
-        staged = self._survey.staged.get(digest)
-        return staged.copies[0] if staged else None
+    def content(self, digest: str) -> Chunks | None:
+        """Good bytes that are in the vault, or have been fetched."""
+        if staged := self._survey.staged.get(digest):
+            return files.file_chunks(staged.copies[0])
+        return self._vault.sound_chunks(digest)
 
     def fetch(self, state: State, digests: Iterable[str], progress: Progress | None) -> set[str]:
         """Stage those that are not here. Returns those of which there is no good copy."""
-        wanted = [digest for digest in digests if not self.locate(digest)]
+        wanted = [digest for digest in digests if self.content(digest) is None]
         if not wanted:
             return set()
         self._modes = _modes(state)
@@ -97,8 +99,9 @@ class Receiver:
     def _resume(self, wanted: list[str]) -> None:
         """Take up what an earlier pull fetched. It was never synced, so it is hashed again."""
         kept = set(os.listdir(self._folder)).intersection(wanted) if self._keeps else ()
-        for seen in self._survey.look_at_all(f"{FETCHED}/{digest}" for digest in kept).values():
-            if seen.path == f"{FETCHED}/{seen.digest}":
+        folder = self._writer.store.layout.relative(self._folder)
+        for seen in self._survey.look_at_all(f"{folder}/{digest}" for digest in kept).values():
+            if seen.path == f"{folder}/{seen.digest}":
                 path = self._writer.store.path(seen.path)
                 mode = self._modes.get(seen.digest, (0o400,))[0] & seen.status.st_mode
                 if mode != seen.status.st_mode & 0o777:
@@ -119,7 +122,7 @@ class Receiver:
                 modes = self._modes.get(digest, (0o400,))
                 staged = self._writer.staging.copy_stream(chunks, modes, tick)
                 if staged.digest == digest:
-                    self._survey.staged[digest] = self._keep(staged)
+                    self._survey.offer(self._keep(staged))
             if len(group) > 1:
                 self._writer.staging.write_back(len(group))
 
@@ -131,22 +134,13 @@ class Receiver:
                 if path and (seen := self._survey.look(path)) and seen.digest == take.blake3:
                     self._survey.stage(self._writer.staging, self._writer.store.path(path))
 
-    def install(self, digests: Collection[str]) -> None:
-        """Make what was staged of these durable in the vault. Call with the lock held."""
-        store, survey = self._writer.store, self._survey
-        moves = {d: survey.staged[d].copies[0] for d in digests if d in survey.staged}
-        moves = {digest: source for digest, source in moves.items() if os.path.exists(source)}
-        # Those of all the digests: a killed pull may have left a name that is not synced.
-        folders = {store.path(f"{VAULT_OBJECTS}/{digest[:2]}") for digest in digests}
-        disk.sync_many(list(moves.values()))
-        self._writer.staging.check_written_back()
-        for folder in sorted(folders):
-            disk.make_folders(folder)
-        for digest, source in moves.items():
-            disk.rename(source, target := store.path(vault_path(digest)))
-            survey.digests[files.fingerprint(os.lstat(target))] = digest
-        if folders:
-            disk.sync_many([*folders, *map(store.path, (VAULT_OBJECTS, VAULT, STORE, ""))])
+    def deposit(self, txn: Transaction, digests: Iterable[str]) -> None:
+        """Plan a place in the vault for what was fetched of these."""
+        for digest in digests:
+            if (staged := self._survey.staged.get(digest)) and not txn.vault.is_sound(digest):
+                txn.vault.add(staged)
+            else:
+                txn.vault.rely_on(digest)
 
 
 def _modes(state: State) -> dict[str, tuple[int, ...]]:

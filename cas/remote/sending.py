@@ -1,18 +1,14 @@
 """Uploading content, from whichever local copy matches its hash."""
 
-import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
 from ..model.errors import Damaged
-from ..model.modes import READERS
 from ..model.refs import holders, label
 from ..model.state import State
-from ..store import files
-from ..store.copies import Mismatch, checked, homes
-from ..store.files import Tick
+from ..store.files import Chunks, Tick
 from ..store.handle import Progress
-from ..store.layout import object_path, vault_path
+from ..store.vault import Mismatch, Vault, checked
 from . import content
 from .backend import Backend
 from .content import Members
@@ -25,7 +21,7 @@ class NoGoodCopy(Damaged):
 
 class Sender:
     def __init__(self, root: str, state: State, backend: Backend) -> None:
-        self._root = root
+        self._vault = Vault.of(root)
         self._state = state
         self._backend = backend
 
@@ -47,9 +43,10 @@ class Sender:
         run_all(transfers, progress)
 
     def _send_loose(self, digest: str, size: int, tick: Tick) -> None:
-        for path, mode in self._copies(digest, size):
+        mode = self._vault.readers(digest)
+        for read in self._vault.copies(self._state, digest, object_first=True):
             try:
-                source = partial(_read_checked, path, digest)
+                source = partial(_read_checked, read, digest)
                 return self._backend.write(content.loose_key(digest), source, size, mode, tick)
             except Mismatch:
                 continue
@@ -58,41 +55,20 @@ class Sender:
     def _send_pack(self, members: Members, tick: Tick) -> None:
         key, index = content.pack_index(members)
         parts, readers = [index], 0o444
-        for digest, size in members:
-            data, mode = self._small(digest, size)
-            parts.append(data)
-            readers &= mode
+        for digest, _ in members:
+            parts.append(self._small(digest))
+            readers &= self._vault.readers(digest)
         data = b"".join(parts)
         self._backend.write(key, lambda: [data], len(data), readers)
         tick(len(data) - len(index))
 
-    def _small(self, digest: str, size: int) -> tuple[bytes, int]:
-        for path, mode in self._copies(digest, size):
+    def _small(self, digest: str) -> bytes:
+        for read in self._vault.copies(self._state, digest):
             try:
-                return b"".join(map(bytes, _read_checked(path, digest))), mode
+                return b"".join(map(bytes, _read_checked(read, digest)))
             except Mismatch:
                 continue
         raise self._lost(digest)
-
-    def _copies(self, digest: str, size: int) -> Iterator[tuple[str, int]]:
-        """Each file that may hold the bytes, and the mode for a copy of it."""
-        vault, mode = vault_path(digest), 0o400
-        for path in homes(self._state, digest):
-            status = files.status_of(location := f"{self._root}/{path}")
-            if not (status and files.is_file(status) and status.st_size == size):
-                continue
-            if path == vault:
-                # Only the vault's mode is known to allow for the folders around the source.
-                mode |= status.st_mode & READERS
-                yield from ((twin, mode) for twin in self._likely_cached(digest, size))
-            yield location, mode
-
-    def _likely_cached(self, digest: str, size: int) -> Iterator[str]:
-        """A large vault copy leaves memory once it is written. Its object is a working file."""
-        location = f"{self._root}/{object_path(digest)}"
-        status = files.status_of(location) if size >= content.LOOSE_FROM_BYTES else None
-        if status and status.st_size == size and os.access(location, os.R_OK):
-            yield location
 
     def _lost(self, digest: str) -> NoGoodCopy:
         names = [label(*each) for each in holders(self._state, digest) if not each[1].purged]
@@ -102,5 +78,5 @@ class Sender:
         )
 
 
-def _read_checked(path: str, digest: str) -> Iterator[bytes | memoryview]:
-    return checked(files.file_chunks(path), digest)
+def _read_checked(read: Callable[[], Chunks], digest: str) -> Iterator[bytes | memoryview]:
+    return checked(read(), digest)

@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 from msgspec import Struct
 
@@ -10,10 +10,9 @@ from ..model.state import Slot, State
 from ..slots.purge import plan
 from ..store import files, history
 from ..store.handle import Store
-from ..store.layout import OBJECTS, STORE, TMP, VAULT_OBJECTS, object_path, vault_path
+from ..store.layout import object_path
+from ..store.vault import Vault
 from .rejected import rejected
-
-_BLOCK_BYTES = 512
 
 
 class SlotUse(Struct, frozen=True):
@@ -34,6 +33,8 @@ class _Meter:
     def __init__(self, root: str) -> None:
         self._root = root
         self._counted: set[tuple[int, int]] = set()
+        self._stored: set[str] = set()
+        self.vault = Vault.of(root)
 
     def of(self, paths: Iterable[str]) -> int:
         total = 0
@@ -41,13 +42,20 @@ class _Meter:
             status = files.status_of(f"{self._root}/{path}")
             if status and (inode := (status.st_dev, status.st_ino)) not in self._counted:
                 self._counted.add(inode)
-                total += status.st_blocks * _BLOCK_BYTES
+                total += status.st_blocks * files.BLOCK_BYTES
         return total
 
-    def of_tree(self, *folders: str) -> int:
-        start = len(self._root) + 1
-        walks = (entry for top in folders for entry in os.walk(f"{self._root}/{top}"))
-        return self.of(f"{folder[start:]}/{name}" for folder, _, names in walks for name in names)
+    def of_stored(self, digests: Iterable[str]) -> int:
+        """The vault's copies."""
+        new = set(digests) - self._stored
+        self._stored |= new
+        return sum(map(self.vault.bytes_on_disk, new))
+
+    def of_tree(self, top: str) -> int:
+        """The files below a folder, but for those that hold the vault's content."""
+        start, content = len(self._root) + 1, set(self.vault.folders())
+        walk = (entry for entry in os.walk(top) if entry[0] not in content)
+        return self.of(f"{folder[start:]}/{name}" for folder, _, names in walk for name in names)
 
 
 def disk_use(store: Store) -> DiskUse:
@@ -56,7 +64,7 @@ def disk_use(store: Store) -> DiskUse:
     meter = _Meter(store.root)
     freeable = _purgeable(store, state)
     slots = [
-        SlotUse(name, _live(slot), meter.of(_slot_files(slot)), freeable[name])
+        SlotUse(name, _live(slot), _slot_bytes(meter, slot), freeable[name])
         for name, slot in sorted(state.slots.items())
     ]
     kept = (t.blake3 for each in state.files.values() for t in each.versions if not t.purged)
@@ -64,12 +72,12 @@ def disk_use(store: Store) -> DiskUse:
     sealed = (digest for digest, blob in state.objects.items() if blob.sealed)
     classes = {
         "slots": sum(each.bytes for each in slots),
-        "tracked": meter.of([*present, *map(vault_path, kept)]),
-        "logs": meter.of([*state.summary.logs, *map(vault_path, sealed)]),
-        "rescued": meter.of(map(vault_path, state.rescued)),
-        "unrecorded": meter.of_tree(OBJECTS, VAULT_OBJECTS),
-        "tmp": meter.of_tree(TMP),
-        "records": meter.of_tree(STORE),
+        "tracked": meter.of(present) + meter.of_stored(kept),
+        "logs": meter.of(state.summary.logs) + meter.of_stored(sealed),
+        "rescued": meter.of_stored(state.rescued),
+        "unrecorded": meter.of_tree(store.layout.objects) + meter.of_stored(meter.vault.digests()),
+        "tmp": meter.of_tree(store.layout.tmp),
+        "records": meter.of_tree(store.layout.store),
     }
     slots.sort(key=lambda each: -each.bytes)
     return DiskUse(sum(classes.values()), classes, slots, sum(freeable.values()))
@@ -79,21 +87,20 @@ def _live(slot: Slot) -> int:
     return sum(not take.purged for take in slot.versions)
 
 
-def _slot_files(slot: Slot) -> Iterator[str]:
-    yield from (path for path, _ in slot.names())
-    for take in slot.versions:
-        if not take.purged:
-            yield from (object_path(take.blake3), vault_path(take.blake3))
+def _slot_bytes(meter: _Meter, slot: Slot) -> int:
+    digests = [take.blake3 for take in slot.versions if not take.purged]
+    names = [*(path for path, _ in slot.names()), *map(object_path, digests)]
+    return meter.of(names) + meter.of_stored(digests)
 
 
 def _purgeable(store: Store, state: State) -> Counter[str]:
     choice = rejected(store, None, state)
     purge = plan(state, choice)[1]
-    copies = {digest: [object_path(digest), vault_path(digest)] for digest in purge.freed}
+    copies = {digest: [object_path(digest)] for digest in purge.freed}
     # An object that passes to another slot is replaced by a link to that slot's own copy.
     copies |= {digest: [object_path(digest)] for digest in purge.heirs}
     meter = _Meter(store.root)
-    chosen = set(purge.versions)
+    chosen, freed = set(purge.versions), set(purge.freed)
     # An inode that keeps another name frees nothing.
     for name in {name for name, _ in chosen}:
         meter.of(path for path, t in state.slots[name].names() if (name, t.version) not in chosen)
@@ -101,4 +108,5 @@ def _purgeable(store: Store, state: State) -> Counter[str]:
     sizes: Counter[str] = Counter()
     for series, take in choice.versions:
         sizes[series.name] += meter.of(filter(None, (take.file, *copies.get(take.blake3, ()))))
+        sizes[series.name] += meter.of_stored(freed & {take.blake3})
     return sizes

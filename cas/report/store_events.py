@@ -9,7 +9,7 @@ from ..logs.masking import program_only
 from ..logs.rows import Row
 from ..model import records
 from ..store import history
-from ..store.layout import JOURNALS
+from ..store.layout import JOURNAL
 
 # Bookkeeping that goes with an event or a log entry which is shown already.
 _UNSHOWN = (records.Started, records.Sealed, records.Archived, records.ForeignKeys)
@@ -22,7 +22,7 @@ def store_events(root: str, warn: Callable[[str], None]) -> Iterator[Row]:
             first_config = line == 1 and isinstance(event, records.Configured)
             if not isinstance(event, _UNSHOWN) and not first_config:
                 fields = {"timestamp": commit.time, **_fields(event), "op": commit.op}
-                yield Row(JOURNALS[-1], line, fields, msgspec.json.encode(fields))
+                yield Row(JOURNAL, line, fields, msgspec.json.encode(fields))
 
 
 def _fields(event: records.Event) -> dict[str, Any]:

@@ -1,5 +1,7 @@
 """verify's whole answer: the store's findings, and notes on what the logs say."""
 
+import os
+
 from ..model.errors import Rejected
 from ..reconcile.findings import Fault, Verdict
 from ..reconcile.verify import verify
@@ -26,6 +28,7 @@ def verdict(
         from ..logs.entry_notes import entry_notes
 
         troubled = {f.finding.path for f in found.faults if f.finding.kind != "unsealed"}
-        logs = [path for path in found.state.summary.logs if path not in troubled]
+        sound = (path for path in found.state.summary.logs if path not in troubled)
+        logs = [path for path in sound if os.path.isfile(store.path(path))]
         found.faults += map(Fault, entry_notes(store.root, found.state, logs))
     return found.verdict(strict=strict, quick=quick)

@@ -1,8 +1,9 @@
 """Reading stored bytes back, checked against their hash. The store itself is never written."""
 
 import os
-import stat
-from collections.abc import Iterable, Iterator
+from collections import deque
+from collections.abc import Iterator
+from contextlib import suppress
 from typing import IO
 
 from msgspec import Struct
@@ -13,12 +14,11 @@ from ..model.names import is_digest, path_fault
 from ..model.refs import Target, holders, label, slot_of_path
 from ..model.state import Slot, State
 from ..store import disk, files, history, streams
-from ..store.copies import Mismatch, checked, homes
+from ..store.files import Chunks
 from ..store.handle import Store
-from ..store.layout import MANIFEST, VAULT_OBJECTS, object_path, vault_path
+from ..store.layout import MANIFEST, object_path
+from ..store.vault import Mismatch, Vault, checked, no_good_copy
 from .lookup import find, project_relative
-
-Chunks = Iterable[bytes | memoryview]
 
 
 class Written(Struct, frozen=True):
@@ -46,11 +46,6 @@ def locate(store: Store, ref: str) -> tuple[State, Target]:
     return state, target
 
 
-def good_copy(store: Store, state: State, target: Target) -> str | None:
-    """The path of a local file that has the right bytes now."""
-    return next((p for p in _local(store, state, target) if _hash(p) == target.blake3), None)
-
-
 def read(store: Store, state: State, target: Target) -> bytes:
     for chunks in _copies(store, state, target):
         data = bytearray()
@@ -60,18 +55,19 @@ def read(store: Store, state: State, target: Target) -> bytes:
         except Mismatch:
             continue
         return bytes(data)
-    raise _lost(target)
+    raise no_good_copy(target.label)
 
 
 def stream(store: Store, state: State, target: Target, out: IO[bytes]) -> Written:
     """Nothing can be taken back from a stream, so a copy is checked before its first byte goes."""
-    if source := good_copy(store, state, target):
-        return _pour(source, target, out)
+    for source in Vault.of(store.root).copies(state, target.blake3):
+        if _is_good(source(), target.blake3):
+            return _pour(source(), target, out)
     import tempfile
 
     with tempfile.TemporaryDirectory() as folder:
         _save(store, state, target, f"{folder}/fetched", durable=False)
-        return _pour(f"{folder}/fetched", target, out)
+        return _pour(files.file_chunks(f"{folder}/fetched"), target, out)
 
 
 def save(store: Store, state: State, target: Target, path: str) -> Written:
@@ -88,8 +84,8 @@ def save(store: Store, state: State, target: Target, path: str) -> Written:
     inside = project_relative(store, real)
     if inside and is_the_stores(state, inside):
         raise Rejected(f"{path} is kept by the store; use promote or restore, or another path")
-    digest = _hash(real) if held else None
-    if digest and digest != target.blake3 and _hash(store.path(vault_path(digest))) != digest:
+    digest = files.hash_file(real, held.st_size) if held else None
+    if digest and digest != target.blake3 and not Vault.of(store.root).is_sound(digest):
         raise Rejected(f"{path} exists and its bytes are not stored; remove it, or use another")
     disk.make_folders(os.path.dirname(real))
     _save(store, state, target, real, durable=True)
@@ -97,21 +93,20 @@ def save(store: Store, state: State, target: Target, path: str) -> Written:
 
 
 def _save(store: Store, state: State, target: Target, path: str, *, durable: bool) -> None:
-    stored = files.status_of(store.path(vault_path(target.blake3)))
-    mode = target.take.mode if target.take else stat.S_IMODE(stored.st_mode) if stored else 0
+    mode = target.take.mode if target.take else Vault.of(store.root).readers(target.blake3)
     for chunks in _copies(store, state, target):
         try:
             disk.replace(path, checked(chunks, target.blake3), mode | 0o600, durable=durable)
         except Mismatch:
             continue
         return
-    raise _lost(target)
+    raise no_good_copy(target.label)
 
 
-def _pour(source: str, target: Target, out: IO[bytes]) -> Written:
+def _pour(source: Chunks, target: Target, out: IO[bytes]) -> Written:
     size = 0
     try:
-        for chunk in checked(files.file_chunks(source), target.blake3):
+        for chunk in checked(source, target.blake3):
             streams.write_all(out, bytes(chunk))
             size += len(chunk)
         streams.flush(out)
@@ -120,31 +115,22 @@ def _pour(source: str, target: Target, out: IO[bytes]) -> Written:
     return Written(target.label, target.blake3, size, None)
 
 
-def _local(store: Store, state: State, target: Target) -> Iterator[str]:
-    locations = map(store.path, homes(state, target.blake3))
-    return (each for each in locations if files.is_file(files.status_of(each)))
-
-
 def _copies(store: Store, state: State, target: Target) -> Iterator[Chunks]:
-    yield from map(files.file_chunks, _local(store, state, target))
+    yield from (read() for read in Vault.of(store.root).copies(state, target.blake3))
     yield from store.elsewhere(target.blake3)
 
 
-def _hash(path: str) -> str | None:
-    try:
-        return files.hash_file(path, os.stat(path).st_size)
-    except OSError as error:
-        if not files.is_damage(error):
-            raise
-        return None
+def _is_good(chunks: Chunks, digest: str) -> bool:
+    with suppress(Mismatch):
+        deque(checked(chunks, digest), maxlen=0)
+        return True
+    return False
 
 
 def _on_disk(store: Store, prefix: str) -> str | None:
     if not (len(prefix) >= 6 and is_digest(prefix.ljust(64, "0"))):
         return None
-    folder = store.path(f"{VAULT_OBJECTS}/{prefix[:2]}")
-    names = os.listdir(folder) if os.path.isdir(folder) else []
-    found = [prefix[:2] + name for name in names if name.startswith(prefix[2:])]
+    found = list(Vault.of(store.root).digests(prefix))
     if not found and len(prefix) == 64 and os.path.isfile(store.path(object_path(prefix))):
         return prefix
     return found[0] if len(found) == 1 else None
@@ -159,7 +145,3 @@ def _file_name(target: Target) -> str:
     if isinstance(target.series, Slot) and target.take:
         return os.path.basename(target.series.stem) + target.take.ext
     return os.path.basename(target.series.name) if target.series else target.blake3
-
-
-def _lost(target: Target) -> Damaged:
-    return Damaged(f"no good copy of {target.label} is left; see `ralph-cas verify`")

@@ -3,16 +3,18 @@
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ..model.errors import Damaged, NotFound, Rejected
+from ..model import operations
+from ..model.errors import NotFound, Rejected
 from ..model.names import archived_name, check_tag
 from ..model.records import Added, Promoted, Tagged
 from ..model.refs import pick, slot_of_path
 from ..model.state import Slot, Tracked
-from ..reconcile.found import catch_up
-from ..reconcile.settle import archive_current, drop_old_names, settle
+from ..reconcile.converge import converge, slot_work
+from ..reconcile.found import archive_current, catch_up
 from ..reconcile.transaction import Transaction
 from ..reconcile.writer import transaction
 from ..store.handle import Store
+from ..store.vault import no_good_copy
 from .lookup import find, working_path
 from .numbers import check_number, find_to_change
 from .put import Stored, stored_version
@@ -26,7 +28,7 @@ class Tag(Struct, frozen=True):
 
 def promote(store: Store, ref: str, which: str | None) -> Stored:
     """`ref` is a slot, with `which` as its version, or else names the version by itself."""
-    with transaction(store, "promote") as txn:
+    with transaction(store, operations.PROMOTE) as txn:
         slot = _slot_of(txn, ref)
         # First, as the user may have chosen among takes that another tool has only just made.
         touched = catch_up(txn, slot.name, slot.stem, slot.current.ext)
@@ -89,16 +91,16 @@ def _switch(txn: Transaction, slot: Slot, which: str | None, touched: set[str]) 
             )
             txn.emit(Added(slot.name, slot.kind, slot.stem, demoted))
         txn.emit(Promoted(slot.name, wanted.take.version))
-    if wanted.blake3 in settle(txn, slot, {*touched, wanted.blake3, outgoing.blake3}):
-        raise Damaged(f"no good copy of {wanted.label} is left; see `ralph-cas verify`")
-    if wanted.take.version != outgoing.version:
-        drop_old_names(txn, slot)
+    digests = {*touched, wanted.blake3, outgoing.blake3}
+    switched = wanted.take.version != outgoing.version
+    if wanted.blake3 in converge(txn, slot_work(slot, digests, switched=switched)):
+        raise no_good_copy(wanted.label)
 
 
 def tag(store: Store, ref: str, name: str, *, delete: bool = False) -> Tag:
     """A tag names one version of a slot or file; tagging another moves it."""
     check_tag(name)
-    with transaction(store, "tag") as txn:
+    with transaction(store, operations.TAG) as txn:
         # Taking a tag away needs only the slot, so the number cannot mislead.
         target = (find if delete else find_to_change)(store, txn.state, ref)
         series, take = target.series, target.take
@@ -107,7 +109,7 @@ def tag(store: Store, ref: str, name: str, *, delete: bool = False) -> Tag:
         if isinstance(series, Slot) and not target.exact:
             # The tag is for what the user sees at the name, which may be newer than our record.
             if touched := catch_up(txn, series.name, series.stem, take.ext):
-                settle(txn, series, touched)
+                converge(txn, slot_work(series, touched))
             take = series.current
         before = series.tags.get(name)
         if delete and before is None:

@@ -4,17 +4,18 @@ from collections.abc import Callable, Sequence
 
 from msgspec import Struct
 
+from ..model import operations
 from ..model.errors import Rejected
 from ..model.purging import purge_event
 from ..model.records import Purged, Tagged, Version
 from ..model.refs import all_series, label
 from ..model.state import Series, State, Tracked
-from ..reconcile.erasing import erase
+from ..reconcile.converge import converge, purge_work
 from ..reconcile.writer import transaction
 from ..store import history
-from ..store.copies import homes
 from ..store.handle import Store
 from ..store.survey import Survey
+from ..store.vault import Vault
 from .numbers import find_to_change
 
 
@@ -43,14 +44,14 @@ def purge(store: Store, choose: Callable[[State], Choice], *, yes: bool) -> Purg
     if not yes:
         state = history.read_state(store)
         return plan(state, choose(state))[0]
-    with transaction(store, "purge") as txn:
+    with transaction(store, operations.PURGE) as txn:
         listed, event = plan(txn.state, choice := choose(txn.state))
         for series, take in choice.versions:
             for tag in [tag for tag, number in series.tags.items() if number == take.version]:
                 txn.emit(Tagged(series.name, tag, None, isinstance(series, Tracked)))
         if listed.items:
             txn.emit(event)
-            erase(txn, event)
+            converge(txn, purge_work(txn.state, event))
     return Purge(True, listed.items, listed.freed_bytes, listed.remotes)
 
 
@@ -81,10 +82,7 @@ def by_refs(store: Store, refs: Sequence[str], state: State) -> Choice:
         if is_unused or digest in state.rescued:
             choice.rescued.append(digest)
     protected = {take.blake3 for series, take in choice.versions if reason_to_keep(series, take)}
-    for digest in protected:
-        copies = map(survey.look, homes(state, digest))
-        if not (any(seen and seen.digest == digest for seen in copies) or survey.unreadable):
-            choice.lost.add(digest)
+    choice.lost = {each for each in protected if not Vault(survey).has_good_copy(state, each)}
     return choice
 
 

@@ -6,14 +6,15 @@ from typing import Any
 
 from msgspec import Struct
 
+from ..model import operations
 from ..model.errors import Rejected
 from ..model.names import kind_of
 from ..model.records import Added, Input, Version
 from ..model.refs import slot_of_path
 from ..model.state import Slot, State
-from ..reconcile.found import catch_up
+from ..reconcile.converge import converge, slot_work
+from ..reconcile.found import archive_current, catch_up
 from ..reconcile.obstacles import is_folder, obstructed
-from ..reconcile.settle import archive_current, drop_old_names, settle
 from ..reconcile.transaction import Transaction
 from ..reconcile.writer import Writer
 from ..store import disk, files, history, streams
@@ -63,7 +64,7 @@ def put(
         _inputs(store, State(), options.inputs)
     with Writer(store, creates=True) as writer:
         copies = _stage(writer, sources, progress)
-        with writer.transaction("put") as txn:
+        with writer.transaction(operations.PUT) as txn:
             # Not sooner, or the syncs that start a new store would queue behind it.
             writer.staging.write_back(len(copies))
             details = {
@@ -165,7 +166,7 @@ def _put_one(
     if slot and own_name and slot.path == source.inside and slot.current.blake3 == digest:
         if not touched and any(details.values()):
             txn.store.warn(f"{source.inside} is unchanged, so no version was made to describe")
-        settle(txn, slot, touched | {digest})
+        converge(txn, slot_work(slot, touched | {digest}))
         return stored_version(slot)
     if slot:
         touched.add(slot.current.blake3)
@@ -179,9 +180,7 @@ def _put_one(
     txn.emit(Added(name, kind or kind_of(where.ext), where.stem, take))
     slot = txn.state.slots[name]
     touched.add(digest)
-    settle(txn, slot, touched)
-    if number > 1:
-        drop_old_names(txn, slot)
+    converge(txn, slot_work(slot, touched, switched=number > 1))
     return stored_version(slot)
 
 

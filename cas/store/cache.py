@@ -8,7 +8,7 @@ import msgspec
 from blake3 import blake3
 
 from . import disk, files
-from .layout import CACHE
+from .layout import Layout
 
 _Value = TypeVar("_Value")
 _CHECKSUM_BYTES = 32
@@ -18,7 +18,7 @@ _GENERATION = b"2"
 
 def load(root: str, name: str, shape: type[_Value]) -> _Value | None:
     with suppress(OSError, msgspec.DecodeError):
-        data = memoryview(files.read_bytes(f"{root}/{CACHE}/{name}") or b"")
+        data = memoryview(files.read_bytes(f"{Layout(root).cache}/{name}") or b"")
         if _checksum(data[_CHECKSUM_BYTES:]) == data[:_CHECKSUM_BYTES]:
             return msgspec.msgpack.decode(data[_CHECKSUM_BYTES:], type=shape)
     return None
@@ -28,7 +28,7 @@ def save(root: str, name: str, value: object) -> None:
     # msgpack has no room for the huge integers that a foreign manifest may hold.
     with suppress(OSError, OverflowError):
         data = msgspec.msgpack.encode(value)
-        path = f"{root}/{CACHE}/{name}"
+        path = f"{Layout(root).cache}/{name}"
         disk.make_folders(os.path.dirname(path))
         # No rename: on ext4 it would flush the file, and a torn one fails its checksum anyway.
         with suppress(FileNotFoundError):

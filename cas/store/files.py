@@ -2,12 +2,13 @@
 
 import errno
 import fcntl
+import io
 import os
 import signal
 import stat
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from operator import attrgetter
 from typing import BinaryIO
 
@@ -16,11 +17,13 @@ from blake3 import blake3
 from ..model.errors import Failed
 
 CHUNK_BYTES = 1 << 20
+BLOCK_BYTES = 512  # The unit of st_blocks.
 # A file that was written this lately and is still open for writing is taken to be unfinished.
 _UNFINISHED_FOR_S = 600
 
 Fingerprint = tuple[int, int, int, int, int]
 Tick = Callable[[int], None]
+Chunks = Iterable[bytes | memoryview]
 _CONTENT_FIELDS = attrgetter("st_dev", "st_ino", "st_size", "st_mtime_ns")
 
 
@@ -120,6 +123,22 @@ def lines(path: str, start: int, end: int) -> Iterator[bytes]:
                     line = _long_line(file, start, end)
                 start += len(line)
                 yield line
+
+
+def lines_of(chunks: Chunks) -> Iterator[bytes]:
+    """The lines of a stream. The last may lack its newline."""
+    begun = bytearray()
+    for chunk in chunks:
+        for piece in io.BytesIO(chunk):
+            if not piece.endswith(b"\n"):
+                begun += piece
+            elif begun:
+                yield bytes(begun + piece)
+                begun.clear()
+            else:
+                yield piece
+    if begun:
+        yield bytes(begun)
 
 
 def _long_line(file: BinaryIO, start: int, end: int) -> bytes:

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterator
 
 from ..model.errors import Rejected
+from .layout import Layout
 
 Progress = Callable[[int, int], None]
 _TIMEOUT_VARIABLE = "RALPH_CAS_LOCK_TIMEOUT"
@@ -19,10 +20,13 @@ class Store:
             self._opened_in = os.getcwd()
         except FileNotFoundError:  # The current folder has been deleted.
             self._opened_in = root
+        self.layout = Layout(root)
         self.warn = warn
         self._lock_timeout_s = lock_timeout_s
         # Other places that may hold a digest's bytes, tried when no local copy is good.
         self.elsewhere: Callable[[str], Iterator[Iterator[bytes]]] = lambda digest: iter(())
+        # Other copies of the journal, tried when a record is damaged in both local ones.
+        self.histories: Callable[[], Iterator[bytes]] = lambda: iter(())
 
     def path(self, relative: str) -> str:
         return f"{self.root}/{relative}"

@@ -1,19 +1,19 @@
 """Getting the state: from the cache while neither journal has changed, else from every record."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from msgspec import Struct
 
 from ..model.chain import decode_records, valid_prefix
 from ..model.errors import NotFound
 from ..model.fold import fold
-from ..model.records import Commit
+from ..model.records import Commit, Event
 from ..model.state import State
-from . import cache, checkpoint, files, journal
+from . import cache, checkpoint, journal
 from .files import Fingerprint
 from .handle import Store
-from .layout import JOURNALS
+from .layout import Layout
 
 # Replaying this much of the journal costs less than saving the state again.
 _REPLAY_BYTES = 48 << 10
@@ -30,26 +30,49 @@ class LastSeen(Struct):
 
 
 class History(Struct):
+    root: str
     state: State
     length: int
     seen: LastSeen
     cached_length: int = 0
     scan: journal.Scan | None = None  # Present where the journals had to be read whole.
+    rehearsed: bytes | None = None  # In a dry run, the journal as it would be by now.
+
+    def commits(self, offset: int = 0) -> Iterator[tuple[str, Commit]]:
+        """Those from an offset on. Unlike the state, they are read afresh each time."""
+        tail = self._text(offset)
+        return decode_records(tail if tail.startswith(b'{"hash"') else b"")
+
+    def events(self) -> Iterator[Event]:
+        return events_of(self.commits())
+
+    def has_record(self, head: str) -> bool:
+        return b'{"hash":"%b"' % head.encode() in self._text(0)
+
+    def _text(self, offset: int) -> bytes:
+        """A writer has mended the journals, so one of them will do."""
+        if self.rehearsed is None:
+            return journal.read_from(self.root, offset)
+        return self.rehearsed[offset:]
+
+
+def events_of(commits: Iterable[tuple[str, Commit]]) -> Iterator[Event]:
+    return (event for _, commit in commits for event in commit.events)
 
 
 def load(root: str, prefer: str | None = None) -> History:
     seen = cache.load(root, "seen", LastSeen)
-    if seen and seen.journals == _fingerprints(root):
+    if seen and seen.journals == journal.fingerprints(root):
         state, start = checkpoint.load(root)
-        tail = files.read_bytes(f"{root}/{JOURNALS[0]}", start) or b""
+        tail = journal.read_from(root, start)
         if valid_prefix(tail, state.summary.head) == (seen.head, len(tail)):
-            return History(fold(decode_records(tail), state), start + len(tail), seen, start)
+            return History(root, fold(decode_records(tail), state), start + len(tail), seen, start)
     return load_whole(root, prefer)
 
 
 def load_whole(root: str, prefer: str | None = None) -> History:
     scan = journal.scan(root, prefer)
-    return History(fold(decode_records(scan.data)), len(scan.data), LastSeen(), scan=scan)
+    return History(root, fold(decode_records(scan.data)), len(scan.data), LastSeen(), scan=scan)
 
 
 def remember(root: str, history: History) -> None:
@@ -57,12 +80,12 @@ def remember(root: str, history: History) -> None:
     if history.scan or history.length - history.cached_length > _REPLAY_BYTES:
         checkpoint.save(root, history.state, history.length)
     history.seen.head = history.state.summary.head
-    history.seen.journals = _fingerprints(root)
+    history.seen.journals = journal.fingerprints(root)
     cache.save(root, "seen", history.seen)
 
 
 def exists(root: str) -> bool:
-    return any(os.path.exists(f"{root}/{path}") for path in JOURNALS)
+    return any(map(os.path.exists, Layout(root).journals))
 
 
 def read_state(store: Store, *, required: bool = True) -> State:
@@ -87,7 +110,3 @@ def read_commits(
 
 def no_store(root: str) -> NotFound:
     return NotFound(f"there is no store in {root}; `ralph-cas put` or `ralph-cas adopt` starts one")
-
-
-def _fingerprints(root: str) -> list[Fingerprint | None]:
-    return [files.fingerprint_of(f"{root}/{path}") for path in JOURNALS]

@@ -11,7 +11,7 @@ from ..model.errors import Rejected
 from ..model.modes import is_wider
 from ..model.records import FORMAT
 from . import disk, files
-from .layout import JOURNALS, VAULT
+from .layout import Layout
 from .staging import Staging
 
 
@@ -42,7 +42,8 @@ class Scan(Struct):
 
 def scan(root: str, prefer: str | None = None) -> Scan:
     """Where the files tell different histories, follow the one that holds the head `prefer`."""
-    copies = {path: files.read_bytes(f"{root}/{path}") for path in JOURNALS}
+    layout = Layout(root)
+    copies = {layout.relative(path): files.read_bytes(path) for path in layout.journals}
     first, second = (data or b"" for data in copies.values())
     if first == second:
         head, length = valid_prefix(first)
@@ -80,25 +81,48 @@ def _check_format(data: bytes) -> None:
 
 def mend(root: str, found: Scan, staging: Staging) -> None:
     """Make both files the scanned history, durably. One that said anything else is kept."""
-    statuses = (files.status_of(f"{root}/{path}") for path in JOURNALS)
-    mode = min((status.st_mode & 0o666 for status in statuses if status), default=0o666) | 0o600
+    layout, mode = Layout(root), readers(root) | 0o600
     for path, data in found.found.items():
         if data and not (found.is_behind(path) and found.whole):
-            kept = f"{root}/{VAULT}/damaged-journal-{blake3(data).hexdigest()[:16]}"
+            kept = f"{layout.vault}/damaged-journal-{blake3(data).hexdigest()[:16]}"
             disk.replace(kept, [data], mode, via=staging.new_path())
         disk.replace(f"{root}/{path}", [found.data], mode, via=staging.new_path())
     # A killed writer may have appended or renamed, and not synced.
-    paths = [f"{root}/{path}" for path in JOURNALS]
-    disk.sync_many([*paths, *map(os.path.dirname, paths), root])
+    disk.sync_many([*layout.journals, layout.vault, layout.store, root])
 
 
-def append(root: str, lines: bytes, staging: Staging, readers: int = 0o777) -> None:
-    """The commit point. `readers` narrows who may read the files, before the lines are in them."""
-    for relative in JOURNALS:
-        path = f"{root}/{relative}"
+def replace(root: str, old: Scan, new: bytes, shared: int, staging: Staging) -> None:
+    """Swap in another history, which starts with the first `shared` bytes of the old one."""
+    first, second = Layout(root).journals
+    # The sources of the log lines in a new journal are unknown, so it starts private.
+    mode = readers(root) if old.data else 0o600
+    # In this order, one file is a prefix of the other at every moment.
+    steps = [(second, new[:shared])] if shared < len(old.data) else []
+    for path, data in (*steps, (first, new), (second, new)):
+        disk.replace(path, [data], mode, via=staging.new_path())
+
+
+def readers(root: str) -> int:
+    """The journal's mode, which is that of the most private log whose lines it holds."""
+    statuses = map(files.status_of, Layout(root).journals)
+    return min((status.st_mode & 0o666 for status in statuses if status), default=0o666)
+
+
+def read_from(root: str, offset: int = 0) -> bytes:
+    """The bytes of the journal that is written first, which are not checked."""
+    return files.read_bytes(Layout(root).journals[0], offset) or b""
+
+
+def fingerprints(root: str) -> list[files.Fingerprint | None]:
+    return [files.fingerprint_of(path) for path in Layout(root).journals]
+
+
+def append(root: str, lines: bytes, staging: Staging, limit: int = 0o777) -> None:
+    """The commit point. `limit` narrows who may read the files, before the lines are in them."""
+    for path in Layout(root).journals:
         status = unshare(path, staging)
-        if is_wider(mode := status.st_mode & 0o777, readers):
-            disk.set_mode(path, mode & (readers | 0o700))
+        if is_wider(mode := status.st_mode & 0o777, limit):
+            disk.set_mode(path, mode & (limit | 0o700))
         try:
             disk.append(path, [lines])
             disk.sync(path)
@@ -111,7 +135,7 @@ def append(root: str, lines: bytes, staging: Staging, readers: int = 0o777) -> N
 
 def reaches(root: str, length: int) -> bool:
     """Whether a record that ends at `length` was appended, which makes it part of history."""
-    status = files.status_of(f"{root}/{JOURNALS[0]}")
+    status = files.status_of(Layout(root).journals[0])
     return status is not None and status.st_size >= length
 
 

@@ -5,9 +5,7 @@ from msgspec import Struct
 
 from ..model.settings import RemoteSettings
 from . import disk, files
-from .layout import STORE, VAULT
-
-_COPIES = (f"{VAULT}/local.json", f"{STORE}/local.json")
+from .layout import Layout
 
 
 class RemoteOverride(Struct, frozen=True):
@@ -25,9 +23,9 @@ class LocalFacts(Struct):
 
 
 def load(root: str) -> LocalFacts:
-    for path in _COPIES:
+    for path in _copies(root):
         try:
-            return msgspec.json.decode(files.read_bytes(f"{root}/{path}") or b"", type=LocalFacts)
+            return msgspec.json.decode(files.read_bytes(path) or b"", type=LocalFacts)
         except (msgspec.DecodeError, UnicodeDecodeError):
             continue
     return LocalFacts()
@@ -36,5 +34,10 @@ def load(root: str) -> LocalFacts:
 def save(root: str, facts: LocalFacts) -> None:
     """Call with the lock held."""
     if facts != load(root):
-        for path in _COPIES:
-            disk.replace(f"{root}/{path}", [msgspec.json.encode(facts, order="sorted")])
+        for path in _copies(root):
+            disk.replace(path, [msgspec.json.encode(facts, order="sorted")])
+
+
+def _copies(root: str) -> tuple[str, str]:
+    layout = Layout(root)
+    return f"{layout.vault}/local.json", f"{layout.store}/local.json"

@@ -12,7 +12,7 @@ from ..model.clock import timestamp
 from ..model.errors import Failed, LockTimeout
 from . import cache, disk, files
 from .handle import Store
-from .layout import LOCK, VAULT
+from .layout import STORE
 
 _POLL_S = 0.005
 _QUIET_WAIT_S = 1.0
@@ -27,8 +27,8 @@ def exclusive(store: Store, op: str) -> Iterator[Callable[[], None]]:
     """Hold the lock. Yields a check, for just before a commit, that it is still the lock."""
     from filelock import FileLock, Timeout
 
-    path = store.path(LOCK)
-    disk.make_folders(store.path(VAULT))
+    path = store.layout.lock
+    disk.make_folders(store.layout.vault)
     lock = FileLock(path, poll_interval=_POLL_S, fallback_to_soft=False)
 
     def attempt(timeout_s: float) -> bool:
@@ -49,10 +49,12 @@ def exclusive(store: Store, op: str) -> Iterator[Callable[[], None]]:
         def check() -> None:
             now = files.status_of(path)
             if now is None or not os.path.samestat(held, now):
-                raise Failed(f"{LOCK} was removed while it was held; run the command again")
+                raise Failed(
+                    f"the lock in {STORE} was removed while it was held; run the command again"
+                )
 
         # Deleting the file would let a second writer in; its folder cannot go as easily.
-        with _flock(store, VAULT, fcntl.LOCK_EX):
+        with _flock(store, store.layout.vault, fcntl.LOCK_EX):
             cache.save(store.root, "holder", f"{op} (process {os.getpid()}, since {timestamp()})")
             yield check
     finally:
@@ -62,7 +64,10 @@ def exclusive(store: Store, op: str) -> Iterator[Callable[[], None]]:
 @contextmanager
 def shared(store: Store) -> Iterator[None]:
     """Keep writers out, without writing anything: this works on a read-only disk."""
-    with _flock(store, LOCK, fcntl.LOCK_SH), _flock(store, VAULT, fcntl.LOCK_SH):
+    with (
+        _flock(store, store.layout.lock, fcntl.LOCK_SH),
+        _flock(store, store.layout.vault, fcntl.LOCK_SH),
+    ):
         yield
 
 
@@ -71,7 +76,7 @@ def _flock(store: Store, path: str, kind: int) -> Iterator[None]:
     """Does nothing where the path is missing or cannot be locked: nobody else can hold it then."""
     with ExitStack() as stack:
         try:
-            descriptor = files.open_to_read(store.path(path))
+            descriptor = files.open_to_read(path)
         except OSError:
             pass
         else:

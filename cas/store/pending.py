@@ -1,17 +1,22 @@
-"""The marker of a writer at work: files may be unsynced, or lag behind the journal's tail."""
+"""The marker of a writer at work: files may be unsynced, or lag behind the journal's tail.
+
+Its name gives the offset in the journal from which the commits may be unfinished.
+"""
 
 import os
+from collections.abc import Iterator
 from contextlib import suppress
 
-from . import disk
-from .layout import VAULT
+from . import disk, files
+from .layout import Layout
+from .staging import Staging
 
 _PREFIX = "pending-"
 
 
 def offsets(root: str) -> list[int]:
     try:
-        names = os.listdir(f"{root}/{VAULT}")
+        names = os.listdir(Layout(root).vault)
     except (FileNotFoundError, NotADirectoryError):
         return []
     numbers = (name.removeprefix(_PREFIX) for name in names if name.startswith(_PREFIX))
@@ -21,12 +26,25 @@ def offsets(root: str) -> list[int]:
 def mark(root: str, offset: int) -> None:
     """The caller syncs the vault's folder before it commits."""
     with suppress(FileExistsError):
-        disk.write_new(f"{root}/{VAULT}/{_PREFIX}{offset}", [])
+        disk.write_new(_path(root, offset), [])
+
+
+def mark_with(root: str, offset: int, work: bytes, staging: Staging) -> None:
+    """Make a durable marker that says what is to be done."""
+    disk.replace(_path(root, offset), [work], 0o600, via=staging.new_path())
+
+
+def contents(root: str) -> Iterator[bytes]:
+    return (files.read_bytes(_path(root, offset)) or b"" for offset in offsets(root))
 
 
 def clear(root: str) -> None:
     marked = offsets(root)
     for offset in reversed(marked):
-        disk.remove(f"{root}/{VAULT}/{_PREFIX}{offset}")
-    if marked:  # Back after a power loss, it would call a finished command unfinished.
-        disk.sync(f"{root}/{VAULT}")
+        disk.remove(_path(root, offset))
+    if marked:  # If it came back after a power loss, it would call a finished command unfinished.
+        disk.sync(Layout(root).vault)
+
+
+def _path(root: str, offset: int) -> str:
+    return f"{Layout(root).vault}/{_PREFIX}{offset}"

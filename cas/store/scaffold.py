@@ -4,26 +4,37 @@ import os
 from contextlib import suppress
 
 from . import disk, files
-from .layout import STORE, VAULT
+from .layout import STORE, Layout
 from .staging import Staging
 
 # git clean spares a folder that looks like another repository.
-FILES = {f"{STORE}/.gitignore": b"*\n", f"{VAULT}/.git/HEAD": b"ref: refs/heads/main\n"}
-_FOLDERS = (f"{VAULT}/.git/objects", f"{VAULT}/.git/refs")
+_HEAD = b"ref: refs/heads/main\n"
 _EXCLUDE_LINE = f"{STORE}/".encode()
 
 
 def faults(root: str) -> list[str]:
-    return [path for path, text in FILES.items() if files.read_bytes(f"{root}/{path}") != text]
+    """The files that are missing or wrong, from the project's root."""
+    layout = Layout(root)
+    wrong = (path for path, text in _files(layout).items() if files.read_bytes(path) != text)
+    return [layout.relative(path) for path in wrong]
+
+
+def is_built(root: str) -> bool:
+    return all(map(os.path.exists, _files(Layout(root))))
+
+
+def _files(layout: Layout) -> dict[str, bytes]:
+    return {f"{layout.store}/.gitignore": b"*\n", f"{layout.vault}/.git/HEAD": _HEAD}
 
 
 def build(root: str, staging: Staging) -> None:
-    for path in _FOLDERS:
-        disk.make_folders(f"{root}/{path}")
-    for path in faults(root):
-        disk.replace(f"{root}/{path}", [FILES[path]], via=staging.new_path())
+    layout = Layout(root)
+    for name in ("objects", "refs"):
+        disk.make_folders(f"{layout.vault}/.git/{name}")
+    for path in map(layout.path, faults(root)):
+        disk.replace(path, [_files(layout)[path]], via=staging.new_path())
     # Even if all was there: a killed writer may have made it, and not synced.
-    disk.sync_many([f"{root}/{path}" for path in (f"{VAULT}/.git", VAULT, STORE)])
+    disk.sync_many([f"{layout.vault}/.git", layout.vault, layout.store])
     # Someone else's repository may be closed to us; our own .gitignore still holds.
     with suppress(PermissionError):
         _exclude(root)

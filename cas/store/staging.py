@@ -12,7 +12,7 @@ from blake3 import blake3
 from msgspec import Struct
 
 from . import disk, files
-from .layout import STORE, TMP
+from .layout import Layout
 
 _WRITE_BACK_BYTES = 256 << 10
 _WRITE_BACK_FILES = 512
@@ -28,8 +28,9 @@ class Staged(Struct, frozen=True, gc=False):
 class Staging:
     """The folder is locked for as long as its writer lives, which is how `sweep` spares it."""
 
-    def __init__(self, root: str) -> None:
-        self._root = root
+    def __init__(self, root: str, elsewhere: str | None = None) -> None:
+        self._layout = Layout(root)
+        self._folder_of_all = elsewhere or self._layout.tmp
         self._folder = ""
         self._descriptor = -1
         self._numbers = itertools.count()
@@ -42,7 +43,7 @@ class Staging:
 
     def __enter__(self) -> "Staging":
         while not self._folder:
-            folder = f"{self._root}/{TMP}/{os.getpid()}-{os.urandom(4).hex()}"
+            folder = f"{self._folder_of_all}/{os.getpid()}-{os.urandom(4).hex()}"
             # A sweep may take the new folder before we lock it.
             with suppress(FileNotFoundError):
                 disk.make_folders(folder)
@@ -59,11 +60,15 @@ class Staging:
         try:
             with suppress(OSError):
                 disk.remove_tree(self._folder)
-                if os.listdir(f"{self._root}/{STORE}") == ["tmp"]:  # A refused first write.
-                    disk.remove_folder(f"{self._root}/{TMP}")
-                    disk.remove_folder(f"{self._root}/{STORE}")
+                if self._is_all_of_the_store():  # A refused first write.
+                    disk.remove_folder(self._layout.tmp)
+                    disk.remove_folder(self._layout.store)
         finally:
             os.close(self._descriptor)
+
+    def _is_all_of_the_store(self) -> bool:
+        layout = self._layout
+        return self._folder_of_all == layout.tmp and os.listdir(layout.store) == ["tmp"]
 
     def new_path(self) -> str:
         number = next(self._numbers)
@@ -85,7 +90,7 @@ class Staging:
 
     def _write_back(self) -> None:
         try:
-            disk.sync_file_system(self._root)
+            disk.sync_file_system(self._layout.root)
         except OSError as error:
             self._errors.append(error)
 
@@ -169,17 +174,17 @@ def _pour(
 
 def sweep(root: str, *, dry_run: bool = False) -> list[str]:
     """Remove what dead writers left in tmp/, and return it."""
-    swept = []
+    swept, layout = [], Layout(root)
     with suppress(FileNotFoundError):
-        for name in os.listdir(f"{root}/{TMP}"):
-            path = f"{root}/{TMP}/{name}"
+        for name in os.listdir(layout.tmp):
+            path = f"{layout.tmp}/{name}"
             with suppress(BlockingIOError, FileNotFoundError, PermissionError):
                 descriptor = files.open_to_read(path)
                 try:
                     fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
                     if not dry_run:
                         disk.remove_tree(path)
-                    swept.append(f"{TMP}/{name}")
+                    swept.append(layout.relative(path))
                 finally:
                     os.close(descriptor)
     return swept

@@ -11,7 +11,7 @@ from ..model.names import split_name
 from . import files
 from .files import Changing, Fingerprint, Tick, fingerprint
 from .handle import Progress
-from .layout import vault_path
+from .layout import Layout
 from .privacy import Privacy
 from .staging import Staged, Staging
 from .twins import hash_if_equal
@@ -29,6 +29,12 @@ class Seen(Struct, frozen=True, gc=False):
     status: os.stat_result
     digest: str  # Empty for what is not a regular file, or cannot be read off the disk.
 
+    def holds(self, digest: str, size: int | None = None) -> bool:
+        """Where the content was not read, a regular file of the given size passes."""
+        if self.digest or size is None:
+            return self.digest == digest
+        return stat.S_ISREG(self.status.st_mode) and self.status.st_size == size
+
 
 class Copied(Struct, frozen=True, gc=False):
     """A file's staged copies, its status once they were made, and who may read it."""
@@ -41,17 +47,20 @@ class Copied(Struct, frozen=True, gc=False):
 class Survey:
     def __init__(self, root: str) -> None:
         self.root = root
+        self.layout = Layout(root)
+        self.gone: set[str] = set()  # In a dry run, the paths that would be gone by now.
         self.privacy = Privacy(root)
         self.digests: dict[Fingerprint, str] = {}
-        # By digest. The first copy is for the vault; a second, if any, for objects/.
-        self.staged: dict[str, Staged] = {}
+        self.staged: dict[str, Staged] = {}  # By digest. The first copy of each is for the vault.
+        # By digest and mode, second copies that wait to become an object or a working file.
+        self.spares: dict[tuple[str, int], str] = {}
         # Why each of these paths could not be looked at. It may exist, whatever `look` said.
         self.unreadable: dict[str, str] = {}
         self._listings: dict[Fingerprint, dict[str, list[str]]] = {}
 
     def status(self, path: str) -> os.stat_result | None:
         try:
-            return files.status_of(f"{self.root}/{path}")
+            return None if path in self.gone else files.status_of(f"{self.root}/{path}")
         except OSError as error:
             if error.errno not in _NO_ACCESS:
                 raise
@@ -66,11 +75,6 @@ class Survey:
         if digest is None and (digest := self._hash(path, status)):
             self.digests[fingerprint(status)] = digest
         return None if digest is None else Seen(path, status, digest)
-
-    def in_vault(self, digest: str) -> str | None:
-        """The absolute path of the vault's copy, if it holds the right bytes."""
-        seen = self.look(vault_path(digest))
-        return f"{self.root}/{seen.path}" if seen and seen.digest == digest else None
 
     def look_at_all(
         self, paths: Iterable[str], progress: Progress | None = None, *, read: bool = True
@@ -144,7 +148,12 @@ class Survey:
 
     def note(self, copied: Copied) -> None:
         self.digests[fingerprint(copied.status)] = copied.staged.digest
-        self.staged.setdefault(copied.staged.digest, copied.staged)
+        self.offer(copied.staged)
+
+    def offer(self, staged: Staged) -> None:
+        self.staged.setdefault(staged.digest, staged)
+        if staged.modes[1:]:
+            self.spares[staged.digest, staged.modes[1]] = staged.copies[1]
 
     def copy(
         self,

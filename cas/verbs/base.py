@@ -56,6 +56,7 @@ class Verbs:
         self.root = Path(owner_of(os.path.realpath(root)))
         self._store = Store(str(self.root), warn, lock_timeout_s)
         self._store.elsewhere = lambda digest: self._fallback.copies(digest)
+        self._store.histories = lambda: self._fallback.histories()
 
     @functools.cached_property
     def _fallback(self) -> "Fallback":

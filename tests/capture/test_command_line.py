@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 
+from cas.model import operations
 from cas.model.records import Noted
 from cas.reconcile.writer import transaction
 from cas.store.handle import Store
@@ -57,7 +58,7 @@ def test_the_command_gets_what_the_journal_does_not(loop):
 
 def test_reports_leave_out_the_arguments_that_an_earlier_release_recorded(loop, cli, tmp_path):
     old = {"id": "a1", "command": ["/bin/tool", "horse"], "started": "2026-06-02T09:00:00.000Z"}
-    with transaction(Store(str(loop.root), print), "run") as txn:
+    with transaction(Store(str(loop.root), print), operations.RUN) as txn:
         txn.emit(Noted("run-start", old))
     cli("audit", "--html", tmp_path / "page.html")
 

@@ -5,8 +5,7 @@ from datetime import UTC, datetime
 import pytest
 
 import cas
-from cas.store.layout import vault_path
-from tests.by_hand import write
+from tests.by_hand import stored_at, write
 
 from .tools import AGENT, LOOP, journal, state, takes, working_files
 
@@ -154,7 +153,7 @@ def test_nothing_is_written_through_a_symlink(loop, source):
 
 
 def test_a_damaged_copy_is_never_restored(loop):
-    copy = loop.root / vault_path(state(loop).files[AGENT].current.blake3)
+    copy = stored_at(loop.root, state(loop).files[AGENT].current.blake3)
     copy.chmod(0o644)
     copy.write_text("rot")
     write(loop.root, {AGENT: "edited"})

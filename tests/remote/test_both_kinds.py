@@ -11,8 +11,7 @@ from cas.remote import content
 from cas.remote.backend import connect
 from cas.remote.sending import Sender
 from cas.remote.sides import Diverged
-from cas.store.layout import object_path, vault_path
-from tests.by_hand import digest
+from tests.by_hand import COPIES, stored_at
 
 from .places import (
     append,
@@ -143,7 +142,7 @@ def test_another_projects_remote_is_refused(pushed, other, place):
 
 def test_get_and_repair_fall_back_on_a_remote(pushed):
     for data, name in ((LARGE, "large.png"), (b"first take", "small.v1.png")):
-        for path in (vault_path(digest(data)), object_path(digest(data)), f"assets/{name}"):
+        for path in (*(stored_at(pushed.root, data, each) for each in COPIES), f"assets/{name}"):
             (pushed.root / path).unlink()
     assert (pushed.get("large"), pushed.get("small@v1")) == (LARGE, b"first take")
     assert pushed.repair().ok
@@ -155,13 +154,13 @@ def test_altered_bytes_are_never_pushed_under_the_old_hash(project, other, place
     put(project, "large", large)
     put(project, "small", b"small")
     for data in (large, b"small"):
-        save(project, vault_path(digest(data)), data[::-1])
+        save(project, stored_at(project.root, data), data[::-1])
     project.push(place.url)
     other.clone(place.url)
     assert versions(other) == {"large@v1": large, "small@v1": b"small"}
 
     put(project, "gone", lost := large[1:])
-    for path in (vault_path(digest(lost)), object_path(digest(lost)), "assets/gone.png"):
+    for path in (*(stored_at(project.root, lost, each) for each in COPIES), "assets/gone.png"):
         save(project, path, lost[::-1])
     with pytest.raises(cas.Damaged, match="no good copy of gone@v1"):
         project.push(place.url)

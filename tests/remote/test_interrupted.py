@@ -9,8 +9,7 @@ import pytest
 
 import cas
 from cas.remote import content
-from cas.store.layout import JOURNALS
-from tests.by_hand import digest
+from tests.by_hand import JOURNALS, digest
 
 from ..conftest import COMMAND
 from ..faults.faulty_disk import FaultyDisk, scratch_folder

@@ -7,10 +7,10 @@ from contextlib import suppress
 import pytest
 
 import cas
+from cas.model import operations
 from cas.reconcile.tracked import record_file
 from cas.reconcile.writer import transaction
-from cas.store.layout import JOURNALS
-from tests.by_hand import digest
+from tests.by_hand import JOURNALS, digest
 
 from .places import assert_alike, put, save, state_of, versions
 from .test_join import join
@@ -56,7 +56,7 @@ def as_slot(project, path, data):
 def as_file(project, path, data):
     """Among the slots, as a file is kept whose name no slot can have."""
     save(project, path, data)
-    with transaction(project._store, "snapshot") as txn:
+    with transaction(project._store, operations.SNAPSHOT) as txn:
         record_file(txn, txn.survey.look(path))
 
 

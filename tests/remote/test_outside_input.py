@@ -8,8 +8,7 @@ from cas.model import records
 from cas.model.chain import encode_record
 from cas.remote import content, segments
 from cas.store import config
-from cas.store.layout import JOURNALS
-from tests.by_hand import digest
+from tests.by_hand import JOURNALS, digest
 
 from .places import LOG, save, state_of, working_files
 

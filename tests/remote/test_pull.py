@@ -3,8 +3,7 @@ import shutil
 import pytest
 
 import cas
-from cas.store.layout import JOURNALS
-from tests.by_hand import digest
+from tests.by_hand import JOURNALS, digest
 
 from .places import (
     LOG,

@@ -6,7 +6,6 @@ import signal
 import pytest
 
 import cas
-from cas.reconcile import incoming
 from cas.remote import content
 
 from .places import assert_alike, put

@@ -2,6 +2,7 @@
 
 import pytest
 
+from cas.model import operations
 from cas.model.records import FileChanged
 from cas.reconcile.found import found_version
 from cas.reconcile.intake import record_slots
@@ -70,7 +71,7 @@ def recorded(project):
     """A store whose catch-all rule took such files in before they counted as secrets."""
     project.track("*")
     write(project.root, secrets("notes"))
-    with transaction(Store(str(project.root), print), "snapshot") as txn:
+    with transaction(Store(str(project.root), print), operations.SNAPSHOT) as txn:
         for path in secrets("notes"):
             txn.emit(FileChanged(path, found_version(txn, txn.survey.look(path), 1)))
     return project
@@ -99,7 +100,7 @@ def test_naming_one_or_push_secrets_sends_it(recorded, other, folder):
 def test_a_slot_that_nobody_named_stays_home_and_a_clone_passes(project, other, folder, source):
     write(project.root, {"assets/.ralphrc": "found-secret"})
     project.put(b"A", "a.png")
-    with transaction(Store(str(project.root), print), "snapshot") as txn:
+    with transaction(Store(str(project.root), print), operations.SNAPSHOT) as txn:
         record_slots(txn, [txn.survey.look("assets/.ralphrc")], {})
     project.put(source("a.key.bak", b"folder-secret"), "in/a.key")
     project.put(source("id_rsa", b"named too"))

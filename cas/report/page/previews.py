@@ -16,7 +16,7 @@ from msgspec import Struct
 
 from ...model.names import kind_of
 from ...store import files
-from ...store.layout import object_path, vault_path
+from ...store.vault import Vault
 
 _EDGE = 360
 # With many pictures, thumbnails are only as large as they are shown, to keep the page light.
@@ -82,11 +82,7 @@ def previews(root: str, folder: str, wanted: Sequence[Content]) -> dict[Content,
 
 def _stored(root: str, content: Content) -> str | None:
     """A copy by its hash, since a working name may hold another take by the time it is opened."""
-    for place in (vault_path(content.blake3), object_path(content.blake3)):
-        status = files.status_of(path := f"{root}/{place}")
-        if status and status.st_size == content.size > 0 and os.access(path, os.R_OK):
-            return path
-    return None
+    return Vault.of(root).plain_file(content.blake3, content.size) if content.size else None
 
 
 def _has_pillow() -> bool:

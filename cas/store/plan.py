@@ -4,14 +4,14 @@ import errno
 import os
 import stat
 from contextlib import suppress
+from typing import Literal
 
 from msgspec import Struct
 
 from ..model.errors import Rejected
-from ..store import disk, files
-from ..store.handle import Store
-from ..store.staging import Staging
-from .obstacles import Way
+from . import disk, files
+from .handle import Store
+from .staging import Staging
 
 # One name will do under the lock, and then recovery reuses what a crash left.
 _SPARE = ".ralph-cas-copy.tmp"
@@ -24,33 +24,43 @@ class Step(Struct, frozen=True, gc=False):
     movable: bool = False  # The source is a staged copy with no other use.
 
 
-class NameGuard:
-    def __init__(self, root: str) -> None:
-        self.check = Way(root).check_name
+class Action(Struct, frozen=True, gc=False, omit_defaults=True):
+    """A change to the disk, as `repair` and its dry run report it."""
+
+    # store: a copy in the store. write: a working file. remove: a working file or an object.
+    # erase: purged content. rewrite: a log, a journal or the manifest.
+    kind: Literal["store", "write", "remove", "erase", "rewrite"]
+    path: str
+    blake3: str | None = None
 
 
 class Plan:
-    def __init__(self, store: Store, staging: Staging) -> None:
+    def __init__(self, store: Store, staging: Staging, *, is_rehearsal: bool = False) -> None:
+        self.is_rehearsal = is_rehearsal  # It will only be listed, never carried out.
         self._store = store
         self._staging = staging
         self._installs: list[Step] = []
         self._mends: list[Step] = []
         self._swaps: list[Step] = []
         self._relied_on: set[str] = set()
-        self.way = Way(store.root)
-        self.check_name = self.way.check_name
         self._copied = False
         self.targets: set[str] = set()
         self.unsynced: list[str] = []
+        self.actions: list[Action] = []
 
-    def store_copy(self, step: Step) -> None:
+    def store_copy(self, step: Step, action: Action) -> None:
         """New copies go in before the commit. Old ones go after it records their bytes."""
         (self._installs if step.expected is None else self._mends).append(step)
-        self.targets.add(step.target)
+        self.add(action)
 
-    def name(self, step: Step) -> None:
+    def name(self, step: Step, action: Action) -> None:
         self._swaps.append(step)
-        self.targets.add(step.target)
+        self.add(action)
+
+    def add(self, action: Action) -> None:
+        """Note a change. One that is not a step, such as an append, is made by its planner."""
+        self.actions.append(action)
+        self.targets.add(action.path)
 
     def leave(self, path: str) -> None:
         """Make no step for this name: it is another program's, and the commit calls for it."""
@@ -110,6 +120,9 @@ class Plan:
 
     def _run(self, step: Step) -> bool:
         target = f"{self._store.root}/{step.target}"
+        if step.source is None and step.expected and stat.S_ISDIR(step.expected.st_mode):
+            disk.remove_folder(target)
+            return True
         if step.source is None:
             return _if_unchanged(step, target, None)
         if step.movable and step.expected is None:

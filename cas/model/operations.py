@@ -1,0 +1,50 @@
+"""The commands that write to the journal, and how the write protocol treats each."""
+
+from typing import NamedTuple
+
+
+class Operation(NamedTuple):
+    name: str  # As the journal records it.
+    # It replaces the file at a slot's current name. The others only record what is there, so
+    # finishing their work after a crash must leave that name alone.
+    swaps_names: bool = False
+    # A promotion by it is the user's own choice, which outranks another tool's manifest entry.
+    chooses_take: bool = False
+    # Running it a second time would add a second version or entry.
+    adds_each_time: bool = False
+    # It appends to a log, which must stay cheap, so the manifest is left to lag behind it.
+    only_appends: bool = False
+    # It deals with a damaged config or journal itself, and needs no warning about them.
+    mends: bool = False
+
+
+ACCEPT = Operation("accept")
+ADOPT = Operation("adopt")
+GUARD = Operation("guard", swaps_names=True)
+JOIN = Operation("join")
+LOG = Operation("log", adds_each_time=True, only_appends=True)
+PROMOTE = Operation("promote", swaps_names=True, chooses_take=True)
+PULL = Operation("pull")
+PURGE = Operation("purge")
+PUSH = Operation("push")
+PUT = Operation("put", swaps_names=True, adds_each_time=True)
+REBUILD = Operation("rebuild", swaps_names=True)
+RECOVER = Operation("recover")
+REMOTE = Operation("remote")
+REPAIR = Operation("repair", swaps_names=True, mends=True)
+RESTORE = Operation("restore", swaps_names=True, chooses_take=True)
+RUN = Operation("run")
+SALVAGE = Operation("salvage")
+SNAPSHOT = Operation("snapshot")
+START = Operation("start")
+TAG = Operation("tag")
+TRACK = Operation("track")
+VIEW = Operation("view")
+WATCH = Operation("watch")
+
+_BY_NAME = {each.name: each for each in list(globals().values()) if isinstance(each, Operation)}
+
+
+def named(name: str) -> Operation:
+    """The operation of a recorded commit. One from a later release needs no special care."""
+    return _BY_NAME.get(name) or Operation(name)
