@@ -62,10 +62,15 @@ class Join:
         self._places: dict[_Key, tuple[str, int]] = {}  # Each local version's new name and number.
         self.renumbered: list[Renumbered] = []
         self.notes: list[str] = []
+        self._has_lost_records = any(
+            isinstance(event, records.Noted) and event.subject == records.LOST_RECORDS
+            for event in events_of(self._commits)
+        )
 
     def replay(self, content: Content, merger: Merger) -> bytes:
         """The journal lines that follow the remote's. Each commit keeps its time and its name."""
         txn, now, lines = self._txn, self._txn.now, []
+        self._name_lost_numbers()
         for _, commit in self._commits:
             txn.now = commit.time
             for event in commit.events:
@@ -82,6 +87,24 @@ class Join:
         note = self._earlier.followed_by(JoinNote([], self.renumbered, self.notes + conflicts))
         txn.emit(records.Noted(join_note.SUBJECT, msgspec.to_builtins(note)))
         return b"".join([*lines, txn.close_record()])
+
+    def _name_lost_numbers(self) -> None:
+        """A version whose record was lost cannot be renumbered, so say who has its number now."""
+        for tracked, table in ((True, self._state.files), (False, self._state.slots)):
+            for name, theirs in table.items() if self._has_lost_records else ():
+                self.notes += (
+                    f"{label(theirs, take)} is the remote's version; "
+                    "a record that was lost here may have given that number to other bytes"
+                    for take in theirs.versions
+                    if self._may_be_lost((tracked, name, take.version))
+                )
+
+    def _may_be_lost(self, key: _Key) -> bool:
+        """Whether a record that was lost here may have used this number."""
+        tracked, name, number = key
+        ours = (self._local.files if tracked else self._local.slots).get(name)
+        is_passed = number < self._local.next_number(name, ours)
+        return self._has_lost_records and is_passed and not (ours and ours.find(number))
 
     def _replay(self, event: Event) -> None:
         emit = self._txn.emit
@@ -171,6 +194,8 @@ class Join:
     def _number(self, key: _Key, series: Series | None, name: str) -> int:
         """The number that a local version gets under this name."""
         number = max(key[2] if name == key[1] else 1, self._state.next_number(name, series))
+        while self._may_be_lost((key[0], name, number)):
+            number += 1
         self._places[key] = name, number
         self._added.add((key[0], name, number))
         if (name, number) != key[1:]:

@@ -6,6 +6,7 @@ import signal
 import pytest
 
 import cas
+from cas.reconcile import recovery
 from cas.remote import content
 
 from .places import assert_alike, put
@@ -70,7 +71,7 @@ def test_a_second_clone_fetches_the_rest_and_what_was_damaged(six_new, folder, t
 def test_a_clone_killed_just_before_its_journal_says_how_to_go_on(pair, folder, tmp_path):
     fresh = cas.Project(tmp_path / "fresh")
     if not (child := os.fork()):
-        incoming.announce = lambda *_: os.kill(os.getpid(), signal.SIGKILL)
+        recovery.announce = lambda *_: os.kill(os.getpid(), signal.SIGKILL)
         try:
             fresh.clone(folder.url)
         finally:
