@@ -1,16 +1,558 @@
-"""The public face: one method a verb, each of which only delegates."""
+"""The public API. Each method hands its work to one module below.
 
-from .verbs.capture import CaptureVerbs
-from .verbs.checks import CheckVerbs
-from .verbs.logs import LogVerbs
-from .verbs.remotes import RemoteVerbs
-from .verbs.reports import ReportVerbs
-from .verbs.running import RunVerbs
-from .verbs.slots import SlotVerbs
-from .verbs.space import SpaceVerbs
+A method imports that module when it is called, so that a command loads only what it uses.
+"""
+
+from __future__ import annotations
+
+import functools
+import os
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import IO, TYPE_CHECKING, Any, ParamSpec, TypeVar
+
+from .model.errors import NotFound, Rejected, failure, is_out_of_memory, out_of_memory
+from .store import history
+from .store.handle import Progress, Store
+from .store.linked import owner_of
+from .store.streams import hold_standard_descriptors
+
+if TYPE_CHECKING:
+    from datetime import datetime
+    from threading import Event
+
+    from . import results
+    from .logs.json_values import Given as Fields
+    from .logs.reading import Reader
+    from .logs.refused_output import Content
+    from .model.settings import Owner
+    from .remote.fallback import Fallback
+    from .slots.sources import Given as Source
+
+AnyPath = str | os.PathLike[str]
+_Arguments = ParamSpec("_Arguments")
+_Result = TypeVar("_Result")
 
 
-class Project(
-    SlotVerbs, CheckVerbs, LogVerbs, CaptureVerbs, RunVerbs, ReportVerbs, SpaceVerbs, RemoteVerbs
-):
+def _public(method: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
+    """Turn the system's errors into `CasError`, the one kind that callers need to catch."""
+
+    @functools.wraps(method)
+    def guarded(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Result:
+        try:
+            hold_standard_descriptors()
+            return method(*args, **kwargs)
+        except OSError as error:
+            raise failure(error) from error
+        except UnicodeEncodeError as error:
+            raise Rejected(f"{error.object!a} is not valid UTF-8") from error
+        except Exception as error:
+            if not is_out_of_memory(error):
+                raise
+            raise out_of_memory() from error
+
+    return guarded
+
+
+class Project:
     """The project in the folder `root`. Safe to share between threads."""
+
+    def __init__(
+        self,
+        root: AnyPath,
+        *,
+        lock_timeout_s: float | None = None,
+        warn: Callable[[str], None] = warnings.warn,
+    ) -> None:
+        self.root = Path(owner_of(os.path.realpath(root)))
+        self._store = Store(str(self.root), warn, lock_timeout_s)
+        self._store.elsewhere = lambda digest: self._fallback.copies(digest)
+        self._store.histories = lambda: self._fallback.histories()
+
+    @functools.cached_property
+    def _fallback(self) -> Fallback:
+        from .remote.fallback import Fallback
+
+        return Fallback(self._store)
+
+    # Slots
+
+    @_public
+    def put(
+        self,
+        source: Source,
+        slot: str | None = None,
+        *,
+        ext: str | None = None,
+        kind: str | None = None,
+        note: str | None = None,
+        meta: Mapping[str, str] | None = None,
+        inputs: Sequence[str] = (),
+        log: Fields | None = None,
+        no_ref_consent: str | None = None,
+        move: bool = False,
+        force_overwrite: bool = False,
+        progress: Progress | None = None,
+    ) -> list[results.Stored]:
+        """Store a file, a folder, a list of them, bytes or a binary stream, in one commit."""
+        from .slots.put import Options, put
+        from .slots.sources import gather
+
+        sources = gather(self._store, source, slot, ext)
+        entries = None
+        if log is not None or no_ref_consent is not None:
+            from .logs.with_put import PutEntries
+
+            if log is not None and len(sources) > 1:
+                raise Rejected("a log entry describes one take; put the files one at a time")
+            entries = PutEntries(log, no_ref_consent)
+        refs = [inputs] if isinstance(inputs, str) else inputs
+        options = Options(kind, note, meta, refs, move, force_overwrite)
+        return put(self._store, sources, options, progress, entries)
+
+    @_public
+    def promote(self, slot: AnyPath, version: int | str | None = None) -> results.Stored:
+        """Make a version current: a slot with a number or tag, or `a@v2`, or a .vN file's path."""
+        from .slots.promote import promote
+
+        return promote(self._store, os.fspath(slot), None if version is None else str(version))
+
+    @_public
+    def tag(self, ref: str, name: str, *, delete: bool = False) -> results.Tag:
+        """Name a version. A tagged version is never purged."""
+        from .slots.promote import tag
+
+        return tag(self._store, ref, name, delete=delete)
+
+    @_public
+    def ls(self, pattern: str | None = None) -> list[results.Item]:
+        """Slots and tracked files."""
+        from .slots.listing import items
+
+        return items(history.read_state(self._store), pattern)
+
+    @_public
+    def rescued(self, pattern: str | None = None) -> list[results.Rescue]:
+        """Bytes that were in the store's way, which `get` reads by their hash."""
+        from .slots.listing import rescued
+
+        return rescued(history.read_state(self._store), pattern)
+
+    @_public
+    def get(self, ref: str) -> bytes:
+        """A version's bytes, checked. `export` does the same in bounded memory."""
+        from .slots.get import locate, read
+
+        return read(self._store, *locate(self._store, ref))
+
+    @_public
+    def export(self, ref: str, to: AnyPath | IO[bytes]) -> results.Written:
+        """Write a version's bytes, checked, to a path or a binary stream."""
+        from .slots.get import locate, save, stream
+
+        if isinstance(to, str | os.PathLike):
+            return save(self._store, *locate(self._store, ref), os.fspath(to))
+        return stream(self._store, *locate(self._store, ref), to)
+
+    # Checks
+
+    @_public
+    def verify(
+        self,
+        *,
+        quick: bool = False,
+        strict: bool = False,
+        against: str | None = None,
+        manifest_only: bool = False,
+        progress: Progress | None = None,
+    ) -> results.Verdict:
+        """Compare every copy, name and log with the journal. Changes nothing."""
+        from .report.verdict import verdict
+
+        return verdict(
+            self._store,
+            quick=quick,
+            strict=strict,
+            against=against,
+            manifest_only=manifest_only,
+            progress=progress,
+        )
+
+    @_public
+    def repair(self, *, dry_run: bool = False, progress: Progress | None = None) -> results.Repair:
+        """Mend what verify finds from any good copy, keeping whatever is replaced."""
+        from .reconcile.repair import repair
+
+        return repair(self._store, dry_run=dry_run, progress=progress)
+
+    @_public
+    def accept(self, log: AnyPath, reason: str) -> None:
+        """Take a deliberately rewritten log as its new start. The old lines are kept."""
+        from .reconcile.repair import accept
+        from .slots.lookup import working_path
+
+        accept(self._store, working_path(self._store, os.fspath(log)), reason)
+
+    # Logs
+
+    @_public
+    def log(self, type: str, fields: Fields) -> results.Entry:
+        """Validate an entry, given as a mapping or as JSON, and append it to its type's log."""
+        from .logs.append import append
+        from .logs.entries import prepare
+        from .logs.names import ML_RALPH
+
+        entry = prepare(type, fields)
+        return append(self._ml_ralph_store() if entry.log == ML_RALPH else self._store, entry)
+
+    @_public
+    def generation(
+        self,
+        *,
+        provider: str,
+        endpoint: str,
+        kind: str,
+        slot: str | None = None,
+        input: Mapping[str, object] | None = None,
+        **fields: object,
+    ) -> results.Call:
+        """For `with`: time a call, store its output, and log it once, on an exception too."""
+        from .logs.generation import Call
+        from .logs.refused_output import keep
+
+        def put(content: Content, ext: str | None, entry: dict[str, Any]) -> None:
+            self.put(content, entry["slot"], ext=ext, log=entry)
+
+        named = {"provider": provider, "endpoint": endpoint, "kind": kind, "slot": slot}
+        given = {**named, "input": input or {}, **fields}
+        call = Call(given, partial(self.log, "generation"), put, partial(keep, self._store))
+        if slot is not None:
+            self._check_slot(slot)
+        return call
+
+    @_public
+    def log_schema(self, type: str) -> dict[str, Any]:
+        """The JSON Schema of one type of entry."""
+        from .logs.entries import schema
+
+        return schema(type)
+
+    @_public
+    def read_log(
+        self,
+        log: str | None = None,
+        *,
+        kind: str | None = None,
+        status: str | None = None,
+        slot: str | None = None,
+        type: str | None = None,
+        since: str | datetime | None = None,
+        tail: int | None = None,
+    ) -> Iterator[results.Row]:
+        """The rows of a log that pass every filter, read as they are asked for."""
+        from .logs.reading import Selection, choose_log
+
+        reader = self._reader()
+        selection = Selection(kind, status, slot, type, _moment(since), tail)
+        rows = reader.rows(choose_log(reader.root, log, type))
+        return _masked_rows(reader.root, selection.of(rows, reader))
+
+    @_public
+    def log_view(self, name: str, log: str | None = None, **filters: Any) -> results.View:
+        """Write the rows that `read_log` would give to logs/views/NAME.jsonl."""
+        from .logs.reading import choose_log
+        from .logs.views import write_view
+
+        source = choose_log(self._store.root, log, filters.get("type"))
+        return write_view(self._store, name, source, self.read_log(source, **filters))
+
+    @_public
+    def timeline(
+        self,
+        *,
+        slot: str | None = None,
+        type: str | None = None,
+        since: str | datetime | None = None,
+        tail: int | None = None,
+    ) -> Iterator[results.Row]:
+        """The rows of all logs and the store's own events, oldest first."""
+        from .logs.reading import Selection
+        from .report.timeline import timeline
+
+        reader = self._reader()
+        selection = Selection(slot=slot, type=type, since=_moment(since), tail=tail)
+        return _masked_rows(reader.root, selection.of(timeline(reader, self._store.warn), reader))
+
+    @_public
+    def cost(self, by: str = "kind") -> results.Cost:
+        """What the logged calls cost, by kind, slot, endpoint, provider, day or outcome."""
+        from .report.cost import cost
+
+        return cost(self._store, by)
+
+    # Files that other programs write
+
+    @_public
+    def adopt(self, *, dry_run: bool = False, progress: Progress | None = None) -> results.Adoption:
+        """Recognise the project, write its patterns into the config and take a snapshot."""
+        from .capture.adopt import adopt
+
+        return adopt(self._store, dry_run=dry_run, progress=progress)
+
+    @_public
+    def snapshot(self, *, progress: Progress | None = None) -> results.Snapshot:
+        """Record what other programs changed."""
+        from .capture.snapshot import snapshot
+
+        return snapshot(self._store, progress=progress)
+
+    @_public
+    def track(
+        self,
+        patterns: AnyPath | Sequence[AnyPath],
+        *,
+        required: bool = False,
+        owner: Owner | None = None,
+        log: bool = False,
+        ignore: bool = False,
+        progress: Progress | None = None,
+    ) -> results.Snapshot:
+        """Keep, seal or ignore the files that match, starting now."""
+        from .capture.track import track
+
+        return track(
+            self._store,
+            _paths(patterns),
+            required=required,
+            owner=owner,
+            log=log,
+            ignore=ignore,
+            progress=progress,
+        )
+
+    @_public
+    def restore(
+        self, paths: AnyPath | Sequence[AnyPath], *, at: str | int | datetime | None = None
+    ) -> list[results.Restored]:
+        """Bring back files and folders as last recorded, or at a version, tag or time."""
+        from .capture.restore import restore
+        from .slots.numbers import check_restore
+
+        check_restore(self._store, named := _paths(paths), at)
+        return restore(self._store, named, at)
+
+    # Running other programs
+
+    @_public
+    def run(self, command: Sequence[AnyPath], *, guard: bool = False) -> results.Run:
+        """Run a command in the current folder, with snapshots before, during and after."""
+        from .capture.run import run
+
+        if isinstance(command, str):
+            raise Rejected("give the command as a list of words; it is not run by a shell")
+        return run(self._store, [os.fspath(word) for word in command], guarded=guard)
+
+    @_public
+    def watch(
+        self, stop: Event, on_change: Callable[[results.Snapshot], None] = lambda _: None
+    ) -> None:
+        """Record each file once it stops changing, until `stop` is set."""
+        from .capture.follower import watch
+
+        watch(self._store, stop, on_change)
+
+    @_public
+    def install_hooks(self, *, shared: bool = False) -> results.SettingsFile:
+        """Have Claude Code take a snapshot before and after each tool call that can write."""
+        from .capture.hooks import install
+
+        return install(self._store, shared=shared)
+
+    @_public
+    def uninstall_hooks(self) -> list[results.SettingsFile]:
+        """Take the hook out of the personal and the shared settings."""
+        from .capture.hooks import uninstall
+
+        return uninstall(self._store)
+
+    # Reports
+
+    @_public
+    def show(self, ref: AnyPath) -> results.Shown:
+        """A slot's or tracked file's versions, or which version some bytes are, with lineage."""
+        from .report.show import show
+
+        return show(self._store, os.fspath(ref))
+
+    @_public
+    def diff(self, old: AnyPath, new: AnyPath) -> results.Diff:
+        """How two versions or files differ, in their lines and in how they were asked for."""
+        from .report.diff import diff
+
+        return diff(self._store, os.fspath(old), os.fspath(new))
+
+    @_public
+    def audit(
+        self,
+        *,
+        since: str | datetime | None = None,
+        html: AnyPath | None = None,
+        progress: Progress | None = None,
+    ) -> results.Audit:
+        """Verify every byte and report what happened. `html` is where to write it as a page."""
+        from .report.audit import audit
+        from .report.page.render import audit_with_page
+
+        if html is None:
+            return audit(self._store, _moment(since), progress)
+        return audit_with_page(self._store, _moment(since), progress, os.fspath(html))
+
+    # Disk space
+
+    @_public
+    def du(self) -> results.DiskUse:
+        """Bytes on disk by slot and class, and what purging the rejected takes would free."""
+        from .report.disk_use import disk_use
+
+        return disk_use(self._store)
+
+    @_public
+    def purge(
+        self,
+        refs: AnyPath | Sequence[AnyPath] = (),
+        *,
+        rejected: bool = False,
+        older_than: str | datetime | None = None,
+        yes: bool = False,
+    ) -> results.Purge:
+        """Delete versions or rescued bytes for good. Without `yes`, only list what would go."""
+        from .report.rejected import purge_named_or_rejected
+
+        named = _paths(refs) if refs else []
+        return purge_named_or_rejected(self._store, named, rejected, _moment(older_than), yes=yes)
+
+    # Remotes
+
+    @_public
+    def remote_add(self, name: str, url: AnyPath, *, auto: bool = False) -> results.Remote:
+        """Name a folder or `s3://bucket/prefix`. With `auto`, `run` and `watch` push to it."""
+        from .remote.manage import add
+
+        return add(self._store, name, os.fspath(url), auto=auto)
+
+    @_public
+    def remotes(self) -> list[results.Remote]:
+        """Each remote, with what it is not known to have. Uses no network."""
+        from .remote.manage import listing
+
+        return listing(self._store)
+
+    @_public
+    def remote_rm(self, name: str) -> results.Remote:
+        """Forget a remote. What it holds is left alone."""
+        from .remote.manage import remove
+
+        return remove(self._store, name)
+
+    @_public
+    def remote_trust(self) -> None:
+        """Let the remotes and `push_secrets` of a pulled config apply here."""
+        from .remote.manage import trust
+
+        trust(self._store)
+
+    @_public
+    def push(
+        self,
+        remote: AnyPath | None = None,
+        *,
+        check: bool = False,
+        progress: Progress | None = None,
+    ) -> results.Pushed:
+        """Send what a remote lacks. With `check`, read its bytes and replace damaged ones."""
+        from .remote.push import push
+
+        return push(self._store, _optional_path(remote), check=check, progress=progress)
+
+    @_public
+    def pull(
+        self,
+        remote: AnyPath | None = None,
+        *,
+        join: bool = False,
+        partial: bool = False,
+        progress: Progress | None = None,
+    ) -> results.Pulled:
+        """Take a remote's new history. With `join`, local work that diverged goes on top.
+
+        Text that both sides edited is merged. Look at the result's `conflicts` for what was not.
+        """
+        from .remote.pull import pull
+
+        return pull(
+            self._store, _optional_path(remote), join=join, partial=partial, progress=progress
+        )
+
+    @_public
+    def clone(
+        self, remote: AnyPath, *, partial: bool = False, progress: Progress | None = None
+    ) -> results.Pulled:
+        """Fill this project's folder, which must be new or empty, from a remote."""
+        from .remote.pull import clone
+
+        return clone(self._store, os.fspath(remote), partial=partial, progress=progress)
+
+    def _check_slot(self, slot: str) -> None:
+        """Refuse now what `put` would refuse whatever the content."""
+        from .model.state import State
+        from .slots.destination import guarded_paths
+        from .slots.sources import gather
+        from .store import history
+
+        root = self._store.root
+        state = history.load(root).state if history.exists(root) else State()
+        list(guarded_paths(root, state, gather(self._store, b"", slot, None)))
+
+    def _ml_ralph_store(self) -> Store:
+        from .logs.names import find_ml_ralph
+
+        if (root := find_ml_ralph(self._store.root)) is None:
+            raise NotFound(f"there is no .ml-ralph/ in or above {self.root}; run `ml-ralph init`")
+        if root == self._store.root:
+            return self._store
+        return Store(root, self._store.warn, self._store.lock_timeout_s)
+
+    def _reader(self) -> Reader:
+        from .logs.reading import Reader
+
+        return Reader(self._store.root, self._store.warn)
+
+
+def _paths(given: AnyPath | Sequence[AnyPath]) -> list[str]:
+    """One path or several, as a list of strings."""
+    several = [given] if isinstance(given, str | os.PathLike) else given
+    return [os.fspath(each) for each in several]
+
+
+def _moment(given: str | datetime | None) -> datetime | None:
+    from .model.times import parse_moment
+
+    return None if given is None else parse_moment(given)
+
+
+def _masked_rows(root: str, rows: Iterator[results.Row]) -> Iterator[results.Row]:
+    """Rows are read after their method has returned, so errors are converted here as well."""
+    from .logs.masking import known_secrets
+    from .logs.rows import masked_row
+
+    secrets = known_secrets(root)
+    try:
+        yield from (masked_row(row, secrets) for row in rows)
+    except OSError as error:
+        raise failure(error) from error
+
+
+def _optional_path(remote: AnyPath | None) -> str | None:
+    return None if remote is None else os.fspath(remote)

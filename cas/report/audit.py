@@ -29,6 +29,7 @@ from .cost import Cost
 from .feedback import CONSENT, Prompt, Retake, prompts, retakes
 from .happenings import Action, Breach, Happenings, Run
 from .lineage import Lineage
+from .private import without_secrets
 from .research import Hypothesis, Score, hypotheses, scores
 from .spend import spend
 from .verdict import verdict
@@ -125,7 +126,7 @@ def audit(store: Store, since: datetime | None, progress: Progress | None = None
     sums = {by: spend(catalog, calls, by) for by in ("outcome", "kind", "endpoint", "slot")}
     loops = _loops(catalog, is_recent)
     catalog.finish()
-    return Audit(
+    report = Audit(
         project=printable(os.path.basename(store.root)),
         time=timestamp(),
         since=start,
@@ -169,6 +170,7 @@ def audit(store: Store, since: datetime | None, progress: Progress | None = None
         hypotheses=hypotheses(catalog.research, scored, is_recent),
         scores=[score for score in scored if is_recent(score.time)],
     )
+    return without_secrets(store.root, report)
 
 
 def _unpushed(store: Store) -> list[Unpushed] | None:

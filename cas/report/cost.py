@@ -12,6 +12,7 @@ from ..logs.names import GENERATIONS
 from ..logs.reading import Reader
 from ..model.errors import Rejected
 from ..model.text import shortened
+from ..store.handle import Store
 
 # Wide enough that no sum of prices is ever rounded, whatever the caller's own context is.
 _EXACT = Context(prec=100)
@@ -72,7 +73,16 @@ GROUPINGS = (*_KEYS, "outcome")
 OUTCOMES = ("kept", "rejected", "failed", "unmatched")
 
 
-def cost(reader: Reader, by: str = "kind") -> Cost:
+def cost(store: Store, by: str) -> Cost:
+    if by == "outcome":
+        from ..logs.catalog import Catalog
+        from ..store.history import read_state
+        from .spend import spend
+
+        catalog = Catalog(store, read_state(store, required=False))
+        catalog.finish()
+        return spend(catalog, catalog.calls, by)
+    reader = Reader(store.root, store.warn)
     if by not in _KEYS:
         raise Rejected(f"cannot group by {shortened(by)}; choose from {', '.join(GROUPINGS)}")
     key_of, needed = _KEYS[by]

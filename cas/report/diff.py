@@ -14,7 +14,7 @@ from ..remote.withholding import is_secret
 from ..slots import get
 from ..store import files, history
 from ..store.handle import Store
-from .private import private_digests
+from .private import private_digests, without_secrets
 from .subject import subject
 from .unified import unified
 from .views import settings_of
@@ -111,4 +111,5 @@ def diff(store: Store, old_ref: str, new_ref: str) -> Diff:
         reason = "lines are compared only in UTF-8 text"
     else:
         patch = unified(old_text, new_text, old.side.ref, new.side.ref)
-    return Diff(old.side, new.side, identical, changes, patch, reason)
+    # A file's own lines are never masked, or the patch would not apply.
+    return Diff(old.side, new.side, identical, without_secrets(store.root, changes), patch, reason)

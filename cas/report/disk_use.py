@@ -12,7 +12,7 @@ from ..store import files, history
 from ..store.handle import Store
 from ..store.layout import object_path
 from ..store.vault import Vault
-from .rejected import rejected
+from .rejected import rejected_takes
 
 
 class SlotUse(Struct, frozen=True):
@@ -94,7 +94,7 @@ def _slot_bytes(meter: _Meter, slot: Slot) -> int:
 
 
 def _purgeable(store: Store, state: State) -> Counter[str]:
-    choice = rejected(store, None, state)
+    choice = rejected_takes(store, None, state)
     purge = plan(state, choice)[1]
     copies = {digest: [object_path(digest)] for digest in purge.freed}
     # An object that passes to another slot is replaced by a link to that slot's own copy.

@@ -1,10 +1,19 @@
 """The content that no report may hold, whatever name or hash it is asked for by."""
 
 import os
+from typing import TypeVar
 
+from ..logs.masking import known_secrets, masked
 from ..model.state import State
 from ..remote.withholding import is_secret
 from ..store import files
+
+_Report = TypeVar("_Report")
+
+
+def without_secrets(root: str, report: _Report) -> _Report:
+    """Mask a result. Its JSON, text and page are all drawn from it, so this covers them all."""
+    return masked(report, known_secrets(root), wary=True)
 
 
 def private_digests(root: str, state: State) -> set[str]:

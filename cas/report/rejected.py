@@ -1,11 +1,27 @@
 """The takes that were not chosen, which a bulk purge may take."""
 
+from datetime import datetime
+from functools import partial
+
+from ..model.errors import Rejected
 from ..model.state import State
-from ..slots.purge import Choice
+from ..model.times import format_time
+from ..slots.purge import Choice, Purge, by_refs, purge
 from ..store.handle import Store
 
 
-def rejected(store: Store, before: str | None, state: State) -> Choice:
+def purge_named_or_rejected(
+    store: Store, refs: list[str], rejected: bool, older_than: datetime | None, *, yes: bool
+) -> Purge:
+    if bool(refs) == rejected or (older_than is not None and not rejected):
+        raise Rejected("name what to purge, or choose --rejected, with --older-than if wanted")
+    if refs:
+        return purge(store, partial(by_refs, store, refs), yes=yes)
+    before = None if older_than is None else format_time(older_than)
+    return purge(store, partial(rejected_takes, store, before), yes=yes)
+
+
+def rejected_takes(store: Store, before: str | None, state: State) -> Choice:
     """Spares bytes that are current or tagged, and those that are in use as inputs."""
     # A purge by name has no use for the catalog, so it is loaded only here.
     from ..logs.catalog import Catalog

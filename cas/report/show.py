@@ -15,6 +15,7 @@ from ..model.text import printable
 from ..store import history
 from ..store.handle import Store
 from .lineage import Lineage
+from .private import without_secrets
 from .research import Score, scores
 from .subject import Subject, subject
 from .views import Link, VersionView, link, settings_of, version_view
@@ -66,7 +67,7 @@ def show(store: Store, ref: str) -> Shown:
     users = dict.fromkeys(user for take in every for user in lineage.users.get(take, ()))
     used = set(every)
     catalog.finish()
-    return Shown(
+    shown = Shown(
         type=type_,
         name=line.series.name if line else None,
         kind=line.series.kind if line and isinstance(line.series, Slot) else None,
@@ -88,6 +89,7 @@ def show(store: Store, ref: str) -> Shown:
         ],
         stale=any(take in lineage.stale for take in takes),
     )
+    return without_secrets(store.root, shown)
 
 
 def _listing(

@@ -14,7 +14,7 @@ LAYERS = [
     {"slots", "logs"},
     {"capture", "remote"},
     {"report"},
-    {"verbs"},
+    {"results"},
     {"project"},
     {"workspace", "httpx", "__init__"},
 ]
@@ -69,4 +69,4 @@ def test_a_command_loads_nothing_slow_that_it_does_not_use(project, arguments, u
     loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert done.returncode == 0
     assert "typer" in loaded
-    assert not loaded & unwanted
+    assert not loaded & {*unwanted, "cas.results"}

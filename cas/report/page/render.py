@@ -4,6 +4,7 @@ import base64
 import hashlib
 import os
 import shlex
+from datetime import datetime
 from importlib.resources import files as package_files
 
 from msgspec import Struct
@@ -15,9 +16,9 @@ from ...model.text import counted, human_size
 from ...slots.get import is_the_stores
 from ...slots.lookup import project_relative
 from ...store import disk, files, history
-from ...store.handle import Store
+from ...store.handle import Progress, Store
 from .. import labels, wording
-from ..audit import Audit, Takes
+from ..audit import Audit, Takes, audit
 from ..cost import Cost
 from ..outline import headline, outline
 from ..private import private_digests
@@ -32,6 +33,15 @@ class Bar(Struct, frozen=True):
     name: str
     amount: str
     percent: float
+
+
+def audit_with_page(
+    store: Store, since: datetime | None, progress: Progress | None, path: str
+) -> Audit:
+    check_destination(store, path)  # A bad path is refused before the long part.
+    report = audit(store, since, progress)
+    write_page(store, report, path)
+    return report
 
 
 def check_destination(store: Store, path: str) -> str:

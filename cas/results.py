@@ -1,0 +1,63 @@
+"""The types that the methods of `Project` return.
+
+Import them from here, since the modules that define them may move. This loads most of the
+library, so the library itself imports it only for type checking.
+"""
+
+from .capture.adopt import Adoption
+from .capture.hooks import SettingsFile
+from .capture.restore import Restored
+from .capture.run import Run
+from .capture.snapshot import Snapshot
+from .logs.entries import Entry
+from .logs.generation import Call
+from .logs.rows import Row
+from .logs.views import View
+from .model.state import Rescue
+from .reconcile.findings import Finding, Verdict
+from .reconcile.repair import Repair
+from .remote.join_note import Renumbered
+from .remote.manage import Remote
+from .remote.pull import Pulled
+from .remote.push import Pushed
+from .report.audit import Audit
+from .report.cost import Cost, CostGroup
+from .report.diff import Diff
+from .report.disk_use import DiskUse
+from .report.show import Shown
+from .slots.get import Written
+from .slots.listing import Item
+from .slots.promote import Tag
+from .slots.purge import Purge
+from .slots.put import Stored
+
+__all__ = [
+    "Adoption",
+    "Audit",
+    "Call",
+    "Cost",
+    "CostGroup",
+    "Diff",
+    "DiskUse",
+    "Entry",
+    "Finding",
+    "Item",
+    "Pulled",
+    "Purge",
+    "Pushed",
+    "Remote",
+    "Renumbered",
+    "Repair",
+    "Rescue",
+    "Restored",
+    "Row",
+    "Run",
+    "SettingsFile",
+    "Shown",
+    "Snapshot",
+    "Stored",
+    "Tag",
+    "Verdict",
+    "View",
+    "Written",
+]

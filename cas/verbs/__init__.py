@@ -1,1 +1,0 @@
-"""The methods of Project, by subject. Each imports its work when called, to start fast."""
