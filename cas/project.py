@@ -380,7 +380,7 @@ class Project:
     # Reports
 
     @_public
-    def show(self, ref: AnyPath) -> results.Shown:
+    def show(self, ref: AnyPath) -> results.Details:
         """A slot's or tracked file's versions, or which version some bytes are, with lineage."""
         from .report.show import show
 

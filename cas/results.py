@@ -24,7 +24,7 @@ from .report.audit import Audit
 from .report.cost import Cost, CostGroup
 from .report.diff import Diff
 from .report.disk_use import DiskUse
-from .report.show import Shown
+from .report.show import Details
 from .slots.get import Written
 from .slots.listing import Item
 from .slots.promote import Tag
@@ -37,6 +37,7 @@ __all__ = [
     "Call",
     "Cost",
     "CostGroup",
+    "Details",
     "Diff",
     "DiskUse",
     "Entry",
@@ -53,7 +54,6 @@ __all__ = [
     "Row",
     "Run",
     "SettingsFile",
-    "Shown",
     "Snapshot",
     "Stored",
     "Tag",

@@ -1,4 +1,4 @@
-"""One verb over every project below a folder. A broken project hides no others."""
+"""Running one action on every project below a folder. One that fails does not stop the rest."""
 
 import os
 from collections.abc import Callable
@@ -18,7 +18,7 @@ _Result = TypeVar("_Result")
 
 
 class Outcome(Struct, Generic[_Result], frozen=True):
-    project: str  # From the workspace's folder.
+    project: str  # Its path, relative to the workspace's folder.
     result: _Result | None = None
     error: str | None = None
 
@@ -31,7 +31,7 @@ def projects_below(top: str, on_error: Callable[[OSError], None] | None = None) 
         is_one = is_project(folder) or os.path.isfile(f"{folder}/{GENERATIONS}")
         if is_one and owner_of(folder) == folder:
             found.append(folder)
-    # Such a folder holds only the store of a project that is elsewhere.
+    # A folder that only holds the linked store of another project is not a project itself.
     store_holders = set(filter(None, map(linked_parent, found)))
     return [folder for folder in found if os.path.realpath(folder) not in store_holders]
 

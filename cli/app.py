@@ -1,4 +1,4 @@
-"""The commands, gathered."""
+"""Building the command line from the modules that define its commands."""
 
 from importlib import import_module
 from typing import Annotated
@@ -14,7 +14,7 @@ _GROUPS = ("slots", "logs", "checks", "capture", "running", "reports", "space", 
 
 
 def build_app(first_word: str = "") -> typer.Typer:
-    """With only the command that `first_word` names, if it does: each one costs start-up time."""
+    """If `first_word` names a command, only that one is added, since each costs start-up time."""
     app = new_app()
     epilog = examples("put take1.png --slot scene-01-bg", "verify")
     app.callback(no_args_is_help=True, epilog=epilog)(_root)

@@ -10,9 +10,9 @@ import typer
 
 from cas.model.text import counted, human_size
 
+from .all_projects import All, report_all
 from .options import Json, Where, examples, new_app, open_project, open_to_protect, problems_found
 from .output import print_json, print_table, progress_bar, say, warn
-from .workspace import All, report_all
 
 if TYPE_CHECKING:
     from pathlib import Path

@@ -7,9 +7,9 @@ import typer
 
 from cas.model.text import counted, human_size
 
+from .all_projects import All, report_all
 from .options import Json, Where, examples, new_app, open_project, problems_found
 from .output import print_json, progress_bar, say
-from .workspace import All, report_all
 
 if TYPE_CHECKING:
     from cas.reconcile.findings import Finding, Verdict

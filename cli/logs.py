@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from .all_projects import All, report_all
 from .options import Json, Where, chosen_folder, examples, new_app, open_project
 from .output import print_json, say, warn
-from .workspace import All, report_all
 
 if TYPE_CHECKING:
     from cas.project import Project
@@ -101,7 +101,7 @@ def timeline(
     """Show the logs and the store's own events, merged by time."""
     from cas.report.timeline import as_event
 
-    from .log_lines import row_line
+    from .report_text import row_line
 
     for row in _project_to_read(where).timeline(slot=slot, type=type_name, since=since, tail=tail):
         if as_json:
@@ -128,7 +128,7 @@ def cost(
     from cas.logs.names import GENERATIONS
     from cas.report.cost import GROUPINGS
 
-    from .log_lines import print_cost
+    from .report_text import print_cost
 
     if by_slot and by not in (None, "slot"):
         context.fail("give --by-slot or --by, not both")
@@ -169,7 +169,7 @@ def _read(
 ) -> None:
     from cas.model.text import counted
 
-    from .log_lines import row_line
+    from .report_text import row_line
 
     if view is not None:
         written = project.log_view(view, name, **filters)

@@ -19,19 +19,19 @@ Ref = Annotated[
 @app.command(epilog=examples("show scene-01-bg", "show ~/Downloads/final.mp4 --json"))
 def show(ref: Ref, as_json: Json = False, where: Where = None) -> None:
     """List a slot's takes, or tell which version a file is and where it came from."""
-    from .shown import print_shown
+    from .report_text import print_details
 
-    shown = open_project(where).show(ref)
+    details = open_project(where).show(ref)
     if as_json:
-        print_json(shown)
+        print_json(details)
     else:
-        print_shown(shown)
+        print_details(details)
 
 
 @app.command(epilog=examples("diff scene-01-bg@v1 scene-01-bg", "diff plan.md@v3 plan.md"))
 def diff(old: Ref, new: Ref, as_json: Json = False, where: Where = None) -> None:
     """Compare two versions: the lines of text, or the size, prompt and settings of media."""
-    from .shown import print_diff
+    from .report_text import print_diff
 
     found = open_project(where).diff(old, new)
     if as_json:
@@ -50,8 +50,7 @@ def audit(
     where: Where = None,
 ) -> None:
     """Verify every byte, and report what happened and what it cost."""
-    from cas.report.markdown import markdown
-    from cas.report.outline import headline
+    from cas.report.audit_text import headline, markdown
 
     with progress_bar("checking") as progress:
         found = open_project(where).audit(since=since, html=html, progress=progress)

@@ -184,7 +184,7 @@ def _is_standard_output(path: str | None) -> bool:
 
 
 class _Terminal(io.BytesIO):
-    """Takes only what is reasonable to print."""
+    """VersionedFile only what is reasonable to print."""
 
     def write(self, data: "ReadableBuffer", /) -> int:
         if self.tell() > _MOST_PRINTED_BYTES or b"\0" in bytes(data):

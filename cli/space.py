@@ -6,9 +6,9 @@ import typer
 
 from cas.model.text import counted, human_size
 
+from .all_projects import All, report_all
 from .options import Json, Where, examples, new_app, open_project
 from .output import print_json, print_table, say
-from .workspace import All, report_all
 
 app = new_app()
 

@@ -1,44 +1,239 @@
-"""The audit as one model, from which its JSON, Markdown and HTML are all drawn."""
+"""The audit: one result, from which its JSON, Markdown and HTML are all drawn.
+
+It gathers the verdict of `verify`, the breaches and runs that the journal records, the user's
+feedback before each retake, and what the logged calls cost.
+"""
 
 import os
 import re
-from collections.abc import Callable, Iterator
+from bisect import bisect_right
+from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
 from decimal import Decimal
+from itertools import pairwise
+from typing import Any
 
 from msgspec import Struct
 
 from ..logs import names
 from ..logs.catalog import Catalog
 from ..logs.claims import Entry
+from ..logs.masking import program_only
+from ..logs.rows import stated_slot, text, word
 from ..logs.takes import Line, Past
+from ..model import records
 from ..model.clock import timestamp
 from ..model.errors import Rejected
 from ..model.fold import fold
 from ..model.names import MEDIA_EXTENSIONS
+from ..model.records import Commit
 from ..model.settings import Owner
 from ..model.state import Slot, Tracked
 from ..model.text import printable
 from ..model.times import format_time
-from ..reconcile.findings import Verdict
+from ..reconcile.findings import Finding, Verdict
 from ..reconcile.rules import Rules
 from ..remote.status import Unpushed, unpushed
 from ..store import history
 from ..store.handle import Progress, Store
-from .cost import Cost
-from .feedback import CONSENT, Prompt, Retake, prompts, retakes
-from .happenings import Action, Breach, Happenings, Run
+from ..store.layout import MANIFEST
+from .cost import Cost, cost_of_calls
 from .lineage import Lineage
-from .private import without_secrets
 from .research import Hypothesis, Score, hypotheses, scores
-from .spend import spend
+from .secrets import without_secrets
 from .verdict import verdict
-from .views import VersionView, version_view
+from .versions import VersionView, version_view
+
+
+class Breach(Struct):
+    """A log or a stored version that was changed, where only adding is allowed."""
+
+    time: str | None  # When it was noticed; None if this audit is the first to notice.
+    path: str
+    kind: str
+    line: int | None
+    found: str | None = None  # The hash by which `get` gives the file as it was found.
+    status: str = "open"  # open, repaired, accepted or undone
+    resolved: str | None = None
+    reason: str | None = None
+
+
+class Action(Struct, frozen=True):
+    time: str
+    action: str  # repaired, rescued or purged
+    path: str
+    detail: str
+
+
+class Run(Struct, frozen=True):
+    id: str
+    command: list[str]
+    started: str
+    ended: str | None = None  # None while it runs, and for ever if it was killed.
+    exit_code: int | None = None
+    guard: bool = False
+    user_files_changed: list[str] = []
+    put_back: list[str] = []
+    dropped_tasks: list[str] = []
+
+
+_BREAKS_APPEND_ONLY = ("missing", "edited", "log-truncated", "log-edited", "log-reordered")
+_PUT_NAMES_BACK = ("put", "promote", "restore", "recover", "pull")
+
+
+class _JournalSummary:
+    """The breaches, repairs, purges and runs that a journal records."""
+
+    def __init__(self, commits: Iterable[tuple[str, Commit]], problems: list[Finding]) -> None:
+        self.breaches: list[Breach] = []
+        self.actions: list[Action] = []
+        self.runs: dict[str, Run] = {}
+        self._open: dict[str, list[Breach]] = {}
+        self._archives: dict[str, tuple[str, int]] = {}  # The version at each .vN name.
+        for _, commit in commits:
+            self._read(commit)
+            self._follow_archives(commit)
+        present = {each.path: each for each in problems if each.kind in _BREAKS_APPEND_ONLY}
+        for path in self._open.keys() - present.keys():
+            self._close(path, "undone", None)
+        self.breaches += (
+            Breach(None, path, each.kind, each.line)
+            for path, each in present.items()
+            if path not in self._open
+        )
+
+    def _read(self, commit: Commit) -> None:
+        time = commit.time
+        rescued = {e.path: e.blake3 for e in commit.events if isinstance(e, records.Rescued)}
+        mended = set()
+        for event in commit.events:
+            match event:
+                case records.Breached():
+                    self._breached(event, time)
+                case records.Mended():
+                    self._close(event.path, "repaired", time)
+                    mended.add(event.path)
+                case records.Accepted():
+                    self._close(event.path, "accepted", time, event.reason)
+                case records.Repaired() if event.kind in _BREAKS_APPEND_ONLY:
+                    if event.path in self._archives and event.path in self._open:
+                        self._close(event.path, "repaired", time)
+                    elif event.path not in mended:
+                        found = rescued.get(event.path)
+                        breach = Breach(time, event.path, event.kind, None, found, "repaired", time)
+                        self.breaches.append(breach)
+                case records.Repaired():
+                    detail = f"{event.kind}: {event.detail}"
+                    self.actions.append(Action(time, "repaired", event.path, detail))
+                case records.Rescued() if event.path in self._archives:
+                    self.breaches.append(Breach(time, event.path, "edited", None, event.blake3))
+                    self._open.setdefault(event.path, []).append(self.breaches[-1])
+                    if commit.op in _PUT_NAMES_BACK:
+                        self._close(event.path, "repaired", time)
+                case records.Rescued() if (
+                    event.path != MANIFEST
+                ):  # Rescuing the manifest is routine.
+                    detail = f"ralph-cas get {event.blake3[:16]}"
+                    self.actions.append(Action(time, "rescued", event.path, detail))
+                case records.Purged():
+                    gone = [(name, f"v{number}") for name, number in event.versions + event.files]
+                    gone += ((digest[:16], "rescued bytes") for digest in event.rescued)
+                    self.actions += (Action(time, "purged", *each) for each in gone)
+                case records.Noted(subject="run" | "run-start"):
+                    self.runs[event.data["id"]] = _run(event.data)
+                case records.Noted(
+                    subject="overwritten", data={"path": str(path), "blake3": str(new)}
+                ):
+                    reason = "it became a version, and the one before is kept"
+                    breach = Breach(time, path, "overwritten", None, new, "accepted", time, reason)
+                    self.breaches.append(breach)
+
+    def _follow_archives(self, commit: Commit) -> None:
+        for event in commit.events:
+            match event:
+                case records.Added(take=take) if take.file:
+                    self._archives[take.file] = event.slot, take.version
+                case records.Archived():
+                    self._archives[event.file] = event.slot, event.version
+                case records.Purged():
+                    gone = set(event.versions)
+                    self._archives = {p: v for p, v in self._archives.items() if v not in gone}
+
+    def _breached(self, event: records.Breached, time: str) -> None:
+        earlier = self._open.setdefault(event.path, [])
+        # Each command that meets the same damage records it again.
+        if not earlier or (earlier[-1].kind, earlier[-1].line) != (event.kind, event.line):
+            earlier.append(Breach(time, event.path, event.kind, event.line, event.found))
+            self.breaches.append(earlier[-1])
+
+    def _close(self, path: str, status: str, time: str | None, reason: str | None = None) -> None:
+        for breach in self._open.pop(path, ()):
+            breach.status, breach.resolved, breach.reason = status, time, reason
+
+
+def _run(data: dict[str, Any]) -> Run:
+    known = {key: data[key] for key in Run.__struct_fields__ if key in data}
+    known["command"] = program_only(data["command"])
+    return Run(**known)
+
+
+CONSENT = "no-ref-consent"
+# Only the last few prompts before a retake are listed, or a long chat would repeat for every slot.
+MOST_FEEDBACK = 3
+_SLOT_IN_NOTE = re.compile(r"slot=(.+)", re.DOTALL)
+
+
+class Prompt(Struct, frozen=True):
+    time: str | None
+    line: int
+    stage: str | None
+    text: str | None
+    slot: str | None
+
+
+class Retake(Struct, frozen=True):
+    slot: str
+    version: int
+    time: str
+    feedback: list[Prompt]
+    earlier_feedback: int  # How many more prompts came since the take before.
+
+
+def prompts(catalog: Catalog) -> Iterator[Prompt]:
+    for row in catalog.other_reader.rows(names.PROMPTS):
+        get = row.fields.get
+        noted = _SLOT_IN_NOTE.fullmatch(text(get("note")) or "")
+        slot = stated_slot(row.fields) or (noted[1] if noted else None)
+        yield Prompt(row.timestamp, row.line, word(get("stage")), text(get("text")), slot)
+
+
+def retakes(catalog: Catalog, said: Iterable[Prompt]) -> Iterator[Retake]:
+    """A retake's feedback is the prompts since the take before, except those for other slots."""
+    about: dict[Line | None, list[Prompt]] = {}
+    for prompt in sorted(said, key=_time):
+        if prompt.time and prompt.stage != CONSENT:
+            line = catalog.line_named(prompt.slot) if prompt.slot else None
+            if line or not prompt.slot:
+                about.setdefault(line, []).append(prompt)
+    for name, line in catalog.slots.items():
+        for before, take in pairwise(line.takes):
+            count, nearest = 0, list[Prompt]()
+            for pool in (about.get(None, []), about.get(line, [])):
+                start, end = (bisect_right(pool, t.time, key=_time) for t in (before, take))
+                count += max(end - start, 0)
+                nearest += pool[max(start, end - MOST_FEEDBACK) : end]
+            nearest = sorted(nearest, key=_time)[-MOST_FEEDBACK:]
+            yield Retake(name, take.version.version, take.time, nearest, count - len(nearest))
+
+
+def _time(prompt: Prompt) -> str:
+    return prompt.time or ""
+
 
 IsRecent = Callable[[str | None], bool]
 
 
-class Takes(Struct, frozen=True):
+class VersionedFile(Struct, frozen=True):
     """A slot, or a tracked picture, video or sound that a call made or that has inputs."""
 
     name: str
@@ -58,7 +253,7 @@ class ChangedFile(Struct, frozen=True):
 
 
 class Loops(Struct):
-    """From the metrics of a ralph-claude-code loop."""
+    """Totals from the metrics of a ralph-claude-code loop."""
 
     loops: int = 0
     failed: int = 0
@@ -69,7 +264,7 @@ class Loops(Struct):
 
 
 class Counts(Struct, frozen=True):
-    """Of the whole project, whatever `since` is."""
+    """These count the whole project, whatever `since` is."""
 
     slots: int
     takes: int
@@ -94,7 +289,7 @@ class Audit(Struct, frozen=True, kw_only=True):
     total_usd: Decimal
     spend: dict[str, Cost]
     failed_calls: list[Entry]
-    slots: list[Takes]
+    slots: list[VersionedFile]
     retakes: list[Retake]
     consents: list[Prompt]
     stale: list[VersionView]
@@ -106,7 +301,7 @@ class Audit(Struct, frozen=True, kw_only=True):
 
 
 def audit(store: Store, since: datetime | None, progress: Progress | None = None) -> Audit:
-    """`since` narrows what happened. The verdict and what is still wrong are always whole."""
+    """`since` leaves out older events, but never the verdict or anything that is still wrong."""
     start = format_time(since) if since else None
 
     def is_recent(time: str | None) -> bool:
@@ -116,14 +311,14 @@ def audit(store: Store, since: datetime | None, progress: Progress | None = None
     commits = list(history.read_commits(store.root))
     catalog = Catalog(store, fold(commits), commits)
     lineage = Lineage(catalog)
-    past = Happenings(commits, checked.problems)
+    journal = _JournalSummary(commits, checked.problems)
     said = list(prompts(catalog))
     scored = list(scores(catalog).values())
     calls = [claim for claim in catalog.calls if is_recent(claim.entry.time)]
     for claim in catalog.calls if start else ():
         if claim.entry.time is None:
             catalog.reader.remark_on_time(claim.entry.log, claim.entry.line, "left out")
-    sums = {by: spend(catalog, calls, by) for by in ("outcome", "kind", "endpoint", "slot")}
+    sums = {by: cost_of_calls(catalog, calls, by) for by in ("outcome", "kind", "endpoint", "slot")}
     loops = _loops(catalog, is_recent)
     catalog.finish()
     report = Audit(
@@ -145,15 +340,15 @@ def audit(store: Store, since: datetime | None, progress: Progress | None = None
         unpushed=_unpushed(store) if commits else [],
         breaches=[
             each
-            for each in past.breaches
+            for each in journal.breaches
             if each.status == "open" or is_recent(each.resolved or each.time)
         ],
-        actions=[each for each in past.actions if is_recent(each.time)],
+        actions=[each for each in journal.actions if is_recent(each.time)],
         total_usd=sums["kind"].total_usd,
         spend=sums,
         failed_calls=[claim.entry for claim in calls if claim.entry.failed],
         slots=[
-            _takes(lineage, line)
+            _versioned_file(lineage, line)
             for line in sorted(catalog.lines(), key=_reading_order)
             if _has_takes(lineage, line) and is_recent(_last_change(catalog.past, line))
         ],
@@ -164,7 +359,7 @@ def audit(store: Store, since: datetime | None, progress: Progress | None = None
             for line in catalog.lines()
             if line.current and line.by_number[line.current.version] in lineage.stale
         ],
-        runs=[run for run in past.runs.values() if is_recent(run.ended or run.started)],
+        runs=[run for run in journal.runs.values() if is_recent(run.ended or run.started)],
         loops=loops,
         changed_files=list(_changed_files(catalog, is_recent)),
         hypotheses=hypotheses(catalog.research, scored, is_recent),
@@ -194,17 +389,17 @@ def _reading_order(line: Line) -> tuple[bool, str]:
 
 
 def _last_change(past: Past, line: Line) -> str:
-    """When it last changed. The takes that it was adopted with count from when they were made."""
+    """When a slot or file last changed. Adopted takes count from when they were made."""
     commits = [change.commit for change in past.changes[type(line.series), line.series.name]]
     recorded = [past.ordered_times[commits[-1]]] if commits[-1] > commits[0] else []
     return max([*(take.time for take in line.takes), *recorded])
 
 
-def _takes(lineage: Lineage, line: Line) -> Takes:
+def _versioned_file(lineage: Lineage, line: Line) -> VersionedFile:
     series = line.series
     type_, kind = ("slot", series.kind) if isinstance(series, Slot) else ("tracked", None)
     versions = [version_view(lineage, line, version) for version in series.versions]
-    return Takes(series.name, type_, kind, line.path, versions)
+    return VersionedFile(series.name, type_, kind, line.path, versions)
 
 
 def _loops(catalog: Catalog, is_recent: IsRecent) -> Loops | None:

@@ -1,8 +1,10 @@
 """What the logged calls cost. Sums are exact decimals, and an unpriced call is never free."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterable, Mapping
 from decimal import Context, Decimal
-from typing import Any, TypedDict
+from typing import TYPE_CHECKING, Any, TypedDict
 
 import msgspec
 
@@ -13,6 +15,10 @@ from ..logs.reading import Reader
 from ..model.errors import Rejected
 from ..model.text import shortened
 from ..store.handle import Store
+
+if TYPE_CHECKING:
+    from ..logs.catalog import Catalog
+    from ..logs.claims import Claim
 
 # Wide enough that no sum of prices is ever rounded, whatever the caller's own context is.
 _EXACT = Context(prec=100)
@@ -25,9 +31,9 @@ class CostGroup(msgspec.Struct):
     calls: int = 0
     unpriced: int = 0
     errors: int = 0
-    # Of the calls that state no slot, those whose `output.local` is a file of one; of an
-    # outcome, the calls that were matched to their take without a hash.
-    inferred: list["CostGroup"] = []
+    # The part of the group that rests on a guess. By slot, these are calls that name no slot but
+    # wrote a slot's file. By outcome, they are calls that were matched to a take without a hash.
+    inferred: list[CostGroup] = []
 
     def count(self, price: Decimal | None, failed: bool) -> None:
         self.calls += 1
@@ -45,7 +51,7 @@ class Cost(msgspec.Struct, frozen=True):
     errors: int
     by: str
     groups: list[CostGroup]
-    # Lines that are in none of the figures, and the first of them by name.
+    # How many lines could not be read, and where the first few of them are.
     left_out: int = 0
     unreadable: list[Unreadable] = []
 
@@ -60,7 +66,7 @@ def _day(fields: Mapping[str, Any]) -> str | None:
 
 
 _NAMES_OR_OTHER = _Names | list[msgspec.Raw] | str | float | bool | None
-# Each grouping with the fields that it needs: skipping the rest is most of the speed.
+# Each grouping lists the fields that it needs. Not decoding the others saves most of the time.
 _KEYS: dict[str, tuple[Callable[[Mapping[str, Any]], str | None], dict[str, Any]]] = {
     "kind": (lambda fields: rows.word(fields.get("kind")), {"kind": Any}),
     "slot": (rows.stated_slot, {"slot": Any, "input": _NAMES_OR_OTHER, "output": _NAMES_OR_OTHER}),
@@ -68,7 +74,7 @@ _KEYS: dict[str, tuple[Callable[[Mapping[str, Any]], str | None], dict[str, Any]
     "provider": (lambda fields: rows.word(fields.get("provider")), {"provider": Any}),
     "day": (_day, {"timestamp": Any, "ts": Any}),
 }
-# An outcome needs the store as well as the log, so `spend` groups by that.
+# An outcome needs the store as well as the log, so `cost_of_calls` groups by that.
 GROUPINGS = (*_KEYS, "outcome")
 OUTCOMES = ("kept", "rejected", "failed", "unmatched")
 
@@ -77,11 +83,10 @@ def cost(store: Store, by: str) -> Cost:
     if by == "outcome":
         from ..logs.catalog import Catalog
         from ..store.history import read_state
-        from .spend import spend
 
         catalog = Catalog(store, read_state(store, required=False))
         catalog.finish()
-        return spend(catalog, catalog.calls, by)
+        return cost_of_calls(catalog, catalog.calls, by)
     reader = Reader(store.root, store.warn)
     if by not in _KEYS:
         raise Rejected(f"cannot group by {shortened(by)}; choose from {', '.join(GROUPINGS)}")
@@ -106,11 +111,11 @@ def cost(store: Store, by: str) -> Cost:
     if inferred:
         groups[None].inferred = list(inferred.values())
     reader.finish()
-    return summed(groups.values(), by, reader)
+    return _summed(groups.values(), by, reader)
 
 
-def summed(groups: Iterable[CostGroup], by: str, reader: Reader) -> Cost:
-    """The report for groups that hold each call once."""
+def _summed(groups: Iterable[CostGroup], by: str, reader: Reader) -> Cost:
+    """Add up the groups. Each call must be in exactly one of them."""
     ordered = _in_order(groups, by)
     total = Decimal(0)
     for group in ordered:
@@ -149,3 +154,36 @@ def _tidy(amount: Decimal) -> Decimal:
     """The same amount, written in cents or with as many more digits as it needs."""
     cents = _EXACT.quantize(amount, Decimal("0.01"))
     return cents if cents == amount else _EXACT.normalize(amount)
+
+
+def outcome(catalog: Catalog, claim: Claim) -> str:
+    if claim.entry.failed:
+        return "failed"
+    take = catalog.take_of.get(claim)
+    return "unmatched" if take is None else "kept" if take.kept else "rejected"
+
+
+def cost_of_calls(catalog: Catalog, calls: Iterable[Claim], by: str) -> Cost:
+    """Sum calls that have been matched to takes, by kind, endpoint, slot or outcome."""
+    keys: dict[str, Callable[[Claim], tuple[str | None, str | None]]] = {
+        "kind": lambda claim: (claim.entry.kind, None),
+        "endpoint": lambda claim: (claim.entry.endpoint, None),
+        "slot": lambda claim: (claim.entry.slot, claim.inferred_slot),
+        "outcome": lambda claim: (
+            key := outcome(catalog, claim),
+            key if claim.entry.match == "inferred" else None,
+        ),
+    }
+    groups: dict[str | None, CostGroup] = {k: CostGroup(k) for k in OUTCOMES if by == "outcome"}
+    parts: dict[str, CostGroup] = {}
+    for claim in calls:
+        name, part = keys[by](claim)
+        if name not in groups:
+            groups[name] = CostGroup(name)
+        groups[name].count(claim.entry.cost_usd, claim.entry.failed)
+        if part:
+            if part not in parts:
+                parts[part] = CostGroup(part)
+                groups[name].inferred.append(parts[part])
+            parts[part].count(claim.entry.cost_usd, claim.entry.failed)
+    return _summed(groups.values(), by, catalog.reader)

@@ -52,14 +52,14 @@ class _Meter:
         return sum(map(self.vault.bytes_on_disk, new))
 
     def of_tree(self, top: str) -> int:
-        """The files below a folder, but for those that hold the vault's content."""
+        """The files below a folder, except those that hold the vault's content."""
         start, content = len(self._root) + 1, set(self.vault.folders())
         walk = (entry for entry in os.walk(top) if entry[0] not in content)
         return self.of(f"{folder[start:]}/{name}" for folder, _, names in walk for name in names)
 
 
 def disk_use(store: Store) -> DiskUse:
-    """Bytes that several records share count for the first of them."""
+    """Bytes that several slots or classes share are counted once, under the first of them."""
     state = history.read_state(store)
     meter = _Meter(store.root)
     freeable = _purgeable(store, state)

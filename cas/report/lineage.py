@@ -18,7 +18,7 @@ _Moment = tuple[str, int]
 
 
 class Source(Struct, frozen=True, eq=False):
-    """One input. With a line and no take, the file is known and its version is not."""
+    """One input of a take. `take` is None where the file is known but its version is not."""
 
     line: Line | None
     take: Take | None
@@ -41,7 +41,7 @@ class Lineage:
         for claim in sorted((*catalog.assets, *catalog.calls), key=lambda claim: claim.time):
             if claim.url and claim in catalog.take_of:
                 self._by_url.setdefault(claim.url, []).append(claim)
-        self._reigns: dict[Line, list[tuple[_Moment, Take | None]]] = {}
+        self._became_current: dict[Line, list[tuple[_Moment, Take | None]]] = {}
         self._current = {line.current.blake3 for line in catalog.lines() if line.current}
         self.sources: dict[Take, list[Source]] = {}
         self.users: dict[Take, list[Take]] = {}
@@ -65,7 +65,7 @@ class Lineage:
         return line.current is None or line.current.blake3 != source.digest
 
     def ancestors(self, takes: list[Take]) -> Iterator[tuple[Take, Source]]:
-        """Each (user, input) above these takes once, nearest first."""
+        """Each (output, input) pair that led to these takes, once, nearest first."""
         queue, seen = list(takes), set(takes)
         for take in queue:
             for source in self.sources.get(take, ()):
@@ -136,22 +136,22 @@ class Lineage:
         return None
 
     def _current_at(self, line: Line, moment: _Moment) -> Source:
-        if line not in self._reigns:
-            self._reigns[line] = _reigns(line)
-        reigns = self._reigns[line]
-        at = bisect_left(reigns, moment, key=lambda reign: reign[0])
+        if line not in self._became_current:
+            self._became_current[line] = _became_current(line)
+        changes = self._became_current[line]
+        at = bisect_left(changes, moment, key=lambda change: change[0])
         only = line.takes[0] if len(line.by_digest) == 1 else None
-        if take := reigns[at - 1][1] if at else only:
+        if take := changes[at - 1][1] if at else only:
             return _source(take, "inferred", "path")
-        overwritten = bool(at) and moment <= reigns[-1][0]
+        overwritten = bool(at) and moment <= changes[-1][0]
         return Source(line, None, None, "unknown", "path", overwritten)
 
 
 def inputs_in_use(catalog: Catalog) -> set[str]:
     """The digests of all that a current or tagged version was made from, at any remove.
 
-    Doubt counts as use. A call whose output the store cannot judge may have made the final cut,
-    and where it is unknown which version of an input was used, all of its versions count.
+    When in doubt, an input counts as in use. A call whose output is not in the store may have
+    made the final result. If it is unknown which version of an input was used, all of them count.
     """
     lineage = Lineage(catalog)
     archives: dict[str, list[Take]] = {}
@@ -202,12 +202,12 @@ def _moment(claim: Claim) -> _Moment:
     return claim.time, claim.entry.line
 
 
-def _reigns(line: Line) -> list[tuple[_Moment, Take | None]]:
+def _became_current(line: Line) -> list[tuple[_Moment, Take | None]]:
     """When each take became current. None stands for a logged take that matches no version."""
-    reigns: list[tuple[_Moment, Take | None]] = [
+    changes: list[tuple[_Moment, Take | None]] = [
         ((take.time, calls[0].entry.line) if (calls := take.calls) else (take.since, 0), take)
         for take in line.takes
     ]
-    reigns += (((time, 0), take) for time, take in line.returns)
-    reigns += ((_moment(c), None) for c in line.unmatched if c.entry.type == "generation")
-    return sorted(reigns, key=lambda reign: reign[0])
+    changes += (((time, 0), take) for time, take in line.returns)
+    changes += ((_moment(c), None) for c in line.unmatched if c.entry.type == "generation")
+    return sorted(changes, key=lambda change: change[0])

@@ -1,4 +1,4 @@
-"""The takes that were not chosen, which a bulk purge may take."""
+"""Choosing what `purge` deletes: the versions named, or all takes that were rejected."""
 
 from datetime import datetime
 from functools import partial
@@ -22,7 +22,7 @@ def purge_named_or_rejected(
 
 
 def rejected_takes(store: Store, before: str | None, state: State) -> Choice:
-    """Spares bytes that are current or tagged, and those that are in use as inputs."""
+    """The takes made before `before` whose bytes are not current, tagged or in use as inputs."""
     # A purge by name has no use for the catalog, so it is loaded only here.
     from ..logs.catalog import Catalog
     from .lineage import inputs_in_use

@@ -15,17 +15,16 @@ from ..model.text import printable
 from ..store import history
 from ..store.handle import Store
 from .lineage import Lineage
-from .private import without_secrets
 from .research import Score, scores
-from .subject import Subject, subject
-from .views import Link, VersionView, link, settings_of, version_view
+from .secrets import without_secrets
+from .versions import Link, Resolved, VersionView, link, resolve, settings_of, version_view
 
 
-class Shown(Struct, frozen=True, kw_only=True):
+class Details(Struct, frozen=True, kw_only=True):
     type: str  # slot, tracked, version or content
     name: str | None
     kind: str | None
-    # All of a slot's or tracked file's, the one that was named, or those with the given bytes.
+    # Every version of a slot or file, or the one that was named, or those with the given bytes.
     versions: list[VersionView]
     # Entries for this slot or file that belong to no version: failed calls and doubtful ones.
     unmatched: list[Entry]
@@ -42,9 +41,9 @@ class Shown(Struct, frozen=True, kw_only=True):
     stale: bool
 
 
-def show(store: Store, ref: str) -> Shown:
+def show(store: Store, ref: str) -> Details:
     state = history.read_state(store)
-    asked = subject(store, state, ref)
+    asked = resolve(store, state, ref)
     catalog = Catalog(store, state)
     lineage = Lineage(catalog)
     digest, target = asked.blake3, asked.target
@@ -67,7 +66,7 @@ def show(store: Store, ref: str) -> Shown:
     users = dict.fromkeys(user for take in every for user in lineage.users.get(take, ()))
     used = set(every)
     catalog.finish()
-    shown = Shown(
+    details = Details(
         type=type_,
         name=line.series.name if line else None,
         kind=line.series.kind if line and isinstance(line.series, Slot) else None,
@@ -89,11 +88,11 @@ def show(store: Store, ref: str) -> Shown:
         ],
         stale=any(take in lineage.stale for take in takes),
     )
-    return without_secrets(store.root, shown)
+    return without_secrets(store.root, details)
 
 
 def _listing(
-    asked: Subject, line: Line | None, same: list[tuple[Line, Version]]
+    asked: Resolved, line: Line | None, same: list[tuple[Line, Version]]
 ) -> tuple[str, list[tuple[Line, Version]]]:
     target = asked.target
     if line and target and not target.exact:

@@ -3,12 +3,16 @@
 import heapq
 from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
+from typing import Any
 
 import msgspec
 
+from ..logs.masking import program_only
 from ..logs.reading import Reader, present_logs
 from ..logs.rows import Row
-from .store_events import store_events
+from ..model import records
+from ..store import history
+from ..store.layout import JOURNAL
 
 _BEFORE_ALL = datetime.min.replace(tzinfo=UTC)
 
@@ -27,7 +31,7 @@ def _first(pair: tuple[datetime, Row]) -> datetime:
 
 
 def _by_time(reader: Reader, log: str) -> Iterator[tuple[datetime, Row]]:
-    """Times in a log go backward, so it is sorted; only each row's place is held meanwhile."""
+    """A log's times may be out of order. Only offsets are held while sorting, to save memory."""
     places = []
     time = _BEFORE_ALL
     for row in reader.rows(log):
@@ -60,3 +64,36 @@ def as_event(row: Row) -> Event:
     return Event(
         row.timestamp, row.type, row.slot, inferred, row.log, row.line, msgspec.Raw(row.json)
     )
+
+
+# These only accompany another event or a log entry, which the timeline already shows.
+_UNSHOWN = (records.Started, records.Sealed, records.Archived, records.ForeignKeys)
+
+
+def store_events(root: str, warn: Callable[[str], None]) -> Iterator[Row]:
+    """The store's events as rows, each numbered by its commit's line in the journal."""
+    for line, (_, commit) in enumerate(history.read_commits(root, warn), 1):
+        for event in commit.events:
+            first_config = line == 1 and isinstance(event, records.Configured)
+            if not isinstance(event, _UNSHOWN) and not first_config:
+                fields = {"timestamp": commit.time, **_fields(event), "op": commit.op}
+                yield Row(JOURNAL, line, fields, msgspec.json.encode(fields))
+
+
+def _fields(event: records.Event) -> dict[str, Any]:
+    if isinstance(event, records.Configured):
+        return {"type": "config"}  # Its text may hold a remote's credentials.
+    if isinstance(event, records.Noted):
+        facts = event.data | {"type": event.subject}
+        if isinstance(command := facts.get("command"), list):
+            facts["command"] = program_only([str(word) for word in command])
+        return facts
+    fields: dict[str, Any] = msgspec.to_builtins(event)
+    if isinstance(event, records.Tagged):
+        fields["path" if event.tracked else "slot"] = fields.pop("name")
+    take = fields.pop("take", {})
+    return {
+        name: value
+        for name, value in (fields | take).items()
+        if name not in ("stem", "ext", "mode", "created", "tracked")
+    }

@@ -1,10 +1,17 @@
-"""Figures and findings in the words that every report uses for them."""
+"""The words in which every report gives amounts, times, versions and scores."""
+
+from __future__ import annotations
 
 from collections.abc import Iterator
 from decimal import Decimal
+from typing import TYPE_CHECKING
 
 from ..model.text import printable, shortened
-from .cost import Cost, CostGroup
+
+if TYPE_CHECKING:
+    from .cost import Cost, CostGroup
+    from .research import Score
+    from .versions import Link, VersionView
 
 
 def dollars(amount: Decimal) -> str:
@@ -41,7 +48,7 @@ def cost_rows(cost: Cost, indent: str) -> Iterator[tuple[str, str, int, int, int
 
 
 def moment(time: str | None) -> str:
-    """With milliseconds, so that it selects one version even where a second holds several."""
+    """The time keeps its milliseconds, so that it selects one version among several in a second."""
     return time.replace("T", " ") if time else ""
 
 
@@ -50,3 +57,45 @@ def one_line(text: object, limit: int = 300) -> str:
     if text is None:
         return ""
     return printable(shortened(" ".join(str(text)[: limit * 4].split()), limit))
+
+
+def status_words(version: VersionView) -> list[str]:
+    words = [f"copy of v{version.copy_of}" if version.copy_of else version.outcome]
+    if version.purged and version.outcome == "kept":
+        words = ["duplicate"]  # What is kept is another version with its bytes.
+    flags = {"current": version.current, "stale": version.stale, "purged": version.purged}
+    return [*words, *(word for word, holds in flags.items() if holds)]
+
+
+def cost_of(version: VersionView) -> str:
+    """Empty for a version with no log entry, and `unpriced` where its entry has no price."""
+    return "" if version.match == "unknown" else price(version.cost_usd)
+
+
+def input_state(link: Link) -> str:
+    if link.replaced:
+        return f"replaced by {link.now}" if link.now else "since deleted"
+    if link.stale:
+        return "itself stale"
+    if link.now is None or link.blake3 is None:
+        return ""
+    return "current" if link.now == link.ref else f"now {link.now}"
+
+
+def score_row(score: Score) -> tuple[str | None, ...]:
+    """Time, evaluation, file, score and hypotheses."""
+    hypotheses = ", ".join(score.hypotheses)
+    return moment(score.time), score.eval_id, scored_file(score), _result(score), hypotheses
+
+
+def _result(score: Score) -> str:
+    parts = [score.status or "no score"] if score.mean is None else [str(score.mean)]
+    if score.std:
+        parts[0] += f" ± {score.std}"
+    if score.holdout is not None:
+        parts.append(f"holdout {score.holdout}")
+    return ", ".join([*parts, *filter(None, [score.promotion])])
+
+
+def scored_file(score: Score) -> str:
+    return f"{score.ref or score.candidate} ({score.match})"

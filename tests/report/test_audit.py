@@ -8,7 +8,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 import cas
-from cas.report.markdown import markdown
+from cas.report.audit_text import markdown
 from tests.conftest import run_cli
 from tests.logs.lines import CALL, GENERATIONS, call
 from tests.report.scenes import HOSTILE, append, make, png, write

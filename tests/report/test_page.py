@@ -1,6 +1,7 @@
 import base64
 import io
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -142,6 +143,20 @@ def test_hostile_text_stays_text_and_the_copied_command_runs(project, visit, slo
     path = f"{os.path.dirname(sys.executable)}:{os.environ['PATH']}"
     subprocess.run(["bash", "-c", copied], cwd=project.root, env={"PATH": path}, check=True)
     assert project.get(slot) == png(10)
+
+
+def test_the_command_promotes_a_version_whose_number_another_file_has(project, tmp_path):
+    for shade in (10, 20, 30):
+        project.put(png(shade), "a.png")
+    (project.root / "assets/a.v2.png").unlink()
+    (project.root / "assets/a.v2.png").write_bytes(png(99))
+    project.audit(html=tmp_path / "audit.html")
+    command = re.findall("<code>(ralph-cas promote .*v2)<", (tmp_path / "audit.html").read_text())
+
+    path = f"{os.path.dirname(sys.executable)}:{os.environ['PATH']}"
+    subprocess.run(["bash", "-c", *command], cwd=project.root, env={"PATH": path}, check=True)
+
+    assert project.get("a") == png(20)
     assert not (project.root / "hit").exists()
 
 

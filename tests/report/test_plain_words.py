@@ -2,7 +2,7 @@
 
 import sys
 
-from cas.report.markdown import markdown
+from cas.report.audit_text import markdown
 from tests.logs.lines import CALL, GENERATIONS
 from tests.report.scenes import append, make, write
 

@@ -1,13 +1,14 @@
 import json
 import os
 import subprocess
+import sys
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import cas
-from cas.report.unified import unified
+from cas.report.diff import unified
 from tests.report.scenes import HOSTILE, append, make, write
 
 TOKEN = "sk-dummy-41"
@@ -109,7 +110,7 @@ def test_hostile_text_cannot_steer_a_terminal(project, cli):
 
 
 def test_ralphrc_is_in_no_report_under_any_name(project, source, tmp_path, monkeypatch):
-    monkeypatch.setattr("cas.report.page.previews._has_pillow", lambda: False)
+    monkeypatch.setitem(sys.modules, "PIL", None)
     first = f"KEY={TOKEN}\n".encode()
     write(project, ".ralphrc", first)
     project.adopt()
@@ -130,3 +131,12 @@ def test_ralphrc_is_in_no_report_under_any_name(project, source, tmp_path, monke
 
     assert TOKEN not in repr(reports)
     assert "base64" not in (tmp_path / "a.html").read_text()
+
+
+def test_diff_names_the_secret_file_whose_lines_it_hides(project, source):
+    project.put(b"plain\n", "other.txt")
+    secret = source("e2b_api_key", f"KEY={TOKEN}\n".encode())
+
+    found = project.diff("other", secret)
+
+    assert found.no_patch == f"{secret} may hold secrets, so its lines are not shown"

@@ -1,4 +1,4 @@
-"""Writing the page. It holds all that it needs, and its policy lets no request out."""
+"""Writing the page. It is self-contained, and its security policy blocks all requests."""
 
 import base64
 import hashlib
@@ -17,12 +17,12 @@ from ...slots.get import is_the_stores
 from ...slots.lookup import project_relative
 from ...store import disk, files, history
 from ...store.handle import Progress, Store
-from .. import labels, wording
-from ..audit import Audit, Takes, audit
+from .. import wording
+from ..audit import Audit, VersionedFile, audit
+from ..audit_text import headline, outline
 from ..cost import Cost
-from ..outline import headline, outline
-from ..private import private_digests
-from ..views import VersionView
+from ..secrets import hidden_digests
+from ..versions import VersionView
 from .previews import Content, previews
 
 _SIGNATURE = b"<!doctype html><!-- ralph-cas audit -->"
@@ -38,14 +38,14 @@ class Bar(Struct, frozen=True):
 def audit_with_page(
     store: Store, since: datetime | None, progress: Progress | None, path: str
 ) -> Audit:
-    check_destination(store, path)  # A bad path is refused before the long part.
+    _check_destination(store, path)  # A bad path is refused before the long part.
     report = audit(store, since, progress)
-    write_page(store, report, path)
+    _write_page(store, report, path)
     return report
 
 
-def check_destination(store: Store, path: str) -> str:
-    """The real path. Only an earlier page or an empty file is ever replaced."""
+def _check_destination(store: Store, path: str) -> str:
+    """Return the real path. Only an earlier page or an empty file is ever replaced."""
     if "\0" in path or os.path.isdir(path or ".") or path.endswith("/"):
         raise Rejected(f"'{path}' is not a file's name; give one such as audit.html")
     real = os.path.realpath(path)
@@ -64,10 +64,10 @@ def check_destination(store: Store, path: str) -> str:
     return real
 
 
-def write_page(store: Store, audit: Audit, path: str) -> None:
+def _write_page(store: Store, audit: Audit, path: str) -> None:
     import jinja2
 
-    real = check_destination(store, path)
+    real = _check_destination(store, path)
     state = history.load(store.root).state
     contents, mode = _contents(store, state, audit)
     shown = previews(store.root, os.path.dirname(real), list(dict.fromkeys(contents.values())))
@@ -87,7 +87,7 @@ def write_page(store: Store, audit: Audit, path: str) -> None:
         charts={by: _bars(cost) for by, cost in audit.spend.items() if cost.total_usd > 0},
         previews={key: shown.get(content) for key, content in contents.items()},
         linked=sum(preview.is_linked for preview in shown.values()),
-        labels=labels,
+        wording=wording,
         sum_of=wording.sum_of,
         command=command,
         style=style,
@@ -98,22 +98,27 @@ def write_page(store: Store, audit: Audit, path: str) -> None:
     disk.replace(real, [_SIGNATURE, page.encode()], mode)
 
 
-def command(takes: Takes, version: VersionView) -> str:
-    """What makes this version current, as a shell reads it back whatever the name holds."""
-    name = takes.name
+def command(takes: VersionedFile, version: VersionView) -> str:
+    """The command that makes this version current, quoted so that any name is safe in a shell."""
+    is_slot = takes.type == "slot"
+    # With @=, the number is the version's own, whatever the .vN file of that number holds.
+    name = f"{takes.name}@=v{version.version}" if is_slot else takes.name
     word = shlex.quote(name)
     if not name.isprintable():
         word = "$'" + "".join(f"\\x{byte:02x}" for byte in name.encode()) + "'"
-    if takes.type == "slot":
-        return f"ralph-cas promote {'-- ' * name.startswith('-')}{word} v{version.version}"
+    if is_slot:
+        return f"ralph-cas promote {'-- ' * name.startswith('-')}{word}"
     return f"ralph-cas restore --at v{version.version} {'./' * name.startswith('-')}{word}"
 
 
 def _contents(
     store: Store, state: State, audit: Audit
 ) -> tuple[dict[tuple[str, str], Content], int]:
-    """What may be shown, current takes first, and a mode as private as the most private of it."""
-    private = private_digests(store.root, state)
+    """The content that may be previewed, current takes first, and the page's file mode.
+
+    The page is as private as the most private file in it.
+    """
+    private = hidden_digests(store.root, state)
     pairs = [(takes, view) for takes in audit.slots for view in takes.versions]
     contents, mode = {}, 0o666
     for takes, view in sorted(pairs, key=lambda pair: not pair[1].current):

@@ -1,4 +1,4 @@
-"""The content that no report may hold, whatever name or hash it is asked for by."""
+"""Keeping secrets out of reports, whatever name or hash they are asked for by."""
 
 import os
 from typing import TypeVar
@@ -16,8 +16,8 @@ def without_secrets(root: str, report: _Report) -> _Report:
     return masked(report, known_secrets(root), wary=True)
 
 
-def private_digests(root: str, state: State) -> set[str]:
-    """All that .ralphrc holds or ever held, also where a slot was given the same bytes."""
+def hidden_digests(root: str, state: State) -> set[str]:
+    """The digests of all that a secret file ever held, even if a slot has the same bytes."""
     digests = {each.blake3 for each in state.rescued.values() if is_secret(each.path)}
     for series in (*state.files.values(), *state.slots.values()):
         if is_secret(series.name):

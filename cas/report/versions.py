@@ -1,5 +1,6 @@
-"""Versions as `show` and `audit` give them out."""
+"""Finding the version that a report is asked about, and describing it with its inputs."""
 
+import os
 from decimal import Decimal
 from typing import Any
 
@@ -8,11 +9,47 @@ from msgspec import Struct
 from ..logs.claims import Certainty
 from ..logs.masking import masked, without_inline_files
 from ..logs.takes import Line, Take
+from ..model.errors import NotFound, Rejected
+from ..model.names import is_digest
 from ..model.records import Version
-from ..model.refs import label
-from ..model.state import Slot
+from ..model.refs import Target, holders, label
+from ..model.state import Slot, State
+from ..slots.lookup import find, project_relative
+from ..store import files
+from ..store.handle import Store
 from .cost import CostGroup
 from .lineage import Lineage, Source
+
+
+class Resolved(Struct, frozen=True):
+    blake3: str
+    target: Target | None  # What the store knows by that name.
+    file: str | None = None  # The file that was hashed.
+
+
+def resolve(store: Store, state: State, ref: str) -> Resolved:
+    """Find a stored version, or hash a file on disk. A slot wins over a file of the same name."""
+    places = () if ref in state.slots else (store.as_typed(ref), store.path(ref))
+    file = next(filter(os.path.isfile, places), None)
+    target = None
+    try:
+        target = find(store, state, ref)
+    except NotFound:
+        if is_digest(ref.lower()) and holders(state, ref.lower()):  # It was purged.
+            target = Target(ref.lower())
+        elif os.path.isdir(store.as_typed(ref)):
+            raise Rejected(f"{ref} is a folder; `ralph-cas ls` lists what is kept") from None
+        elif file is None:
+            raise
+    except Rejected:  # The name could mean several things, and the file means one.
+        if file is None:
+            raise
+    if file is None:
+        assert target
+        return Resolved(target.blake3, target)
+    if target and (target.series is None or project_relative(store, file) is None):
+        target = None  # Another folder's file, which only shares a name with one of ours.
+    return Resolved(files.hash_file(file, os.stat(file).st_size), target, file)
 
 
 class Link(Struct, frozen=True):

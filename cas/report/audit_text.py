@@ -1,5 +1,9 @@
-"""The audit as sections of plain text and tables. Markdown and HTML only add their markup."""
+"""The audit as sections of plain text and tables, and those as Markdown.
 
+The HTML page draws the same sections, so the two always say the same.
+"""
+
+import re
 import shlex
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
@@ -7,12 +11,20 @@ from itertools import islice
 from msgspec import Struct
 
 from ..model.text import counted, human_size
-from .audit import Audit
-from .feedback import Retake
-from .happenings import Breach
-from .labels import cost_of, input_state, score_row, scored_file, standing
+from .audit import Audit, Breach, Retake
 from .research import Hypothesis
-from .wording import cost_rows, dollars, moment, one_line, price
+from .wording import (
+    cost_of,
+    cost_rows,
+    dollars,
+    input_state,
+    moment,
+    one_line,
+    price,
+    score_row,
+    scored_file,
+    status_words,
+)
 
 _MOST_ROWS = 500
 _MOST_NOTES = 50
@@ -190,7 +202,7 @@ def _retakes(audit: Audit) -> Section:
         (
             take.ref,
             moment(take.created),
-            ", ".join(standing(take)),
+            ", ".join(status_words(take)),
             cost_of(take),
             take.match,
             feedback(retakes.get((slot.name, take.version))),
@@ -294,3 +306,39 @@ def _runs(audit: Audit) -> Section:
         *_table("Tracked files that changed", ("File", "Owner", "Changes", "Now", "Time"), changed),
     ]
     return Section("runs", "Runs and changed files", text, tables)
+
+
+# An underscore inside a word is no markup. The last two would make a bare address a link.
+_MARKUP = re.compile(r"[\\`*\[\]|~$#]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.", re.IGNORECASE)
+_ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
+
+
+def markdown(audit: Audit) -> str:
+    period = f", of what happened since {moment(audit.since)}" if audit.since else ""
+    blocks = [
+        f"# Audit of {_escaped(one_line(audit.project))}",
+        f"Made {moment(audit.time)}{period}.",
+    ]
+    for section in outline(audit):
+        blocks += [f"## {section.title}", *map(_escaped, section.text)]
+        for table in section.tables:
+            blocks += _blocks(table)
+    return "\n\n".join(blocks) + "\n"
+
+
+def _blocks(table: Table) -> Iterator[str]:
+    if table.title:
+        yield f"### {table.title}"
+    rule = ["---:" if figure else "---" for figure in table.figures]
+    rows = (_row(map(_escaped, row)) for row in table.rows)
+    yield "\n".join([_row(table.header), _row(rule), *rows])
+    if table.more:
+        yield table.more
+
+
+def _row(cells: Iterable[str]) -> str:
+    return f"| {' | '.join(cells)} |"
+
+
+def _escaped(text: str) -> str:
+    return _MARKUP.sub(r"\\\g<0>", text).translate(_ENTITIES)
