@@ -438,28 +438,28 @@ class Project:
     @_public
     def remote_add(self, name: str, url: AnyPath, *, auto: bool = False) -> results.Remote:
         """Name a folder or `s3://bucket/prefix`. With `auto`, `run` and `watch` push to it."""
-        from .remote.manage import add
+        from .remote.remotes import add
 
         return add(self._store, name, os.fspath(url), auto=auto)
 
     @_public
     def remotes(self) -> list[results.Remote]:
         """Each remote, with what it is not known to have. Uses no network."""
-        from .remote.manage import listing
+        from .remote.remotes import listing
 
         return listing(self._store)
 
     @_public
     def remote_rm(self, name: str) -> results.Remote:
         """Forget a remote. What it holds is left alone."""
-        from .remote.manage import remove
+        from .remote.remotes import remove
 
         return remove(self._store, name)
 
     @_public
     def remote_trust(self) -> None:
         """Let the remotes and `push_secrets` of a pulled config apply here."""
-        from .remote.manage import trust
+        from .remote.remotes import trust
 
         trust(self._store)
 

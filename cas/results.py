@@ -16,10 +16,10 @@ from .logs.views import View
 from .model.state import Rescue
 from .reconcile.findings import Finding, Verdict
 from .reconcile.repair import Repair
-from .remote.join_note import Renumbered
-from .remote.manage import Remote
+from .remote.join import Renumbered
 from .remote.pull import Pulled
 from .remote.push import Pushed
+from .remote.remotes import Remote
 from .report.audit import Audit
 from .report.cost import Cost, CostGroup
 from .report.diff import Diff

@@ -7,7 +7,7 @@ from contextlib import suppress
 from ..model.errors import CasError, Failed
 from ..store import history
 from ..store.handle import Store
-from .in_force import in_force
+from .remotes import choose, in_force
 
 # How long `close` waits for a remote to answer at all, and then for each further sign of life.
 ANSWER_S = 2.0
@@ -86,12 +86,12 @@ class _Worker:
                 self.wanted.set()
 
     def _keep_asking(self) -> None:
-        """Wait on while the remote answers a small request.
+        """Extend the wait for as long as the remote answers a small request.
 
         On a slow line, one upload or one sync can take minutes and report no progress.
         """
         from .backend import connect
-        from .segments import FOLDER
+        from .histories import FOLDER
 
         backend = None
         self._thread.join(_ASK_EVERY_S)
@@ -106,8 +106,6 @@ class _Worker:
 
     def _url(self) -> str | None:
         """None if the remote has been removed meanwhile."""
-        from .manage import choose
-
         root = self._store.root
         settings = in_force(root, history.load(root).state)
         return choose(root, settings, self._name)[1] if self._name in settings.remotes else None

@@ -8,7 +8,8 @@ from blake3 import blake3
 from ..model.chain import valid_prefix
 from ..store.files import Tick
 from ..store.handle import Progress
-from . import content, segments
+from . import content
+from . import histories as segments
 from .backend import Backend
 from .content import Inventory, Place
 from .transfers import run_all

@@ -11,7 +11,7 @@ from msgspec import Struct
 from ..store import cache
 from ..store.files import Tick
 from .backend import Backend, read_whole
-from .marks import cache_name
+from .histories import cache_name
 from .transfers import run_all
 
 OBJECTS, PACKS = "objects", "packs"

@@ -6,11 +6,10 @@ from collections.abc import Iterator
 from ..model.errors import CasError
 from ..store import files, history
 from ..store.handle import Store
-from . import segments
+from . import histories as segments
 from .backend import Backend, connect
 from .content import Inventory, Place, take_inventory
-from .in_force import in_force
-from .manage import choose
+from .remotes import choose, in_force
 
 # A repair asks for many digests in a row, and should list a remote, or find it away, only once.
 _FRESH_S = 10.0

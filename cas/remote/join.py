@@ -1,11 +1,19 @@
-"""Replaying the commits that only this project has, on top of a remote's history."""
+"""Joining two histories: the commits that only this project has are replayed on the remote's.
 
-from collections.abc import Iterable
+The remote's versions keep their names and numbers. A local version whose number is in use gets the
+next free one, and a local file whose path is in use moves aside, to `NAME-local`. Throughout,
+"ours" is this project, "theirs" is the remote, and "base" is the history that they share.
+"""
+
+import itertools
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace as with_fields
 from itertools import starmap
 from typing import assert_never
 
 import msgspec
+from msgspec import Struct
 from msgspec.structs import replace
 
 from ..model import clashes, fold, records, take_keys
@@ -13,21 +21,74 @@ from ..model.chain import decode_records
 from ..model.clashes import Holder
 from ..model.errors import Rejected
 from ..model.manifest import foreign_part
-from ..model.names import archived_name, folded, split_name
+from ..model.names import (
+    MAX_NAME_BYTES,
+    archived_name,
+    folded,
+    slot_for_stem,
+    split_extension,
+    split_name,
+)
 from ..model.purging import purge_event
-from ..model.records import Event, Version
+from ..model.records import Commit, Event, Noted, Version
 from ..model.refs import label
-from ..model.state import Series, Slot
+from ..model.state import Series, Slot, State
 from ..reconcile.seals import Content, seal, sealed_lines, seals_in_force, tally, without
 from ..reconcile.transaction import Transaction
 from ..slots.purge import reason_to_keep
 from ..store import config
 from ..store.history import events_of
 from ..store.layout import CONFIG
-from . import join_note
-from .join_names import Names
-from .join_note import JoinNote, Renumbered
+from ..store.staging import Staging
 from .merging import Merger
+from .working_files import Spellings, with_folders, working_paths
+
+_NOTE_SUBJECT = "join"
+
+
+class Renumbered(Struct, frozen=True):
+    old: str
+    new: str
+
+
+class JoinNote(Struct):
+    """The note that ends a join. The next join replaces it, so that notes do not pile up."""
+
+    # The heads that the join replaced. A manifest may still name one, and without this list
+    # that would look as if the store had been rolled back.
+    replaced: list[str] = []
+    renumbered: list[Renumbered] = []
+    notes: list[str] = []
+
+    def followed_by(self, later: "JoinNote") -> "JoinNote":
+        """One note for both. A version that moved twice is listed by its first and last names."""
+        moves = {each.old: each.new for each in later.renumbered}
+        earlier = [Renumbered(each.old, moves.pop(each.new, each.new)) for each in self.renumbered]
+        return JoinNote(
+            list(dict.fromkeys(self.replaced + later.replaced)),
+            earlier + [Renumbered(*move) for move in moves.items()],
+            list(dict.fromkeys(self.notes + later.notes)),
+        )
+
+
+def _fold_local(state: State, commits: list[tuple[str, Commit]]) -> JoinNote:
+    """Fold the commits that a join will replay. Returns what its note must say of them.
+
+    Most commits that an earlier join wrote were never the head, so the note lists only that
+    join's last commit and the one that the manifest named.
+    """
+    note, heads = JoinNote(), []
+    for head, commit in commits:
+        fold.fold([(head, commit)], state)
+        heads.append(head)
+        for event in commit.events:
+            if isinstance(event, Noted) and event.subject == _NOTE_SUBJECT:
+                heads = [state.summary.mark.head, head] if state.summary.mark else [head]
+                with suppress(msgspec.ValidationError):
+                    note = note.followed_by(msgspec.convert(event.data, JoinNote))
+                note, heads = note.followed_by(JoinNote(heads)), []
+    return note.followed_by(JoinNote(heads))
+
 
 _Key = tuple[bool, str, int]  # Whether it is tracked, its name, and a version's number.
 _PRIVATE = 0o600
@@ -42,8 +103,8 @@ class Join:
         self._ours, self._theirs, self._shared = ours, theirs, shared
         self._commits = list(decode_records(ours[shared:]))
         self._base, self._local = (fold.fold(decode_records(ours[:shared])) for _ in range(2))
-        self._earlier = join_note.fold_local(self._local, self._commits)
-        self._names = Names(state, self._base, self._local, txn.staging)
+        self._earlier = _fold_local(self._local, self._commits)
+        self._names = _FreeNames(state, self._base, self._local, txn.staging)
         base_logs = self._base.summary.logs
         self._their_logs = {p for p, log in state.summary.logs.items() if log != base_logs.get(p)}
         self._their_digests = set(state.objects)
@@ -58,7 +119,7 @@ class Join:
         self._slot_names: dict[str, str] = {}
         self._slots_aside: dict[str, str] = {}
         self._files_aside: dict[str, str] = {}
-        self._logs_aside: dict[str, str] = {}  # By path, the obstacle.
+        self._logs_aside: dict[str, str] = {}  # For each log, the path that blocks it.
         self._places: dict[_Key, tuple[str, int]] = {}  # Each local version's new name and number.
         self.renumbered: list[Renumbered] = []
         self.notes: list[str] = []
@@ -78,18 +139,18 @@ class Join:
             lines.append(txn.close_record(commit.op))
         txn.now = now
         sealed = {e.path for e in events_of(self._commits) if isinstance(e, records.Sealed)}
-        self._logs(sealed & self._their_logs | self._logs_aside.keys(), content)
+        self._join_logs(sealed & self._their_logs | self._logs_aside.keys(), content)
         self._merge_files(merger)
-        self._config()
+        self._join_config()
         conflicts = [
             f"{c.ours} and {c.theirs} were not merged: {c.reason}" for c in merger.conflicts
         ]
         note = self._earlier.followed_by(JoinNote([], self.renumbered, self.notes + conflicts))
-        txn.emit(records.Noted(join_note.SUBJECT, msgspec.to_builtins(note)))
+        txn.emit(records.Noted(_NOTE_SUBJECT, msgspec.to_builtins(note)))
         return b"".join([*lines, txn.close_record()])
 
     def _name_lost_numbers(self) -> None:
-        """A version whose record was lost cannot be renumbered, so say who has its number now."""
+        """A version whose record was lost cannot be renumbered, so warn if its number is in use."""
         for tracked, table in ((True, self._state.files), (False, self._state.slots)):
             for name, theirs in table.items() if self._has_lost_records else ():
                 self.notes += (
@@ -124,25 +185,29 @@ class Join:
             case records.FileDeleted():
                 self._delete(self._files_aside.get(event.path, event.path))
             case records.Narrowed():
-                for series in self._homes(event.tracked, event.name):
+                for series in self._series_holding(event.tracked, event.name):
                     emit(replace(event, name=series.name))
             case records.Purged():
                 self._purge(event)
             case records.ForeignKeys():
                 top = self._state.summary.foreign_top | event.top
-                emit(records.ForeignKeys(top, dict(starmap(self._renumbered, event.slots.items()))))
+                emit(
+                    records.ForeignKeys(
+                        top, dict(starmap(self._renumber_foreign_keys, event.slots.items()))
+                    )
+                )
             case records.Sealed() | records.Breached() | records.Mended() | records.Accepted():
                 self._log_event(event, event.path)
-            case records.Noted(subject=join_note.SUBJECT):
+            case records.Noted(subject=_NOTE_SUBJECT):
                 pass  # This join's note carries on what it said.
             case records.Rescued() | records.Repaired() | records.Noted():
                 emit(event)
             case records.Started() | records.Configured():
-                pass  # Both sides have the same start, and `_config` joins the configs.
+                pass  # Both sides have the same start, and `_join_config` joins the configs.
             case _:
                 assert_never(event)
 
-    def _renumbered(self, name: str, entry: object) -> tuple[str, object]:
+    def _renumber_foreign_keys(self, name: str, entry: object) -> tuple[str, object]:
         """Other tools' keys on a version follow it to its new number, beside the remote's."""
         if not (isinstance(entry, dict) and entry.get("path") is not None):
             return name, entry
@@ -165,7 +230,7 @@ class Join:
     def _slot_name(self, name: str) -> str:
         return self._slot_names.get(name, name)
 
-    def _homes(self, tracked: bool, name: str) -> list[Series]:
+    def _series_holding(self, tracked: bool, name: str) -> list[Series]:
         """The slots or files that now have a local one's versions."""
         table = self._state.files if tracked else self._state.slots
         takes = (self._local.files if tracked else self._local.slots)[name].versions
@@ -181,17 +246,17 @@ class Join:
         is_ours = (tracked, series.name, number) in self._added
         return not (is_ours or (before and before.find(number)))
 
-    def _twin(self, tracked: bool, series: Series | None, take: Version) -> bool:
+    def _is_recorded_there(self, tracked: bool, series: Series | None, take: Version) -> bool:
         """Whether the other side recorded the very same version, which is then kept once."""
-        twin = series.find(take.version) if series else None
-        if not (series and twin) or (key := (tracked, series.name, take.version)) in self._added:
+        theirs = series.find(take.version) if series else None
+        if not (series and theirs) or (key := (tracked, series.name, take.version)) in self._added:
             return False
-        if replace(twin, created=take.created, mode=take.mode, file=take.file) != take:
+        if replace(theirs, created=take.created, mode=take.mode, file=take.file) != take:
             return False
         self._added.add(key)
         return True
 
-    def _number(self, key: _Key, series: Series | None, name: str) -> int:
+    def _assign_number(self, key: _Key, series: Series | None, name: str) -> int:
         """The number that a local version gets under this name."""
         number = max(key[2] if name == key[1] else 1, self._state.next_number(name, series))
         while self._may_be_lost((key[0], name, number)):
@@ -203,7 +268,7 @@ class Join:
         return number
 
     def _obstacle(self, wanted: Holder) -> str | None:
-        """What keeps local work from a path, once the files that gave way to it here are gone."""
+        """The path that blocks `wanted`, after deleting tracked files that it replaced locally."""
         for rival in clashes.rivals(self._state, wanted):
             if rival.kind == "tracked" and rival.path in self._local.files:
                 kept = self._state.files[rival.path]
@@ -223,17 +288,19 @@ class Join:
             rival = state.slot_at.get(folded(event.stem + old.ext)) or state.spelling.get(plain)
             self._slot_names[event.slot] = rival or (plain if plain in state.slots else event.slot)
         usual = self._slot_name(event.slot)
-        if self._twin(False, state.slots.get(usual), old):
+        if self._is_recorded_there(False, state.slots.get(usual), old):
             self._places[key] = usual, old.version
             return
         name, stem = self._slot_for(event, usual)
         slot = state.slots.get(name)
         if usual not in state.slots:
             self._slot_names[event.slot] = name
-        number = self._number(key, slot, name)
+        number = self._assign_number(key, slot, name)
         if slot and (name != usual or self._is_theirs(False, slot)):
             self._archive(slot, slot.current)
-        take = replace(old, version=number, file=None, inputs=tuple(map(self._input, old.inputs)))
+        take = replace(
+            old, version=number, file=None, inputs=tuple(map(self._renumber_input, old.inputs))
+        )
         if source := old.demoted_from:
             home, source = self._places.get((False, event.slot, source), (event.slot, source))
             take = replace(take, demoted_from=source if home == name else None)
@@ -243,7 +310,7 @@ class Join:
         self._txn.emit(replace(event, slot=name, stem=stem, take=take))
 
     def _slot_for(self, event: records.Added, usual: str) -> tuple[str, str]:
-        """The name and stem of a slot whose file a take can be: its own, if at all possible."""
+        """The name and stem of the slot for a take: its own, unless that slot's path is in use."""
         slots, ext = self._state.slots, event.take.ext
         stem = slots[usual].stem if usual in slots else event.stem
         path = stem + ext
@@ -278,7 +345,7 @@ class Join:
         self.notes.append(f"{usual} is taken, so {name}@v{take.version} is only in the store")
         return None
 
-    def _input(self, given: records.Input) -> records.Input:
+    def _renumber_input(self, given: records.Input) -> records.Input:
         for tracked in (False, True):
             key = (tracked, given.name or "", given.version or 0)
             if key in self._places:
@@ -305,7 +372,7 @@ class Join:
 
     def _tag(self, event: records.Tagged) -> None:
         if event.version is None:
-            for series in self._homes(event.tracked, event.name):
+            for series in self._series_holding(event.tracked, event.name):
                 if event.tag in series.tags:
                     self._txn.emit(replace(event, name=series.name))
             return
@@ -326,13 +393,13 @@ class Join:
     def _change_file(self, event: records.FileChanged) -> None:
         files, key = self._state.files, (True, event.path, event.take.version)
         path = self._files_aside.get(event.path, event.path)
-        if self._twin(True, files.get(path), event.take):
+        if self._is_recorded_there(True, files.get(path), event.take):
             self._places[key], self._common[path] = (path, event.take.version), event.take
             return
         if obstacle := self._obstacle(Holder("tracked", path, path)):
             path = self._files_aside[event.path] = self._names.file_aside(path, obstacle)
             self._note_aside(event.path, obstacle, path)
-        number = self._number(key, files.get(path), path)
+        number = self._assign_number(key, files.get(path), path)
         self._txn.emit(records.FileChanged(path, replace(event.take, version=number)))
 
     def _delete(self, path: str) -> None:
@@ -345,7 +412,7 @@ class Join:
             self._txn.emit(records.FileDeleted(path))
 
     def _merge_files(self, merger: Merger) -> None:
-        """Where a local version was put over the other side's edit, that edit must not vanish."""
+        """Merge in each edit of the remote's that a replayed local version has replaced."""
         for path, number in self._their_edits.items():
             kept = self._state.files[path]
             theirs = kept.find(number)
@@ -396,19 +463,19 @@ class Join:
         if path not in self._their_logs and path not in self._logs_aside:
             self._txn.emit(event)
         elif not isinstance(event, records.Sealed):
-            # Its offsets and lines are those of a log that `_logs` rebuilds.
+            # Its offsets and lines are those of a log that `_join_logs` rebuilds.
             self._txn.emit(records.Noted("joined-log", msgspec.to_builtins(event)))
             if isinstance(event, records.Accepted) and path in self._their_logs:
                 self.notes.append(
                     f"{path} was rewritten here and grew there; it has both sides' lines"
                 )
 
-    def _logs(self, paths: set[str], content: Content) -> None:
-        """A line that both sides have, as often as both have it, is one line."""
+    def _join_logs(self, paths: set[str], content: Content) -> None:
+        """Append the local lines that the remote lacks. A repeated line is matched by count."""
         journals = (self._ours[: self._shared], self._theirs, self._ours) if paths else ()
-        sides = [seals_in_force(events_of(decode_records(data))) for data in journals]
+        seals = [seals_in_force(events_of(decode_records(data))) for data in journals]
         for path in sorted(paths):
-            base, theirs, ours = (sealed_lines(side.get(path, ()), content) for side in sides)
+            base, theirs, ours = (sealed_lines(each.get(path, ()), content) for each in seals)
             if path in self._logs_aside:
                 self._log_as_file(path, ours)
             else:
@@ -424,7 +491,7 @@ class Join:
         txn.emit(records.FileChanged(aside, take))
         self._note_aside(path, obstacle, aside)
 
-    def _config(self) -> None:
+    def _join_config(self) -> None:
         base, theirs, ours = (s.summary.config for s in (self._base, self._state, self._local))
         assert base and theirs and ours
         if ours in (base, theirs):
@@ -455,3 +522,54 @@ class Join:
             "both sides changed the config: it is now the remote's, with the patterns added here; "
             f"`ralph-cas get {staged.digest[:16]}` prints the local one"
         )
+
+
+_SUFFIX_BYTES = len("-local-999.v999999")
+
+
+class _FreeNames:
+    """Finds free paths for local work. `state` starts as the remote's, and grows in the join."""
+
+    def __init__(self, state: State, base: State, local: State, staging: Staging) -> None:
+        self._state, self._local = state, local
+        self._local_paths = with_folders(working_paths(local))
+        theirs = with_folders(working_paths(state)) - with_folders(working_paths(base))
+        self._spellings = Spellings(staging, theirs)
+
+    def obstacle(self, wanted: Holder) -> str | None:
+        """The wanted path, or the folder above it, that something else has."""
+        taken = [
+            min(each.path, wanted.path, key=len) for each in clashes.rivals(self._state, wanted)
+        ]
+        taken += filter(self._spellings.same_file_as, with_folders([wanted.path]))
+        return min(taken, key=len, default=None)
+
+    def file_aside(self, path: str, obstacle: str) -> str:
+        """A new path for a tracked file."""
+        for each in self._beside(path, obstacle):
+            if each not in self._state.files and not self.obstacle(Holder("tracked", each, each)):
+                return each
+        raise AssertionError
+
+    def slot_aside(self, path: str, ext: str, obstacle: str) -> tuple[str, str]:
+        """The name and stem of a new slot."""
+        for each in self._beside(path, obstacle):
+            name = slot_for_stem(stem := each.removesuffix(ext))
+            states, plain = (self._state, self._local), folded(name)
+            is_taken = any(plain in state.slots or plain in state.spelling for state in states)
+            if not (is_taken or self.obstacle(Holder("slot", name, each))):
+                return name, stem
+        raise AssertionError
+
+    def _beside(self, path: str, obstacle: str) -> Iterator[str]:
+        """`a.txt` becomes `a-local.txt`, then `a-local-2.txt`, and so on without end."""
+        folder, slash, name = obstacle.rpartition("/")
+        stem, ext = split_extension(name)
+        stem = stem.encode()[: max(MAX_NAME_BYTES - _SUFFIX_BYTES - len(ext.encode()), 1)].decode(
+            errors="ignore"
+        )
+        for count in itertools.count(1):
+            mark = "-local" if count == 1 else f"-local-{count}"
+            each = f"{folder}{slash}{stem}{mark}{ext}{path[len(obstacle) :]}"
+            if each not in self._local_paths and each not in self._local.files:
+                yield each

@@ -16,7 +16,7 @@ from ..reconcile.transaction import Transaction
 _MAX_TEXT_BYTES = 64 << 20
 _EXECUTABLE = 0o100
 _GIT_MOST_CONFLICTS = 127  # Up to this, its exit code counts conflicts; above, it is an error.
-# Neither the user's git settings nor a repository around the project has a say.
+# The merge must not depend on the user's git settings, or on a repository around the project.
 _GIT_ALONE = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "GIT_DIR": os.devnull}
 
 
@@ -77,7 +77,7 @@ class Merger:
     def _merge(
         self, kept: Tracked, base: Version | None, ours: Version, theirs: Version, note: str
     ) -> str | None:
-        """Returns why not, if the two cannot be merged."""
+        """Merge two versions, or return the reason why they cannot be merged."""
         txn = self._txn
         chose_mode = base is None or (ours.mode ^ base.mode) & _EXECUTABLE
         mode = narrowed(narrowed((ours if chose_mode else theirs).mode, ours.mode), theirs.mode)

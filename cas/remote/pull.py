@@ -22,17 +22,18 @@ from ..store.handle import Progress, Store
 from ..store.history import History, LastSeen, events_of
 from ..store.layout import STORE
 from ..store.local_facts import LocalFacts
-from . import changes, marks, segments, sides
+from . import histories as marks
+from . import histories as segments
+from . import histories as sides
+from . import working_files as changes
 from .backend import connect
-from .in_force import hold, in_force
-from .join import Join
-from .join_note import Renumbered
-from .manage import choose, outside
+from .join import Join, Renumbered
 from .merging import Conflict, Merger
 from .receiving import Receiver, has_fetched
-from .spellings import check_spellings
+from .remotes import choose, hold, in_force, outside
 from .validation import checked_state
 from .withholding import secret_digests
+from .working_files import check_spellings
 
 _ATTEMPTS = 8
 

@@ -20,11 +20,13 @@ from ..store import files, history, journal, local_facts, lock
 from ..store.handle import Progress, Store
 from ..store.history import History, LastSeen
 from . import check as checking
-from . import content, marks, segments, sides
+from . import content
+from . import histories as marks
+from . import histories as segments
+from . import histories as sides
 from .backend import Backend, connect
 from .content import Inventory, Members
-from .in_force import in_force
-from .manage import choose
+from .remotes import choose, in_force
 from .sending import NoGoodCopy, Sender
 from .withholding import secret_digests
 

@@ -1,4 +1,4 @@
-"""The content that stays at home unless the config says otherwise."""
+"""The secret content that a push leaves out, unless the config sets `push_secrets`."""
 
 from ..model.state import State
 from ..reconcile.rules import Rules
@@ -7,7 +7,7 @@ from ..store.layout import MANIFEST, STORE
 
 
 def secret_digests(state: State) -> set[str]:
-    """Whatever was ever at .ralphrc, or at another secret's name that no rule names.
+    """The digests of all that .ralphrc ever held, or a secret file that no pattern names.
 
     Bytes that a slot or a log was also given are sent.
     """

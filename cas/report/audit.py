@@ -33,7 +33,7 @@ from ..model.text import printable
 from ..model.times import format_time
 from ..reconcile.findings import Finding, Verdict
 from ..reconcile.rules import Rules
-from ..remote.status import Unpushed, unpushed
+from ..remote.remotes import Unpushed, unpushed
 from ..store import history
 from ..store.handle import Progress, Store
 from ..store.layout import MANIFEST

@@ -3,7 +3,7 @@ import threading
 from cas.remote import auto
 from cas.remote.auto import AutoPusher
 from cas.remote.folder import Folder
-from cas.remote.status import Unpushed, unpushed
+from cas.remote.remotes import Unpushed, unpushed
 from tests.by_hand import eventually
 
 from .places import assert_alike, put, save

@@ -9,8 +9,8 @@ import pytest
 import cas
 from cas.remote import content
 from cas.remote.backend import connect
+from cas.remote.histories import Diverged
 from cas.remote.sending import Sender
-from cas.remote.sides import Diverged
 from tests.by_hand import COPIES, stored_at
 
 from .places import (

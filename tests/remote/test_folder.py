@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 import cas
-from cas.remote import segments
+from cas.remote import histories
 from cas.remote.backend import connect
 from cas.store import disk
 from tests.conftest import failing
@@ -81,10 +81,10 @@ def test_check_never_writes_over_another_project(pair, folder, tmp_path):
     (tmp_path / "third").mkdir()
     put(third := cas.Project(tmp_path / "third"), "x", b"x")
     third.push(folder.url)
-    before = folder.read(segments.key(0))
+    before = folder.read(histories.key(0))
     with pytest.raises(cas.Rejected, match="another project"):
         pair[0].push(check=True)
-    assert folder.read(segments.key(0)) == before
+    assert folder.read(histories.key(0)) == before
 
 
 def test_a_pack_that_holds_purged_bytes_is_mended_by_a_new_one(pair, folder, tmp_path):

@@ -4,8 +4,8 @@ from contextlib import suppress
 import pytest
 
 import cas
+from cas.remote.histories import Diverged
 from cas.remote.receiving import Receiver
-from cas.remote.sides import Diverged
 from tests.by_hand import digest
 
 from .places import LOG, append, assert_alike, holds, put, said, save, say, versions

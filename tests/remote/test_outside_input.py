@@ -6,7 +6,7 @@ from msgspec.structs import replace
 import cas
 from cas.model import records
 from cas.model.chain import encode_record
-from cas.remote import content, segments
+from cas.remote import content, histories
 from cas.store import config
 from tests.by_hand import JOURNALS, digest
 
@@ -58,7 +58,7 @@ def add_to_remote(project, place, event):
     place.write(key, index + DATA)
     commit = records.Commit(TAKE.created, "put", [event])
     line = encode_record(state_of(project).summary.head, commit)[1]
-    place.write(segments.key((project.root / JOURNALS[0]).stat().st_size), line)
+    place.write(histories.key((project.root / JOURNALS[0]).stat().st_size), line)
 
 
 def test_a_sound_event_made_this_way_is_taken(pair, folder):
@@ -84,6 +84,6 @@ def test_each_unsound_event_is_refused_with_nothing_changed(pair, folder, tmp_pa
 
 def test_a_newer_format_is_refused(other, folder):
     commit = records.Commit(TAKE.created, "start", [records.Started(99, "id", "name")])
-    folder.write(segments.key(0), encode_record("", commit)[1])
+    folder.write(histories.key(0), encode_record("", commit)[1])
     with pytest.raises(cas.Rejected, match="upgrade ralph-cas"):
         other.clone(folder.url)

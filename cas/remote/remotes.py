@@ -1,4 +1,8 @@
-"""Adding, listing, choosing and removing remotes."""
+"""The project's remotes: which apply here, what they lack, and adding or removing one.
+
+A pull shares the config, but must not decide where this copy sends its bytes. The remotes of a
+pulled config therefore apply only after `remote trust`.
+"""
 
 import os
 import re
@@ -6,15 +10,90 @@ import re
 from msgspec import Struct
 
 from ..model import operations
+from ..model.chain import decode_records
 from ..model.errors import NotFound, Rejected
-from ..model.settings import RemoteSettings
+from ..model.fold import fold
+from ..model.settings import RemoteSettings, Settings
+from ..model.state import State
 from ..reconcile import config_file
 from ..reconcile.writer import Writer, transaction
-from ..store import history, local_facts
+from ..store import config, history, journal, local_facts
 from ..store.handle import Store
+from ..store.layout import CONFIG
+from ..store.local_facts import LocalFacts, RemoteOverride
+from . import histories
 from .backend import normal_url
-from .in_force import InForce, in_force
-from .status import unpushed
+from .withholding import secret_digests
+
+_NEEDS_TRUST = "; that applies here only after `ralph-cas remote trust`"
+
+
+class InForce(Struct, frozen=True):
+    """The remotes and `push_secrets` that apply here, and the config as it is written."""
+
+    remotes: dict[str, RemoteSettings]
+    push_secrets: bool
+    configured: Settings
+
+
+def in_force(root: str, state: State) -> InForce:
+    settings = config_file.settings_now(root, state)
+    facts = local_facts.load(root)
+    remotes: dict[str, RemoteSettings | None] = dict(settings.remotes)
+    for name, override in facts.remotes.items():
+        if remotes.get(name) in override.received:
+            remotes[name] = override.here
+    push_secrets = settings.store.push_secrets and not facts.holds_secrets
+    return InForce({name: r for name, r in remotes.items() if r}, push_secrets, settings)
+
+
+def hold(facts: LocalFacts, now: InForce, pulled: Settings) -> list[str]:
+    """Keep the present remotes in force when `pulled` becomes the config. Returns warnings."""
+    notes, before = [], now.configured
+    facts.remotes = {}
+    for name in sorted({*now.remotes, *before.remotes, *pulled.remotes}):
+        here, old, new = (each.get(name) for each in (now.remotes, before.remotes, pulled.remotes))
+        if not here == old == new:
+            facts.remotes[name] = RemoteOverride([old, new], here)
+        if new and new not in (here, old):
+            auto = ", to be pushed to automatically" if new.auto else ""
+            notes.append(
+                f"the pulled config names the remote {name} at {new.url}{auto}{_NEEDS_TRUST}"
+            )
+    if pulled.rule != before.rule and before is not config.DEFAULT:
+        notes.append(f"the pull changes which files are kept; see {CONFIG}")
+    wanted = pulled.store.push_secrets
+    facts.holds_secrets = wanted and not now.push_secrets
+    if wanted and not before.store.push_secrets:
+        notes.append(f"the pulled config turns push_secrets on{_NEEDS_TRUST}")
+    elif now.push_secrets and not wanted:
+        notes.append("the pulled config turns push_secrets off, here too")
+    return notes
+
+
+class Unpushed(Struct, frozen=True):
+    remote: str
+    commits: int
+    bytes: int
+
+
+def unpushed(store: Store) -> list[Unpushed]:
+    """What each remote lacks, as far as can be told without the network."""
+    state = history.load(store.root).state
+    settings = in_force(store.root, state)
+    if not settings.remotes:
+        return []
+    data = journal.scan(store.root).data
+    kept_back = set() if settings.push_secrets else secret_digests(state)
+    found = []
+    for name, remote in settings.remotes.items():
+        mark = histories.load(store.root, remote.url)
+        covered = mark.covered(data) if mark else 0
+        there = fold(decode_records(data[:covered])) if covered < len(data) else state
+        digests = state.objects.keys() - there.objects.keys() - kept_back
+        size = sum(state.objects[digest].size for digest in digests)
+        found.append(Unpushed(name, data.count(b"\n", covered), size))
+    return found
 
 
 class Remote(Struct, frozen=True):
@@ -74,7 +153,7 @@ def listing(store: Store) -> list[Remote]:
 
 
 def choose(root: str, settings: InForce, given: str | None) -> tuple[str, str]:
-    """The name and URL of a remote given by either, or of the only one, or of `origin`."""
+    """The name and URL of a remote, given by name or URL, or else the only one or `origin`."""
     remotes = settings.remotes
     if given is None:
         if not remotes:
@@ -97,6 +176,7 @@ def choose(root: str, settings: InForce, given: str | None) -> tuple[str, str]:
 
 
 def outside(root: str, given: str) -> str:
+    """The normal form of a remote's URL, which is refused if it lies inside the project."""
     url = normal_url(given)
     if url.startswith("/") and (os.path.realpath(url) + "/").startswith(root + "/"):
         raise Rejected(f"{url} is inside the project, and would be lost with it")
