@@ -1,0 +1,88 @@
+"""In the states that the machines reach, a dry run of `repair` says what the real run then does.
+
+MACHINE_EXAMPLES=1000 runs it for longer, and with a fresh seed.
+"""
+
+import os
+import stat
+
+import pytest
+from hypothesis import HealthCheck, Phase, settings
+from hypothesis.stateful import run_state_machine_as_test
+
+import cas
+
+from .test_machine import Machine
+from .test_way_back import FilesAndFolders
+
+# Any writer keeps these up, so they are no part of a plan.
+BOOKKEEPING = (
+    ".ralph-cas/cache/",
+    ".ralph-cas/tmp/",
+    ".ralph-cas/vault/lock",
+    ".ralph-cas/vault/pending-",
+    ".ralph-cas/vault/rebuilding",
+)
+JOURNALS = (".ralph-cas/journal.jsonl", ".ralph-cas/vault/journal.jsonl")
+
+
+def on_disk(root):
+    """The inode, mode and bytes of everything in a project, by path."""
+    found = {}
+    for path in root.rglob("*"):
+        status = path.lstat()
+        content = path.read_bytes() if stat.S_ISREG(status.st_mode) else None
+        found[str(path.relative_to(root))] = (status.st_ino, status.st_mode, content)
+    return found
+
+
+def changed_files(before, after):
+    """A journal that only grew has had its commits appended, which is no action either."""
+    changed = set()
+    for path in before.keys() | after.keys():
+        old, new = (each.get(path, (0, 0, None)) for each in (before, after))
+        is_file = old[2] is not None or new[2] is not None
+        grew = path in JOURNALS and old[:2] == new[:2] and new[2].startswith(old[2])
+        if is_file and old != new and not grew and not path.startswith(BOOKKEEPING):
+            changed.add(path)
+    return changed
+
+
+def differences(plan, done, before, after):
+    for field in ("actions", "ok", "mended", "rescued"):
+        if getattr(plan, field) != getattr(done, field):
+            yield f"{field}: planned {getattr(plan, field)}, but did {getattr(done, field)}"
+    named = {action.path for action in done.actions}
+    if unnamed := changed_files(before, after) - named:
+        yield f"changed without an action: {sorted(unnamed)}"
+
+
+@pytest.mark.parametrize("machine", [Machine, FilesAndFolders])
+def test_a_dry_run_plans_what_repair_does(machine, monkeypatch, no_syncs):
+    repair, plans = cas.Project.repair, []
+
+    def rehearse_and_repair(project):
+        before = on_disk(project.root)
+        plan = repair(project, dry_run=True)
+        assert on_disk(project.root) == before, "the dry run changed the disk"
+        done = repair(project)
+        assert not list(differences(plan, done, before, on_disk(project.root)))
+        plans.append(plan)
+        return done
+
+    monkeypatch.setattr(cas.Project, "repair", rehearse_and_repair)
+    longer = int(os.environ.get("MACHINE_EXAMPLES", 0))
+    run_state_machine_as_test(
+        machine,
+        settings=settings(
+            max_examples=longer or (30 if machine is Machine else 10),
+            stateful_step_count=15,
+            derandomize=not longer,
+            database=None,
+            deadline=None,
+            phases=[Phase.generate],
+            report_multiple_bugs=False,
+            suppress_health_check=list(HealthCheck),
+        ),
+    )
+    assert any(plan.actions for plan in plans)
