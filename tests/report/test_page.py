@@ -10,7 +10,7 @@ import wave
 import pytest
 
 from cas.report.page import previews
-from tests.report.scenes import HOSTILE, make, png
+from tests.report.scenes import HOSTILE, make, png, write
 
 PICTURES_LOADED = "[...document.images].every(i => i.complete && i.naturalWidth > 0)"
 
@@ -146,10 +146,14 @@ def test_hostile_text_stays_text_and_the_copied_command_runs(project, visit, slo
 
 
 def test_the_command_promotes_a_version_whose_number_another_file_has(project, tmp_path):
-    for shade in (10, 20, 30):
-        project.put(png(shade), "a.png")
-    (project.root / "assets/a.v2.png").unlink()
-    (project.root / "assets/a.v2.png").write_bytes(png(99))
+    write(project, "assets/a.v1.png", png(10))
+    write(project, "assets/a.png", png(20))
+    project.adopt()
+    project.purge(rejected=True, yes=True)
+    for number in (1, 2):  # Another tool numbers its files by what is on the disk.
+        (project.root / "assets/a.png").rename(project.root / f"assets/a.v{number}.png")
+        write(project, "assets/a.png", png(20 + number))
+    project.snapshot()
     project.audit(html=tmp_path / "audit.html")
     command = re.findall("<code>(ralph-cas promote .*v2)<", (tmp_path / "audit.html").read_text())
 
