@@ -8,8 +8,7 @@ from blake3 import blake3
 from ..model.chain import valid_prefix
 from ..store.files import Tick
 from ..store.handle import Progress
-from . import content
-from . import histories as segments
+from . import content, histories
 from .backend import Backend
 from .content import Inventory, Place
 from .transfers import run_all
@@ -43,17 +42,19 @@ def history_mends(backend: Backend, ours: bytes, known: int) -> dict[int, bytes]
 
     `known` is how much of `ours` the remote was once seen to hold.
     """
-    listed = segments.listed(backend)
+    listed = histories.listed(backend)
     if not listed:
         return {}
-    found = dict(zip((each.start for each in listed), segments.fetch(backend, listed), strict=True))
+    found = dict(
+        zip((each.start for each in listed), histories.fetch(backend, listed), strict=True)
+    )
     sound, head = set(), ""
     for start, data in found.items():
-        if _follows(data, head) or _follows(data, segments.head_at(ours, start)):
+        if _follows(data, head) or _follows(data, histories.head_at(ours, start)):
             sound.add(start)
             if start < known and not ours.startswith(data[: known - start], start):
                 return {}  # The remote was started afresh, with another history.
-        head = segments.head_at(data, len(data))
+        head = histories.head_at(data, len(data))
         # One record of ours in its place vouches for all that comes before it.
         if _is_ours(data, ours, start):
             known = max(known, ours.find(b"\n", start + len(data) - 1) + 1)

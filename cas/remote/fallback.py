@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from ..model.errors import CasError
 from ..store import files, history
 from ..store.handle import Store
-from . import histories as segments
+from . import histories
 from .backend import Backend, connect
 from .content import Inventory, Place, take_inventory
 from .remotes import choose, in_force
@@ -36,7 +36,7 @@ class Fallback:
     def histories(self) -> Iterator[bytes]:
         for name, (backend, _) in self._reach_all().items():
             try:
-                yield segments.read_history(backend, segments.listed(backend), b"")
+                yield histories.read_history(backend, histories.listed(backend), b"")
             except (CasError, OSError) as error:
                 self._store.warn(f"{name} could not be read: {error}")
 

@@ -170,11 +170,11 @@ class PushedPrefix(Struct, frozen=True):
         return self.length if _digest(journal, self.length) == self.digest else 0
 
 
-def load(root: str, url: str) -> PushedPrefix | None:
+def load_pushed(root: str, url: str) -> PushedPrefix | None:
     return cache.load(root, cache_name("pushed", url), PushedPrefix)
 
 
-def save(root: str, url: str, journal: bytes, length: int, last_segment: int) -> None:
+def save_pushed(root: str, url: str, journal: bytes, length: int, last_segment: int) -> None:
     cache.save(
         root,
         cache_name("pushed", url),

@@ -22,15 +22,12 @@ from ..store.handle import Progress, Store
 from ..store.history import History, LastSeen, events_of
 from ..store.layout import STORE
 from ..store.local_facts import LocalFacts
-from . import histories as marks
-from . import histories as segments
-from . import histories as sides
-from . import working_files as changes
+from . import histories, working_files
 from .backend import connect
 from .join import Join, Renumbered
 from .merging import Conflict, Merger
 from .receiving import Receiver, has_fetched
-from .remotes import choose, hold, in_force, outside
+from .remotes import choose, in_force, keep_in_force, outside
 from .validation import checked_state
 from .withholding import secret_digests
 from .working_files import check_spellings
@@ -118,14 +115,14 @@ class _Pull:
 
     def run(self) -> Pulled:
         result, root = self._result, self._root
-        listed = segments.listed(self._backend)
+        listed = histories.listed(self._backend)
         ours = journal.scan(root).data
-        theirs = segments.read_history(self._backend, listed, ours)
+        theirs = histories.read_history(self._backend, listed, ours)
         if not (theirs or ours):
             raise NotFound(f"{result.url} holds no project; `ralph-cas push` puts one there")
-        sides.check_same_project(ours, theirs, result.url)
+        histories.check_same_project(ours, theirs, result.url)
         self._writer.histories = lambda: iter([theirs])
-        shared = segments.common_length(ours, theirs)
+        shared = histories.common_length(ours, theirs)
         state = checked_state(theirs, shared, result.url) if shared < len(theirs) else None
         if state and not ours:
             self._check_same_files(state, theirs)
@@ -141,10 +138,10 @@ class _Pull:
             disk.sync(self._store.layout.vault)
         final = journal.read_from(root)
         if theirs and final.startswith(theirs):
-            marks.save(root, result.url, final, len(theirs), listed[-1].start)
+            histories.save_pushed(root, result.url, final, len(theirs), listed[-1].start)
         result.head = txn.state.summary.head
         result.objects, result.bytes = self._receiver.objects, self._receiver.bytes
-        result.ahead = final.count(b"\n", segments.common_length(final, theirs))
+        result.ahead = final.count(b"\n", histories.common_length(final, theirs))
         if state:
             since = events_of(decode_records(final[self._taken :]))
             result.rescued = [event for event in since if isinstance(event, Rescued)]
@@ -157,20 +154,20 @@ class _Pull:
             hashes = set(re.findall("[0-9a-f]{64}", manifest.data.decode(errors="replace")))
             assert state.summary.started
             if hashes.isdisjoint(state.objects):
-                raise sides.another_project(self._result.url, state.summary.started.name)
+                raise histories.another_project(self._result.url, state.summary.started.name)
 
     def _take(self, theirs: bytes, state: State) -> bool:
         """False if a local command committed meanwhile, and this must be planned again."""
         past = self._settled_past(theirs)
         assert past.scan
         ours = past.scan.data
-        sides.check_same_project(ours, theirs, self._result.url)
-        shared = segments.common_length(ours, theirs)
+        histories.check_same_project(ours, theirs, self._result.url)
+        shared = histories.common_length(ours, theirs)
         self._taken = len(ours)
         if shared == len(theirs):
             return True
         if shared < len(ours) and not self._join:
-            raise sides.diverged(self._result.remote, ours[shared:], theirs[shared:])
+            raise histories.diverged(self._result.remote, ours[shared:], theirs[shared:])
         if shared == len(ours):  # A join may yet move one of two such names aside.
             check_spellings(self._writer.staging, state)
         withheld = local_facts.load(self._root).withheld
@@ -243,20 +240,22 @@ class _Pull:
         if result.lost and not self._partial:
             more = f" and {len(result.lost) - 1:,} more" if result.lost[1:] else ""
             error = Damaged(f"{result.url} has no good copy of {result.lost[0]}{more}")
-            error.add_note(f"nothing was changed; {segments.MEND}; --partial takes all the rest")
+            error.add_note(f"nothing was changed; {histories.MEND}; --partial takes all the rest")
             raise error
         arrived = list(events_of(decode_records(target[shared:])))
         survey = self._writer.survey
-        work = changes.work_between(old, new, arrived, facts.withheld - secrets, survey)
-        changes.spare_other_spellings(work, old, new, self._writer.staging)
+        work = working_files.work_between(old, new, arrived, facts.withheld - secrets, survey)
+        working_files.spare_other_spellings(work, old, new, self._writer.staging)
         result.withheld = [p for p in work.files if new.files[p].current.blake3 in secrets]
         for name, digests in work.slots.items():
             held_back = digests & secrets
             result.withheld += (p for p, t in new.slots[name].names() if t.blake3 in held_back)
             digests -= secrets
         work.files = [path for path in work.files if new.files[path].current.blake3 not in absent]
-        changes.check_way(survey, work, new)
-        changes.check_seals(work, new, events_of(decode_records(target)), self._receiver.content)
+        working_files.check_way(survey, work, new)
+        working_files.check_seals(
+            work, new, events_of(decode_records(target)), self._receiver.content
+        )
         assert new.summary.config
         settings, now = new.summary.config.settings, in_force(self._root, old)
         if old.summary.started is None:  # A first pull keeps its source as a remote.
@@ -264,7 +263,7 @@ class _Pull:
             result.remote = next(names, "origin")
             now.remotes.setdefault(result.remote, RemoteSettings(result.url))
         if work.old_config is not None:
-            result.notes = result.notes + hold(facts, now, settings)
+            result.notes = result.notes + keep_in_force(facts, now, settings)
         facts.withheld = secrets
         return work
 

@@ -20,10 +20,7 @@ from ..store import files, history, journal, local_facts, lock
 from ..store.handle import Progress, Store
 from ..store.history import History, LastSeen
 from . import check as checking
-from . import content
-from . import histories as marks
-from . import histories as segments
-from . import histories as sides
+from . import content, histories
 from .backend import Backend, connect
 from .content import Inventory, Members
 from .remotes import choose, in_force
@@ -64,7 +61,7 @@ def push(
     if seal:
         _record_loose_ends(store, state)
     # A folder that was pushed to and is gone is more likely unmounted than unwanted.
-    backend = connect(url, may_start=marks.load(root, url) is None)
+    backend = connect(url, may_start=histories.load_pushed(root, url) is None)
     result = Pushed(name, url)
     for _ in range(_ATTEMPTS):
         attempt = _Attempt(store, backend, result, progress)
@@ -119,7 +116,7 @@ class _Attempt:
         self._progress = progress
         self._ours, self._state = _trusted_history(store)
         self._mode = journal.readers(root) & READERS | 0o400
-        self._mark = marks.load(root, backend.url)
+        self._mark = histories.load_pushed(root, backend.url)
         self._known = self._mark.covered(self._ours) if self._mark else 0
         secrets = secret_digests(self._state)
         if in_force(root, self._state).push_secrets:
@@ -136,24 +133,24 @@ class _Attempt:
         if mends:
             self._send_content(check)
             for start, data in mends.items():
-                self._mend_segment(segments.key(start), data)
-        listed = segments.listed(backend)
+                self._mend_segment(histories.key(start), data)
+        listed = histories.listed(backend)
         if self._progress:
             self._progress(0, 0)
-        theirs = segments.read_history(backend, listed, ours)
-        sides.check_same_project(ours, theirs, backend.url)
-        shared = segments.common_length(ours, theirs)
+        theirs = histories.read_history(backend, listed, ours)
+        histories.check_same_project(ours, theirs, backend.url)
+        shared = histories.common_length(ours, theirs)
         if shared < len(ours) and shared < len(theirs):
-            raise sides.diverged(result.remote, ours[shared:], theirs[shared:])
+            raise histories.diverged(result.remote, ours[shared:], theirs[shared:])
         result.behind = theirs.count(b"\n", shared)
         if not mends and (check or not result.behind):
             self._send_content(check)
         last = listed[-1].start if listed else 0
         if shared < len(ours):
-            if not backend.create(segments.key(shared), ours[shared:], self._mode):
+            if not backend.create(histories.key(shared), ours[shared:], self._mode):
                 return False
             result.commits, last = ours.count(b"\n", shared), shared
-        marks.save(self._root, backend.url, ours, len(ours), last)
+        histories.save_pushed(self._root, backend.url, ours, len(ours), last)
         return True
 
     def _mend_segment(self, key: str, data: bytes) -> None:
@@ -164,9 +161,9 @@ class _Attempt:
         """Two requests, however long the history and however many the objects."""
         if self._mark is None or self._known != len(self._ours):
             return False
-        last = segments.listed(self._backend, self._mark.last_segment)
+        last = histories.listed(self._backend, self._mark.last_segment)
         at_end = len(last) == 1 and last[0].end == len(self._ours)
-        return at_end and segments.matches(self._backend, last[0], self._ours)
+        return at_end and histories.matches(self._backend, last[0], self._ours)
 
     def _send_content(self, check: bool) -> None:
         objects, result = self._state.objects, self._result

@@ -47,7 +47,7 @@ def in_force(root: str, state: State) -> InForce:
     return InForce({name: r for name, r in remotes.items() if r}, push_secrets, settings)
 
 
-def hold(facts: LocalFacts, now: InForce, pulled: Settings) -> list[str]:
+def keep_in_force(facts: LocalFacts, now: InForce, pulled: Settings) -> list[str]:
     """Keep the present remotes in force when `pulled` becomes the config. Returns warnings."""
     notes, before = [], now.configured
     facts.remotes = {}
@@ -87,7 +87,7 @@ def unpushed(store: Store) -> list[Unpushed]:
     kept_back = set() if settings.push_secrets else secret_digests(state)
     found = []
     for name, remote in settings.remotes.items():
-        mark = histories.load(store.root, remote.url)
+        mark = histories.load_pushed(store.root, remote.url)
         covered = mark.covered(data) if mark else 0
         there = fold(decode_records(data[:covered])) if covered < len(data) else state
         digests = state.objects.keys() - there.objects.keys() - kept_back
