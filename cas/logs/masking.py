@@ -11,7 +11,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any, TypeVar, cast
 from urllib.parse import quote, quote_plus, unquote
 
@@ -66,13 +66,26 @@ _ISSUED_KEY = re.compile(
     r"|A[KS]IA[A-Z0-9]{16}\b|AIza[\w-]{30,}|eyJ[\w-]{8,2000}\.[\w-]{8,}\.[\w-]*)"
     r"|-----BEGIN [A-Z ]{0,30}PRIVATE KEY(?s:.*?)(?:-----END [A-Z ]{0,45}-----|\Z)"
 )
-# Every rule here needs one of these in the lower-case text. Most text has none, and is passed over.
-_HINTS = (
-    *("=", "@", "key", "token", "secret", "pass", "pw", "psk", "_pat", "auth", "sig", "cred"),
-    *("cookie", "session", "jwt", "bearer", "ghp_", "gho_", "ghu_", "ghs_", "ghr_", "glpat"),
-    *("xox", "r8_", "ya29", "sk-", "sk_", "rk_", "hf_", "xai-", "pypi-", "akia", "asia", "aiza"),
-    "eyj",
+# Every rule here needs one of these hints in the lower-case text. The plain start of a hint is
+# looked for first, which is quick. Its pattern then rules out words such as "keyframe" or "design".
+_NAME_HINTS = {
+    **dict.fromkeys(("key", "token", "secret", "cookie", "session", "jwt", "psk", "_pat"), ""),
+    "pass": "(?:wo?r?d|phrase|code)?",
+    "pw": "d?",
+    "auth": "(?:orization)?",
+    "sig": "(?:nature)?",
+    "cred": "(?:s|entials?)",
+}
+_KEY_HINTS = (
+    *("@", "bearer", "glpat-", "xox", "r8_", "ya29", "sk-", "sk_", "rk_", "hf_", "xai-", "pypi-"),
+    *("akia", "asia", "aiza", "eyj"),
 )
+_HINTS = {
+    **{start: f"{start}{rest}(?![a-z])" for start, rest in _NAME_HINTS.items()},
+    **{start: start for start in _KEY_HINTS},
+    "gh": "gh[pousr]_",
+}
+_NEEDS_ESCAPE = re.compile(r'["\\\x00-\x1f]')
 _DATA_URI = re.compile(r"data:[\w/+.;=-]{0,100},")
 _INLINE_FILE = re.compile(rf"(?:{_DATA_URI.pattern})?[A-Za-z0-9+/]{{1024,}}=*")
 _LONGEST_DATA_URI = 1024
@@ -124,8 +137,11 @@ def masked_entry(
 def is_surely_clean(line: bytes, secrets: Iterable[str]) -> bool:
     """A quick look at a line of JSON, which saves most lines of a long log from being searched."""
     text = line.decode(errors="replace")
-    # An escape may hide a secret from a plain search.
-    return not ("\\" in text or _has_hint(text) or any(secret in text for secret in secrets))
+    # An escape such as \u0061 can hide any text from a plain search. One such as \n can hide only
+    # a secret that holds that very character.
+    if "\\" in text and ("\\u" in text or "\\/" in text or _NEEDS_ESCAPE.search("".join(secrets))):
+        return False
+    return not (_has_hint(text) or any(map(text.__contains__, secrets)))
 
 
 def own_secrets(fields: object) -> set[str]:
@@ -208,7 +224,13 @@ def _masked_text(text: str, secrets: list[str], wary: bool) -> str:
 
 
 def _has_hint(text: str) -> bool:
-    return any(map(text.lower().__contains__, _HINTS))
+    lower = text.lower()
+    return any(_hint(start).search(lower) for start in filter(lower.__contains__, _HINTS))
+
+
+@cache
+def _hint(start: str) -> re.Pattern[str]:
+    return re.compile(_HINTS[start])
 
 
 def _masked_addresses(text: str, wary: bool) -> str:
