@@ -24,7 +24,7 @@ PHASES = {
         "cas.store.journal:append",
         "cas.store.plan:Plan.swap",
     ],
-    "manifest and cache": ["cas.model.manifest:render", "cas.store.history:remember"],
+    "manifest and cache": ["cas.store.manifest:render", "cas.store.history:remember"],
     "check and plan": [f"cas.project:Project.{v}" for v in ("adopt", "put", "verify", "clone")],
 }
 _REST = "start and exit"

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import anyio.to_thread
 import httpx
 
-from .logs.json_values import MAX_ENTRY_BYTES, json_object
+from .logs.entries import MAX_ENTRY_BYTES, json_object
 from .logs.masking import secrets_in, without_inline_files
 from .logs.rows import text
 

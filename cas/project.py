@@ -13,10 +13,10 @@ from functools import partial
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any, ParamSpec, TypeVar
 
-from .model.errors import NotFound, Rejected, failure, is_out_of_memory, out_of_memory
+from .model.errors import Rejected, failure, is_out_of_memory, out_of_memory
 from .store import history
+from .store.discovery import owner_of
 from .store.handle import Progress, Store
-from .store.linked import owner_of
 from .store.streams import hold_standard_descriptors
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from threading import Event
 
     from . import results
-    from .logs.json_values import Given as Fields
+    from .logs.entries import Given as Fields
     from .logs.reading import Reader
     from .logs.refused_output import Content
     from .model.settings import Owner
@@ -202,10 +202,9 @@ class Project:
         """Validate an entry, given as a mapping or as JSON, and append it to its type's log."""
         from .logs.append import append
         from .logs.entries import prepare
-        from .logs.names import ML_RALPH
 
         entry = prepare(type, fields)
-        return append(self._ml_ralph_store() if entry.log == ML_RALPH else self._store, entry)
+        return append(self._store_for(entry.log), entry)
 
     @_public
     def generation(
@@ -515,11 +514,10 @@ class Project:
         state = history.load(root).state if history.exists(root) else State()
         list(guarded_paths(root, state, gather(self._store, b"", slot, None)))
 
-    def _ml_ralph_store(self) -> Store:
-        from .logs.names import find_ml_ralph
+    def _store_for(self, log: str) -> Store:
+        from .logs.names import root_for
 
-        if (root := find_ml_ralph(self._store.root)) is None:
-            raise NotFound(f"there is no .ml-ralph/ in or above {self.root}; run `ml-ralph init`")
+        root = root_for(log, self._store.root)
         if root == self._store.root:
             return self._store
         return Store(root, self._store.warn, self._store.lock_timeout_s)

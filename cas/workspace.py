@@ -11,8 +11,8 @@ from .logs.names import GENERATIONS
 from .model.errors import CasError, NotFound
 from .project import Project
 from .reconcile.secrets import never_captured
+from .store.discovery import linked_parent, owner_of
 from .store.layout import is_project
-from .store.linked import linked_parent, owner_of
 
 _Result = TypeVar("_Result")
 

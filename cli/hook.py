@@ -25,8 +25,9 @@ def run_hook(folder: str | None = None) -> int:
 
 def _problems(folder: str | None) -> list[str]:
     from cas.capture.hook import catch_up, stores_near
+    from cas.tools.claude_code import PROJECT_VARIABLE
 
-    named = [os.environ.get("CLAUDE_PROJECT_DIR"), *_folders_of_call()]
+    named = [os.environ.get(PROJECT_VARIABLE), *_folders_of_call()]
     folders = [folder] if folder else [each for each in named if each] or ["."]
     roots = stores_near(folders)
     problems = [] if roots else [f"there is no store in {folders[0]}; see `ralph-cas adopt`"]
@@ -40,11 +41,10 @@ def _problems(folder: str | None) -> list[str]:
 
 def _folders_of_call() -> list[str]:
     """Where the agent is, and where it writes. Input that makes no sense names no folder."""
+    from cas.tools.claude_code import paths_in
+
     try:
-        call = json.loads(_read_input())
-        paths = [call.get("cwd")]
-        if isinstance(given := call.get("tool_input"), dict):
-            paths += given.get("file_path"), given.get("notebook_path")
+        paths = paths_in(json.loads(_read_input()))
     except (OSError, ValueError, AttributeError, RecursionError):
         return []
     return [path for path in paths if isinstance(path, str) and path.isprintable()]

@@ -151,11 +151,11 @@ def cost(
 
 
 def _append(type_name: str, entry: str, as_json: bool, where: str | None) -> None:
-    from cas.logs.json_values import MAX_ENTRY_BYTES
-    from cas.logs.names import RALPHY_LOGS
+    from cas.logs.entries import MAX_ENTRY_BYTES
+    from cas.logs.names import LOG_OF_TYPE
 
-    # ml-ralph looks for its folder from the current one, whatever project that lies in.
-    project = open_project(where if type_name in RALPHY_LOGS else chosen_folder(where) or ".")
+    # A tool such as ml-ralph looks for its folder from the current one, in whatever project.
+    project = open_project(where if type_name in LOG_OF_TYPE else chosen_folder(where) or ".")
     given = sys.stdin.buffer.read(MAX_ENTRY_BYTES + 1) if entry == "-" else entry
     written = project.log(type_name, given)
     if as_json:

@@ -27,9 +27,9 @@ def chosen_folder(where: str | None) -> str | None:
     where = where or leading["where"]
     if where is None or os.path.isdir(where):
         return where and os.path.realpath(where)
-    from cas.store.workspace import find_ralphy_project
+    from cas.store.discovery import find_workspace_project
 
-    return find_ralphy_project(where)
+    return find_workspace_project(where)
 
 
 def open_project(where: str | None) -> "Project":

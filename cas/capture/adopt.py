@@ -15,10 +15,10 @@ from ..reconcile.foreign_manifest import check_parses
 from ..reconcile.manifest_file import ManifestFile
 from ..reconcile.precedence import with_presets
 from ..reconcile.writer import Writer
-from ..store import config
+from ..store import config, files
 from ..store.handle import Progress, Store
-from ..store.layout import STORE
-from . import presets
+from ..store.layout import MANIFEST, STORE
+from ..tools import all_tools
 from .room import check_room
 from .scan import recorded_digests, scan
 from .snapshot import Snapshot, look_ahead, snapshot
@@ -41,16 +41,17 @@ class Adoption(Struct, frozen=True):
 
 def adopt(store: Store, *, dry_run: bool = False, progress: Progress | None = None) -> Adoption:
     root = store.root
-    tools = presets.detect(root)
+    tools = detect(root)
     state, _ = look_ahead(root)
     check_parses(manifest := ManifestFile(root, state), state)
     has_files = os.path.isdir(store.path("assets")) or manifest.head
     if not (tools or has_files or state.summary.started):
+        *others, last = (tool.title or tool.name for tool in all_tools() if tool.markers)
         raise Rejected(
-            f"{root} has no assets/ and is no project of Ralphy, ml-ralph or ralph-claude-code; "
+            f"{root} has no assets/ and is no project of {', '.join(others)} or {last}; "
             "name what to keep with `ralph-cas track PATTERN`"
         )
-    rules = presets.preset_rules(root, tools)
+    rules = preset_rules(root, tools)
     settings = _with_presets(
         config_file.edited(root, state) or state.summary.config, rules
     ).settings
@@ -73,6 +74,27 @@ def adopt(store: Store, *, dry_run: bool = False, progress: Progress | None = No
         config_file.change_to(txn, _with_presets(config_file.in_force(txn), rules))
     taken = snapshot(store, op=operations.ADOPT, progress=progress)
     return Adoption(tools, planned, sorted({*found.skipped, *taken.skipped}), needed, taken)
+
+
+def detect(root: str) -> list[str]:
+    """The names of the tools that work in this folder. A plain folder of assets has none."""
+    location = f"{root}/{MANIFEST}"
+    manifest = files.read_bytes(location) if os.path.isfile(location) else None
+    return [
+        tool.name
+        for tool in all_tools()
+        if tool.has_marked(root) or (manifest and tool.wrote_manifest(manifest))
+    ]
+
+
+def preset_rules(root: str, names: list[str]) -> list[Rule]:
+    """The rules for these tools, first match first. They hold for files that come later, too."""
+    tools = [tool for tool in all_tools() if tool.name in names]
+    tools.sort(key=lambda tool: tool.keeps_everything)
+    rules = [rule for tool in tools for rule in tool.rules()]
+    if not tools or (not tools[-1].keeps_everything and os.path.isdir(f"{root}/assets")):
+        rules.append(config.DEFAULT_RULE)
+    return rules
 
 
 def _with_presets(current: Configured | None, rules: list[Rule]) -> Configured:

@@ -2,9 +2,8 @@
 
 import os
 
+from ..store.discovery import owner_of, workspace_projects
 from ..store.layout import STORE
-from ..store.linked import owner_of
-from ..store.workspace import ralphy_projects
 from .quiet import is_quiet
 
 # The call waits meanwhile, and the next hook catches up with whatever this one leaves.
@@ -12,7 +11,7 @@ _LOCK_TIMEOUT_S = 3.0
 
 
 def stores_near(folders: list[str]) -> list[str]:
-    """The nearest store at or above each folder, and those of the Ralphy projects below."""
+    """The nearest store at or above each folder, and those of a workspace's projects below it."""
     roots: list[str] = []
     for start in dict.fromkeys(map(os.path.realpath, folders)):
         folder = start
@@ -20,8 +19,8 @@ def stores_near(folders: list[str]) -> list[str]:
             folder = os.path.dirname(folder)
         if _has_store(folder):
             roots.append(folder)
-        # Ralphy's agent starts at the top of the workspace, above every project.
-        roots += filter(_has_store, ralphy_projects(start))
+        # An agent may start at the top of a workspace, above every project.
+        roots += filter(_has_store, workspace_projects(start))
     return list(dict.fromkeys(map(owner_of, roots)))
 
 

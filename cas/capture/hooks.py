@@ -14,16 +14,12 @@ from msgspec import Struct
 
 from ..model.errors import Rejected
 from ..store import disk, files
+from ..store.discovery import workspace_projects
 from ..store.handle import Store
-from ..store.workspace import ralphy_projects
+from ..tools import claude_code
+from ..tools.claude_code import PERSONAL, SHARED
 from .adopt import adopt_if_new
 
-PERSONAL = ".claude/settings.local.json"
-SHARED = ".claude/settings.json"
-_EVENTS = ("PreToolUse", "PostToolUse", "PostToolUseFailure")
-_WRITING_TOOLS = "Bash|Write|Edit|MultiEdit|NotebookEdit|mcp__.*"
-# A hook that is killed while it copies a large file would start again at every call.
-_TIMEOUT_S = 300
 _OURS = re.compile(r"(?:(?:'[^']*/|\S*/)?ralph-cas'?|(?:'[^']*'|\S+) -P -m ralph_cas_cli) hook")
 
 Settings = dict[str, Any]
@@ -36,18 +32,11 @@ class SettingsFile(Struct, frozen=True):
 
 def install(store: Store, *, shared: bool = False) -> SettingsFile:
     path = SHARED if shared else PERSONAL
-    hook = {"type": "command", "command": _command(shared), "timeout": _TIMEOUT_S}
 
     def add(settings: Settings) -> None:
-        if not ralphy_projects(store.root):
+        if not workspace_projects(store.root):
             adopt_if_new(store)
-        for event in _EVENTS:
-            groups = settings.setdefault("hooks", {}).setdefault(event, [])
-            present = [each for group in groups for each in _hooks_of(group) if _is_ours(each)]
-            for each in present:
-                each["command"] = hook["command"]
-            if not present:
-                groups.append({"matcher": _WRITING_TOOLS, "hooks": [hook]})
+        claude_code.add_hook(settings, _command(shared), _OURS.fullmatch)
 
     return _edit(store, path, add)
 
@@ -70,27 +59,7 @@ def _command(shared: bool) -> str:
 
 
 def _remove(settings: Settings) -> None:
-    """Only what our going leaves empty goes with us."""
-    events = settings.get("hooks", {})
-    for event, groups in list(events.items()):
-        for group in list(groups) if isinstance(groups, list) else ():
-            if any(map(_is_ours, _hooks_of(group))):
-                group["hooks"] = [each for each in group["hooks"] if not _is_ours(each)]
-                if not group["hooks"]:
-                    groups.remove(group)
-                if not groups:
-                    del events[event]
-                if not events:
-                    del settings["hooks"]
-
-
-def _hooks_of(group: object) -> list[Any]:
-    hooks = group.get("hooks") if isinstance(group, dict) else None
-    return hooks if isinstance(hooks, list) else []
-
-
-def _is_ours(hook: object) -> bool:
-    return isinstance(hook, dict) and bool(_OURS.fullmatch(str(hook.get("command"))))
+    claude_code.remove_hook(settings, _OURS.fullmatch)
 
 
 def _edit(store: Store, path: str, change: Callable[[Settings], None]) -> SettingsFile:
@@ -122,12 +91,8 @@ def _parse(path: str, data: bytes) -> Settings:
         raise Rejected(f"{path} cannot be read as JSON ({error}); it was left as it is") from None
     if not isinstance(settings, dict):
         raise Rejected(f"{path} is not a JSON object; it was left as it is")
-    events = settings.get("hooks", {})
-    if not isinstance(events, dict):
-        raise Rejected(f"{path}: hooks is not an object; the file was left as it is")
-    for event in _EVENTS:
-        if not isinstance(events.get(event, []), list):
-            raise Rejected(f"{path}: hooks.{event} is not a list; the file was left as it is")
+    if mistake := claude_code.mistake_in(settings):
+        raise Rejected(f"{path}: {mistake}; the file was left as it is")
     return settings
 
 

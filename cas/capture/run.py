@@ -13,15 +13,17 @@ from ..model import operations
 from ..model.clock import timestamp
 from ..model.errors import CasError, Rejected
 from ..model.records import Noted
+from ..model.state import State
 from ..reconcile.writer import transaction
 from ..remote.auto import AutoPusher
-from ..store import history
+from ..store import files, history
 from ..store.handle import Store
+from ..store.vault import Vault
+from ..tools import Tool, all_tools
 from . import child
 from .follower import Follower, describe, prepare, unrepeating
 from .guard import Guard
 from .snapshot import Snapshot
-from .tasks import Plans
 
 _NOT_RUNNABLE, _NOT_FOUND = 126, 127
 
@@ -50,6 +52,27 @@ _AT_END = (
 )
 
 
+class TaskFiles:
+    """The tools' task files as a run found them, to tell afterwards which tasks were dropped."""
+
+    def __init__(self, root: str, state: State) -> None:
+        self._root = root
+        with_settings = (tool for tool in all_tools() if tool.settings_file)
+        self._settings = {tool: _text(f"{root}/{tool.settings_file}") for tool in with_settings}
+        self._first = {path: _text(f"{root}/{path}") for path, _ in _task_files(state)}
+        self._seen = {path: len(state.files[path].versions) for path in self._first}
+
+    def dropped(self, state: State) -> list[str]:
+        dropped, vault = [], Vault.of(self._root)
+        for path, tool in _task_files(state):
+            takes = state.files[path].versions[self._seen.get(path, 0) :]
+            stored = (vault.sound_chunks(take.blake3) for take in takes if not take.purged)
+            between = [_decoded(b"".join(map(bytes, chunks or ()))) for chunks in stored]
+            texts = [self._first.get(path, ""), *between, _text(f"{self._root}/{path}")]
+            dropped += tool.dropped_tasks(texts, self._settings.get(tool, ""))
+        return dropped
+
+
 def run(store: Store, command: Sequence[str], *, guarded: bool = False) -> Run:
     if not (command and command[0]) or any("\0" in word for word in command):
         raise Rejected("give a command to run, as in `ralph-cas run -- ralph --monitor`")
@@ -71,7 +94,7 @@ def run(store: Store, command: Sequence[str], *, guarded: bool = False) -> Run:
         for path in guard.unguarded:
             store.warn(f"{path} could not be stored as it is now, so it is not guarded")
         guard.begin()
-    plans = Plans(store.root, history.load(store.root).state)
+    task_files = TaskFiles(store.root, history.load(store.root).state)
     # The folder of a real program may have a space in its name, which is no start of arguments.
     program = os.path.basename(command[0]) if os.path.isfile(command[0]) else command[0]
     done = Run(os.urandom(6).hex(), program_only([program]), timestamp(), guard=guarded)
@@ -97,7 +120,7 @@ def run(store: Store, command: Sequence[str], *, guarded: bool = False) -> Run:
             done.last_snapshot = follower.take()
         finally:  # Also when a second Ctrl-C cuts a long copy short.
             done.changed = sorted(changed)
-            _sum_up(store, done, guard, plans)
+            _sum_up(store, done, guard, task_files)
             _note(store, "run", done, _AT_END)
             pusher.nudge()
     return done
@@ -120,12 +143,12 @@ def _execute(store: Store, command: Sequence[str], mask: set[int]) -> int:
     return child.wait(pid)
 
 
-def _sum_up(store: Store, done: Run, guard: Guard, plans: Plans) -> None:
+def _sum_up(store: Store, done: Run, guard: Guard, task_files: TaskFiles) -> None:
     done.put_back, done.replaced = sorted(guard.put_back), sorted(guard.replaced)
     try:
         state = history.load(store.root).state
         done.user_files_changed = guard.user_files_changed(state)
-        done.dropped_tasks = plans.dropped(state)
+        done.dropped_tasks = task_files.dropped(state)
     except (CasError, OSError) as error:
         store.warn(f"what the run changed cannot be told: {describe(error)}")
 
@@ -137,3 +160,20 @@ def _note(store: Store, subject: str, done: Run, keys: Sequence[str]) -> None:
             txn.emit(Noted(subject, data))
     except (CasError, OSError) as error:
         store.warn(f"the run could not be recorded: {describe(error)}")
+
+
+def _task_files(state: State) -> list[tuple[str, Tool]]:
+    tools = {tool.task_file: tool for tool in all_tools()}
+    return [
+        (path, tool) for path in sorted(state.files) if (tool := tools.get(os.path.basename(path)))
+    ]
+
+
+def _text(location: str) -> str:
+    is_readable = os.path.isfile(location) and os.access(location, os.R_OK)
+    data = files.read_bytes(location) if is_readable else None
+    return _decoded(data or b"")
+
+
+def _decoded(data: bytes) -> str:
+    return data.decode("utf-8-sig", errors="replace")

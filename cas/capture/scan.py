@@ -6,8 +6,6 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from ..logs.names import ML_RALPH
-from ..model.logged_paths import project_path
 from ..model.names import split_name
 from ..model.refs import slot_of_path
 from ..model.settings import Settings
@@ -19,6 +17,8 @@ from ..reconcile.rules import Rules
 from ..reconcile.secrets import never_captured
 from ..reconcile.walk import UNREADABLE, walk
 from ..store import files
+from ..tools import all_logs
+from ..tools.formats.logged_paths import project_path
 
 
 class Scan(Struct):
@@ -58,7 +58,7 @@ def scan(root: str, state: State, settings: Settings, *, explain: bool = False) 
     for path, (rule, status) in walked.files.items():
         add(path, rule.treat, status)
     recorded = {*recorded_digests(state), *state.summary.logs}
-    named = {*listed, *_candidates(root, found.logs.get(ML_RALPH))}
+    named = {*listed, *_named_in_logs(root, found.logs)}
     for path in sorted((recorded | named | set(state.files)) - walked.files.keys()):
         is_slot = path in recorded and slot_of_path(state, path)
         if rules.ignores(path) and not (is_slot or path in state.summary.logs):
@@ -101,17 +101,23 @@ def _drop_aliases(
                 table.pop(path, None)
 
 
-def _candidates(root: str, log: os.stat_result | None) -> Iterator[str]:
-    """The files that ml-ralph has scored. Sealed lines count: a file may have been busy then."""
-    if log is None:
-        return
+def _named_in_logs(root: str, logs: dict[str, os.stat_result]) -> Iterator[str]:
+    """The files that tools' logs name. Old lines count too, as a file may have been busy then."""
+    for log in all_logs():
+        if log.file_key and log.path in logs:
+            for text in _values(f"{root}/{log.path}", logs[log.path].st_size, log.file_key):
+                if (path := project_path(root, text)) and not never_captured(path):
+                    yield path
+
+
+def _values(location: str, size: int, key: str) -> Iterator[str]:
     from ..logs.lines import decode_object, mended
 
-    for line in files.lines(f"{root}/{ML_RALPH}", 0, log.st_size):
+    quoted = f'"{key}"'.encode()
+    for line in files.lines(location, 0, size):
         try:
-            text = decode_object(mended(line)).get("candidate") if b'"candidate"' in line else None
+            value = decode_object(mended(line)).get(key) if quoted in line else None
         except (ValueError, RecursionError):
             continue
-        path = project_path(root, text) if isinstance(text, str) else None
-        if path and not never_captured(path):
-            yield path
+        if isinstance(value, str):
+            yield value

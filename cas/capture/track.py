@@ -13,9 +13,9 @@ from ..reconcile.precedence import Wish, with_wish
 from ..reconcile.writer import Writer
 from ..slots.lookup import project_relative
 from ..store import config
-from ..store.discovery import ML_RALPH, tools_in
 from ..store.handle import Progress, Store
-from . import presets
+from ..tools import any_case, held_out_words
+from .adopt import detect, preset_rules
 from .snapshot import Snapshot, snapshot
 
 
@@ -50,8 +50,8 @@ def track(
             rules = [rule] if ignore else sparing(rule, _ignored(store, txn.settings))
             text = config_edit.with_rules(text, rules)
         else:
-            tools = presets.detect(store.root)
-            preset = presets.preset_rules(store.root, tools) if tools else []
+            tools = detect(store.root)
+            preset = preset_rules(store.root, tools) if tools else []
             rules = txn.settings.rule
             unlisted = {*_ignored(store, txn.settings)} - {*ignored_patterns(rules)}
             for part in sparing(rule, sorted(unlisted)):
@@ -66,9 +66,8 @@ def track(
 
 
 def _ignored(store: Store, settings: Settings) -> list[str]:
-    """Holdout data counts before `adopt` too."""
-    holdout = [presets.HOLDOUT] if ML_RALPH in tools_in(store.root) else []
-    return [*ignored_patterns(settings.rule), *holdout]
+    """The config's ignore patterns, and those for held-out data, which count before `adopt` too."""
+    return [*ignored_patterns(settings.rule), *map(any_case, held_out_words(store.root))]
 
 
 def _anchored(store: Store, pattern: str) -> str:

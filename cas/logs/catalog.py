@@ -7,7 +7,6 @@ from functools import lru_cache, partial
 from itertools import groupby
 
 from ..model.clock import timestamp
-from ..model.logged_paths import project_path
 from ..model.names import kind_of
 from ..model.records import Commit
 from ..model.refs import slot_of_path
@@ -15,6 +14,7 @@ from ..model.state import Series, Slot, State
 from ..model.times import format_time
 from ..store import files, history
 from ..store.handle import Store
+from ..tools.formats.logged_paths import project_path
 from . import names
 from .claims import Certainty, Claim, claim_of
 from .matching import Matching, fits
@@ -46,7 +46,7 @@ class Catalog:
         self.calls = list(self._claims(self._priced(self.reader.rows(names.GENERATIONS))))
         # Other logs have a reader of their own, so that their bad lines are not counted as calls.
         self.other_reader = Reader(store.root, store.warn)
-        self.research = list(self.other_reader.rows(names.ML_RALPH))
+        self.research = list(self.other_reader.rows(names.EXPERIMENTS))
         self.assets = list(self._claims(self.other_reader.rows(names.USER_ASSETS)))
         self.evals = list(self._claims(row for row in self.research if row.type == "eval"))
         self.take_of: dict[Claim, Take] = {}

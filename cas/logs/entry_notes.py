@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable, Iterator
 
-from ..model.logged_paths import project_path
 from ..model.refs import slot_of_path
 from ..model.state import State
 from ..model.text import shortened
 from ..reconcile.findings import Finding
 from ..reconcile.secrets import never_captured
 from ..store import files
+from ..tools.formats.logged_paths import project_path
 from .lines import Unreadable, objects
 from .rows import named_file
 

@@ -10,8 +10,7 @@ from typing import Any, Self
 from ..model.errors import CasError, Rejected, Unfinished
 from ..model.names import ASSETS, slot_fault
 from ..model.text import shortened
-from .entries import fields_of, prepare
-from .json_values import json_object
+from .entries import fields_of, json_object, prepare
 from .masking import masked_entry, without_inline_files, without_queries
 from .refused_output import Content, Kept
 

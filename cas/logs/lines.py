@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from .json_values import MAX_ENTRY_BYTES
+from .entries import MAX_ENTRY_BYTES
 
 # Other tools have no limit, so reading allows more than writing does.
 MAX_LINE_BYTES = 2 * MAX_ENTRY_BYTES

@@ -17,6 +17,8 @@ from urllib.parse import quote, quote_plus, unquote
 
 import msgspec
 
+from ..tools import settings_files
+
 T = TypeVar("T")
 MASK = "[redacted]"
 # Another tool's entry may nest deeper than Python can follow, so what lies below is masked whole.
@@ -90,7 +92,7 @@ _DATA_URI = re.compile(r"data:[\w/+.;=-]{0,100},")
 _INLINE_FILE = re.compile(rf"(?:{_DATA_URI.pattern})?[A-Za-z0-9+/]{{1024,}}=*")
 _LONGEST_DATA_URI = 1024
 
-_SETTINGS_FILES = (".env", ".env.local", ".ralphrc")
+_SETTINGS_FILES = (".env", ".env.local", *settings_files())
 _LONGEST_SETTINGS = 1 << 20
 _SETTING = re.compile(
     r"""^[ \t]*(?:export +)?([\w.-]+) *= *(?:"(.*?)"|'(.*?)'|(\S+))""", re.MULTILINE

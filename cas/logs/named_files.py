@@ -6,7 +6,6 @@ from typing import Any
 
 from ..model import operations
 from ..model.errors import Rejected
-from ..model.logged_paths import project_path
 from ..model.names import path_fault, split_extension
 from ..model.records import Version
 from ..model.refs import slot_of_path
@@ -17,6 +16,7 @@ from ..reconcile.secrets import never_captured
 from ..reconcile.tracked import bring
 from ..reconcile.transaction import Transaction
 from ..store.files import Changing
+from ..tools.formats.logged_paths import project_path
 from .entries import Entry
 from .rows import named_file
 

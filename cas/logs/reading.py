@@ -110,17 +110,19 @@ def known_log(name: str) -> str | None:
     """The path of one of the neighbouring tools' logs, from its short name or its path."""
     if name in names.LOGS.values():
         return name
-    return (names.LOGS | names.ALIASES).get(name.removesuffix(".jsonl"))
+    return names.ALIASES.get(name.removesuffix(".jsonl"))
 
 
 def choose_log(root: str, name: str | None, type_name: str | None) -> str:
     """The log that a name or path means; without one, that of the type, or the main one."""
     if name is None and type_name is not None:
-        homes = {known: log for log, known in names.TYPE_OF_LOG.items()}
-        return homes.get(type_name.lower(), names.ML_RALPH)
+        if known := names.LOG_OF_TYPE.get(type_name.lower()):
+            return known
+        mixed = (log for log in present_logs(root) if log not in names.TYPE_OF_LOG)
+        return next(mixed, names.EXPERIMENTS)
     if name is None:
         present = present_logs(root)
-        main = (log for log in (names.GENERATIONS, names.ML_RALPH, *present) if log in present)
+        main = (log for log in (names.GENERATIONS, names.EXPERIMENTS, *present) if log in present)
         return next(main, names.GENERATIONS)
     if log := known_log(name):
         return log

@@ -11,7 +11,7 @@ import msgspec
 from ..model.times import format_time, parse_time
 from .lines import mended
 from .masking import is_surely_clean, masked, masked_entry
-from .names import TYPE_OF_LOG
+from .names import FILE_KEYS, TYPE_OF_LOG
 
 # A float holds 15 digits; the rest, as in 1.2600000000000002, is noise from its writer's sums.
 _PRICES = Context(prec=15, Emin=-30, Emax=15, traps=[])
@@ -105,7 +105,7 @@ def named_file(fields: Mapping[str, Any]) -> str | None:
     """The path of the file that an entry is about, as the entry spells it."""
     output = fields.get("output")
     local = output.get("local") if isinstance(output, dict) else None
-    paths = (local, fields.get("dest"), fields.get("candidate"))
+    paths = (local, fields.get("dest"), *map(fields.get, FILE_KEYS))
     return next((path for path in paths if isinstance(path, str)), None)
 
 

@@ -4,9 +4,9 @@ import functools
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from ..model.logged_paths import project_path
 from ..model.names import split_name
 from ..store.layout import MANIFEST
+from ..tools.formats.logged_paths import project_path
 from .lines import decode_object, mended
 
 SlotOfPath = Callable[[str], str | None]

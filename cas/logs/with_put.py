@@ -6,7 +6,7 @@ from typing import Protocol
 from ..reconcile.transaction import Transaction
 from . import entries
 from .append import add
-from .json_values import Given
+from .entries import Given
 
 
 class Take(Protocol):

@@ -111,7 +111,7 @@ class Summary(Struct):
     logs: dict[str, Log] = {}
     foreign_top: dict[str, Any] = {}
     spent: dict[str, int] = {}  # By name, the highest number that a lost record may have given.
-    absolute_paths: bool = False  # Ralphy's own entries were seen, so every slot needs a `path`.
+    absolute_paths: bool = False  # Another tool's entries have a `path`, so all need one.
 
 
 class State(Struct):

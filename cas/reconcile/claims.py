@@ -2,12 +2,12 @@
 
 from contextlib import suppress
 
-from ..model import take_keys
-from ..model.manifest import foreign_part
 from ..model.names import split_name
 from ..model.records import Added, ForeignKeys, Promoted, Version
 from ..model.state import Slot
 from ..store import files
+from ..store.manifest import foreign_part
+from ..tools.formats import take_keys
 from .found import unknown_archives, was_regenerated
 from .transaction import Transaction
 

@@ -9,13 +9,13 @@ from ..model.modes import is_wider
 from ..model.records import Sealed, Version
 from ..model.refs import all_series, label, slot_of_path
 from ..model.state import Slot, State, Tracked
-from ..model.take_keys import open_claim
 from ..model.wanted import wanted_files
 from ..store import files, local_facts
 from ..store.handle import Progress
 from ..store.layout import object_path
 from ..store.survey import Seen, Survey
 from ..store.vault import Vault
+from ..tools.formats.take_keys import open_claim
 from .aliases import aliases
 from .compare_logs import held_in_logs
 from .converge import Work, newest_here

@@ -9,10 +9,10 @@ from ..model.names import archived_name, folded, kind_of, slot_fault, split_name
 from ..model.records import Added, Archived, Noted, Promoted, Version
 from ..model.refs import slot_of_path
 from ..model.state import Slot, State
-from ..model.take_keys import claimed_path
 from ..store import files
 from ..store.layout import object_path
 from ..store.survey import Seen, Survey
+from ..tools.formats.take_keys import claimed_path
 from .secrets import never_captured
 from .transaction import Transaction
 

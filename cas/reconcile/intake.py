@@ -11,9 +11,9 @@ from ..model.errors import Rejected
 from ..model.names import folded, slot_fault, slot_for_stem, split_name
 from ..model.refs import slot_of_path
 from ..model.state import Slot, State
-from ..model.take_keys import open_claim
 from ..store import files
 from ..store.survey import Seen
+from ..tools.formats.take_keys import open_claim
 from .converge import converge, slot_work
 from .found import catch_up, claimed_name, is_left_behind, record_slot, unknown_archives
 from .manifest_file import ManifestFile, absorb
@@ -23,7 +23,7 @@ from .tracked import record_file
 from .transaction import Transaction
 
 if TYPE_CHECKING:
-    from .listings import Listing
+    from ..tools.formats.listings import Listing
 
 
 class _Family(Struct):
@@ -43,7 +43,7 @@ def listed_files(root: str, state: State) -> "dict[str, Listing]":
     claims = _other_extensions(root, state)
     if not (unknown or claims or "assets" in state.summary.foreign_top):
         return {}
-    from .listings import Listing, listings
+    from ..tools.formats.listings import Listing, listings
 
     found = (each for each in listings(root, state) if not never_captured(each.path))
     listed = {each.path: each for each in found if not slot_of_path(state, each.path)}

@@ -7,12 +7,12 @@ from typing import Any
 
 import msgspec
 
-from ..model import manifest, take_keys
 from ..model.names import is_digest
 from ..model.records import Added, Archived, ForeignKeys, Promoted, Purged, Tagged
 from ..model.state import Slot, State
-from ..store import disk, files
+from ..store import disk, files, manifest
 from ..store.layout import MANIFEST
+from ..tools.formats import take_keys
 from .transaction import Transaction
 
 # Past this many changed slots, searching the old text for each costs more than writing all.

@@ -5,8 +5,8 @@ from ..store import files
 from ..store.handle import Progress
 from ..store.layout import MANIFEST
 from ..store.survey import Survey
+from ..tools.formats.listings import inside, read_entry
 from .findings import Checked, Fault, Finding
-from .listings import inside, read_entry
 from .manifest_file import ManifestFile, table
 from .seals import is_intact
 from .verify import Inspection

@@ -3,20 +3,26 @@
 import re
 
 from ..store.layout import MANIFEST, STORE
+from ..tools import all_tools
 
-RALPHRC = ".ralphrc"
-_LOOP_KEYS = (RALPHRC, "e2b_api_key")
-_PREFIXES = (".env", "credentials", "id_rsa", "id_dsa", "id_ecdsa", "id_ed25519", *_LOOP_KEYS)
+_TOOL_PREFIXES = [prefix for tool in all_tools() for prefix in tool.secret_prefixes]
+# By name, the folder in which a tool's file is a secret, or "" if it is one in any folder.
+_TOOL_FILES = {
+    name: folder
+    for tool in all_tools()
+    for folder, _, name in (path.rpartition("/") for path in tool.secret_files)
+}
+_ANY_FOLDER = "/"
+_PREFIXES = (".env", "credentials", "id_rsa", "id_dsa", "id_ecdsa", "id_ed25519", *_TOOL_PREFIXES)
 _SUFFIXES = (
     *(".env", ".pem", ".key", ".p8", ".p12", ".pfx", ".ppk", ".jks", ".keystore", ".kdbx"),
     *("secrets.json", "secrets.yaml", "secrets.yml", "secrets.toml", ".tfvars", ".tfstate"),
 )
 _LOGINS = frozenset(
     {".netrc", "_netrc", ".npmrc", ".pypirc", ".git-credentials", ".pgpass", ".my.cnf"}
-    | {".htpasswd", ".s3cfg", ".boto", ".dockercfg", ".vault-token", ".mcp.json"}
+    | {".htpasswd", ".s3cfg", ".boto", ".dockercfg", ".vault-token"}
 )
 _KEY_FOLDERS = frozenset({".ssh", ".aws", ".azure", ".gnupg", ".kube"})
-_CLAUDE_SETTINGS = "settings.local.json"
 
 _CACHES = frozenset({"node_modules", ".venv", "venv", "__pycache__", ".cache"})
 # No pattern overrides these.
@@ -30,7 +36,7 @@ _COPY_ENDING = re.compile(
 )
 # Every secret's name, and so every copy's, has one of these in it. Most names have none.
 _MAY_BE_SECRET = re.compile(
-    "|".join(map(re.escape, (*_PREFIXES, *_SUFFIXES, *_LOGINS, *_KEY_FOLDERS, _CLAUDE_SETTINGS)))
+    "|".join(map(re.escape, (*_PREFIXES, *_SUFFIXES, *_LOGINS, *_KEY_FOLDERS, *_TOOL_FILES)))
 ).search
 
 
@@ -60,7 +66,7 @@ def guards_lifted(pattern: str) -> list[str]:
     return [
         guard
         for name in pattern.rstrip().replace("\\", "").split("/")
-        for guard in guards(name, ".claude", is_folder=True)
+        for guard in guards(name, _ANY_FOLDER, is_folder=True)
         if guard not in _FORBIDDEN
     ]
 
@@ -77,13 +83,13 @@ def secret_entries(path: str) -> list[str]:
 
 
 def is_stray_secret(path: str) -> bool:
-    """Whether it is the loop's key file or a copy of a secret.
+    """Whether it is a tool's key file or a copy of a secret.
 
     Version 0.1.0 took these for ordinary files, so a store may hold some that nobody named.
     """
     parent, _, name = path.lower().rpartition("/")
     plain = _listed_as(name, parent, is_folder=False)
-    return any(each in _LOOP_KEYS or not plain for each in _secret_entries(name, parent, False))
+    return any(each in _TOOL_PREFIXES or not plain for each in _secret_entries(name, parent, False))
 
 
 def _secret_entries(name: str, parent: str, is_folder: bool) -> list[str]:
@@ -106,7 +112,8 @@ def _listed_as(name: str, parent: str, is_folder: bool) -> list[str]:
     if (
         name in _LOGINS
         or (is_folder and name in _KEY_FOLDERS)
-        or (name == _CLAUDE_SETTINGS and parent.lower().rpartition("/")[2] == ".claude")
+        or _TOOL_FILES.get(name) in ("", parent.lower().rpartition("/")[2])
+        or (name in _TOOL_FILES and parent == _ANY_FOLDER)
     ):
         return [name]
     return [*filter(name.startswith, _PREFIXES), *filter(name.endswith, _SUFFIXES)]

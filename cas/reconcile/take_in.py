@@ -7,8 +7,8 @@ from ..model.errors import Rejected
 from ..model.names import check_tag, folded, kind_of, slot_fault, split_name
 from ..model.records import Added, Archived, Promoted, Tagged, Version
 from ..store import files
+from ..tools.formats.listings import Entry, Row, inside, read_entry, time_of
 from .converge import converge, slot_work
-from .listings import Entry, Row, inside, read_entry, time_of
 from .manifest_file import ManifestFile, table
 from .transaction import Transaction
 

@@ -6,13 +6,13 @@ from collections.abc import Iterable, Iterator
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ..model import manifest as manifest_text
 from ..model.chain import decode_records
 from ..model.errors import Rejected
 from ..model.fold import apply, fold
 from ..model.records import Event, Noted, Purged
 from ..model.state import State
 from ..store import files, journal, lock, pending, scaffold
+from ..store import manifest as manifest_text
 from ..store.handle import Progress, Store
 from ..store.history import History, LastSeen, events_of
 from ..store.layout import CONFIG, JOURNAL, MANIFEST, STORE

@@ -16,11 +16,10 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ..model import clashes, fold, records, take_keys
+from ..model import clashes, fold, records
 from ..model.chain import decode_records
 from ..model.clashes import Holder
 from ..model.errors import Rejected
-from ..model.manifest import foreign_part
 from ..model.names import (
     MAX_NAME_BYTES,
     archived_name,
@@ -39,7 +38,9 @@ from ..slots.purge import reason_to_keep
 from ..store import config
 from ..store.history import events_of
 from ..store.layout import CONFIG
+from ..store.manifest import foreign_part
 from ..store.staging import Staging
+from ..tools.formats import take_keys
 from .merging import Merger
 from .working_files import Spellings, with_folders, working_paths
 

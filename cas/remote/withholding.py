@@ -2,8 +2,9 @@
 
 from ..model.state import State
 from ..reconcile.rules import Rules
-from ..reconcile.secrets import RALPHRC, is_stray_secret, never_captured, secret_entries
+from ..reconcile.secrets import is_stray_secret, never_captured, secret_entries
 from ..store.layout import MANIFEST, STORE
+from ..tools import settings_files
 
 
 def secret_digests(state: State) -> set[str]:
@@ -20,7 +21,8 @@ def secret_digests(state: State) -> set[str]:
     for path, tracked in state.files.items():
         if entries := secret_entries(path):
             # Only a pattern that names a secret gives it a rule.
-            group = digests if RALPHRC in entries else named if rules.classify(path) else unnamed
+            is_settings = any(name in entries for name in settings_files())
+            group = digests if is_settings else named if rules.classify(path) else unnamed
             group.update(take.blake3 for take in tracked.versions)
     in_slots = _stray_slots_digests(state)
     blobs = ((each, state.objects.get(each)) for each in digests | in_slots | (unnamed - named))

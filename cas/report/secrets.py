@@ -7,6 +7,7 @@ from ..logs.masking import known_secrets, masked
 from ..model.state import State
 from ..remote.withholding import is_secret
 from ..store import files
+from ..tools import settings_files
 
 _Report = TypeVar("_Report")
 
@@ -22,7 +23,8 @@ def hidden_digests(root: str, state: State) -> set[str]:
     for series in (*state.files.values(), *state.slots.values()):
         if is_secret(series.name):
             digests.update(version.blake3 for version in series.versions if version.size)
-    if os.path.isfile(working := f"{root}/.ralphrc") and os.access(working, os.R_OK):
-        size = os.stat(working).st_size
-        digests.update([files.hash_file(working, size)] if size else [])
+    for working in (f"{root}/{name}" for name in settings_files()):
+        if os.path.isfile(working) and os.access(working, os.R_OK):
+            size = os.stat(working).st_size
+            digests.update([files.hash_file(working, size)] if size else [])
     return digests

@@ -74,7 +74,7 @@ def _destination(root: str, state: State, source: Source) -> Destination:
 
 
 def _follow_manifest(root: str, state: State, where: Destination) -> None:
-    from ..reconcile.listings import slot_listing
+    from ..tools.formats.listings import slot_listing
 
     if listing := slot_listing(root, where.name, state.foreign[where.name]):
         where.stem, _, where.found_ext = split_name(listing.path)

@@ -11,13 +11,12 @@ from msgspec import Struct
 from ..model.errors import NotFound, Rejected
 from ..model.names import ASSETS, kind_of, slot_for_stem, split_extension, split_name
 from ..reconcile.secrets import guards
-from ..store.discovery import ML_RALPH, tools_in
 from ..store.handle import Store
 from ..store.layout import STORE
+from ..tools import held_out_words
 
 One = str | os.PathLike[str] | bytes | bytearray | memoryview | IO[bytes]
 Given = One | Iterable[str | os.PathLike[str]]
-_HOLDOUT = "holdout"
 
 
 class Source(Struct, gc=False):
@@ -95,7 +94,7 @@ def _folder(store: Store, top: str, slot: str | None) -> Iterator[Source]:
     if f"{store.root}/".startswith(top.rstrip("/") + "/"):
         raise Rejected(f"{top} holds the project itself; `ralph-cas adopt` stores files in place")
     named = (_inside(store, top) or os.path.basename(top)).lower()
-    spares_holdout = _HOLDOUT not in named and ML_RALPH in tools_in(store.root)
+    held_out = [word for word in held_out_words(store.root) if word not in named]
     pending = [(top, prefix)]
     while pending:
         folder, prefix = pending.pop()
@@ -106,7 +105,7 @@ def _folder(store: Store, top: str, slot: str | None) -> Iterator[Source]:
         if not entries:
             store.warn(f"skipped {folder}: an empty folder")
         for entry in entries:
-            if reason := _reason_to_skip(entry, in_assets is not None, spares_holdout):
+            if reason := _reason_to_skip(entry, in_assets is not None, held_out):
                 store.warn(f"skipped {entry.path}: {reason}")
             elif entry.is_dir():
                 pending.append((entry.path, f"{prefix}{entry.name}/"))
@@ -116,7 +115,7 @@ def _folder(store: Store, top: str, slot: str | None) -> Iterator[Source]:
                 yield Source(prefix + stem, ext, entry.path, _inside(store, entry.path), size)
 
 
-def _reason_to_skip(entry: os.DirEntry[str], in_assets: bool, spares_holdout: bool) -> str | None:
+def _reason_to_skip(entry: os.DirEntry[str], in_assets: bool, held_out: list[str]) -> str | None:
     if entry.is_symlink():
         return "a symlink"
     if entry.name == ".git":
@@ -125,8 +124,8 @@ def _reason_to_skip(entry: os.DirEntry[str], in_assets: bool, spares_holdout: bo
         return "another store"
     if guards(entry.name, os.path.dirname(entry.path), is_folder=entry.is_dir()):
         return "it looks like a secret or a cache; name it to store it"
-    if spares_holdout and _HOLDOUT in entry.name.lower():
-        return "holdout data; name it to store it"
+    if word := next(filter(entry.name.lower().__contains__, held_out), None):
+        return f"{word} data; name it to store it"
     if not (entry.is_file() or entry.is_dir()):
         return "not a regular file"
     if in_assets and entry.is_file() and split_name(entry.name)[1]:

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from cas.capture.tasks import dropped_tasks, optional_sections
+from cas.tools.formats.fix_plan import dropped_tasks, optional_sections
 from tests.by_hand import write
 
 from .tools import FIX_PLAN, PLAN, notes

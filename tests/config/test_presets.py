@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from cas.capture.presets import detect, preset_rules
+from cas.capture.adopt import detect, preset_rules
 from cas.reconcile.rules import Rules
 from cas.reconcile.walk import walk
 from cas.store.config import DEFAULT, parse, render

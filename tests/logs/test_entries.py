@@ -5,8 +5,9 @@ from pathlib import Path
 import pytest
 
 import cas
-from cas.logs import entries, ml_ralph_schemas
-from cas.logs.json_values import MAX_DEPTH, MAX_ENTRY_BYTES
+from cas.logs import entries
+from cas.logs.entries import MAX_DEPTH, MAX_ENTRY_BYTES
+from cas.tools.formats import ml_ralph_schemas
 
 from ..conftest import NO_SAMPLES, SAMPLES
 from .lines import CALL

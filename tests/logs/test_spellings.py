@@ -3,8 +3,8 @@ from datetime import UTC, datetime
 import pytest
 
 import cas
-from cas.model.logged_paths import project_path
 from cas.model.times import parse_moment, parse_time
+from cas.tools.formats.logged_paths import project_path
 
 MOMENT = datetime(2026, 3, 14, 15, 9, tzinfo=UTC)
 

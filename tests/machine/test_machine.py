@@ -12,8 +12,7 @@ from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import initialize, invariant, rule, run_state_machine_as_test
 
-from cas.model import manifest
-from cas.store import history
+from cas.store import history, manifest
 from tests.by_hand import digest
 
 from .commands import Commands

@@ -3,8 +3,11 @@
 import posixpath
 import re
 
-_WORKSPACES = ("workspace/", ".ralphy/")
-_IN_WORKSPACE = re.compile(r"(?:^|/)(?:workspace|\.ralphy/workspaces/[^/]+)/projects/([^/]+)/")
+from .. import project_folders
+
+_WORKSPACES = tuple(place.partition("/")[0] + "/" for place in project_folders())
+_PLACES = "|".join(re.escape(place).replace(r"\*", "[^/]+") for place in project_folders())
+_IN_WORKSPACE = re.compile(rf"(?:^|/)(?:{_PLACES})/([^/]+)/")
 _WINDOWS = re.compile(r"[A-Za-z]:[\\/]|[^/]*\\[^/]*$")
 _URL = re.compile(r"[A-Za-z][\w+.-]+://|data:")
 _LONGEST = 4096
@@ -14,7 +17,7 @@ def project_path(root: str, text: str) -> str | None:
     """The path inside the project at `root` (absolute) that `text` means, or None.
 
     The disk is not consulted. An absolute path from elsewhere is taken to mean this project if it
-    runs through a Ralphy project's folder or one named like `root`, since projects get moved.
+    runs through a workspace's project or one named like `root`, since projects get moved.
     """
     if len(text) > _LONGEST or "\0" in text or _URL.match(text):
         return None

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal, NotRequired
 
-from .field_types import NOT_EMPTY, Fields, Object, Text, TextsOrObject
+from .field_types import NOT_EMPTY, Fields, Object, Schemas, Text, TextsOrObject
 
 Metrics = dict[str, float]
 
@@ -200,8 +200,6 @@ SCHEMAS: dict[str, type] = {
     "devils_advocate": DevilsAdvocate,
     "limitation_claim": LimitationClaim,
 }
-# A type, and the field and value that make it ask for more.
-STRICTER: dict[str, tuple[str, str, type]] = {"status": ("status", "blocked", BlockedStatus)}
 RUNNER_TYPES = (
     "contract_relocked",
     "eval",
@@ -212,4 +210,12 @@ RUNNER_TYPES = (
     "completion_blocked",
     "holdout_access",
     "verifier_verdict",
+)
+ALL = Schemas(
+    SCHEMAS,
+    {"status": ("status", "blocked", BlockedStatus)},
+    {
+        name: f"expected an agent's event; only ml-ralph's runner writes {name}"
+        for name in RUNNER_TYPES
+    },
 )

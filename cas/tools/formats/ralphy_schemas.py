@@ -2,7 +2,7 @@
 
 from typing import Literal, NotRequired
 
-from .field_types import Amount, Fields, Object, Text, Time
+from .field_types import Amount, Fields, Object, Schemas, Text, Time
 
 
 class Output(Fields):
@@ -65,3 +65,4 @@ SCHEMAS: dict[str, type] = {
     "user-prompt": UserPrompt,
     "user-asset": UserAsset,
 }
+ALL = Schemas(SCHEMAS)

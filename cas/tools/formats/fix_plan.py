@@ -6,11 +6,6 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
 
-from ..model.state import State
-from ..store import files
-from ..store.vault import Vault
-
-_PLAN = "fix_plan.md"
 _DEFAULT_OPTIONAL = "Optional,Future,Future Enhancements,Nice to Have"
 _SETTING = re.compile(
     r"""(?m)^[ \t]*(?:export[ \t]+)?OPTIONAL_SECTIONS=(?:"([^"]*)"|'([^']*)'|(\S*))"""
@@ -18,26 +13,6 @@ _SETTING = re.compile(
 _DEFAULTED = re.compile(r"\$\{\w+:?-(.*)\}")
 _TASK = re.compile(r"\s*- \[([ xX])\](.*)")
 _HEADING = re.compile(r" {0,3}(#{1,6})\s(.*)")
-
-
-class Plans:
-    """The plans as a run found them."""
-
-    def __init__(self, root: str, state: State) -> None:
-        self._root = root
-        self._optional = optional_sections(_text(f"{root}/.ralphrc"))
-        self._first = {path: _text(f"{root}/{path}") for path in _plans(state)}
-        self._seen = {path: len(state.files[path].versions) for path in self._first}
-
-    def dropped(self, state: State) -> list[str]:
-        dropped, vault = [], Vault.of(self._root)
-        for path in _plans(state):
-            takes = state.files[path].versions[self._seen.get(path, 0) :]
-            stored = (vault.sound_chunks(take.blake3) for take in takes if not take.purged)
-            texts = [_decoded(b"".join(map(bytes, chunks or ()))) for chunks in stored]
-            texts.append(_text(f"{self._root}/{path}"))
-            dropped += dropped_tasks([self._first.get(path, ""), *texts], self._optional)
-        return dropped
 
 
 def optional_sections(ralphrc: str) -> set[str]:
@@ -97,19 +72,5 @@ def _starts(text: str) -> Iterator[str]:
         yield text[: gap.start()]
 
 
-def _plans(state: State) -> list[str]:
-    return sorted(path for path in state.files if os.path.basename(path) == _PLAN)
-
-
 def _plain(text: str) -> str:
     return " ".join(text.split())
-
-
-def _text(location: str) -> str:
-    is_readable = os.path.isfile(location) and os.access(location, os.R_OK)
-    data = files.read_bytes(location) if is_readable else None
-    return _decoded(data or b"")
-
-
-def _decoded(data: bytes) -> str:
-    return data.decode("utf-8-sig", errors="replace")

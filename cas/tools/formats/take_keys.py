@@ -6,8 +6,8 @@ that version's row, and the kept entry's `path` becomes empty.
 
 from typing import Any
 
+from ...model.state import Slot, State
 from .logged_paths import project_path
-from .state import Slot, State
 
 TAKE_KEYS = ("model", "url", "costUsd", "generatedAt")
 _SUPERSEDED = "superseded"

@@ -7,9 +7,9 @@ from typing import Any
 from blake3 import blake3
 from msgspec.json import encode
 
-from . import take_keys
-from .records import Version
-from .state import Slot, State
+from ..model.records import Version
+from ..model.state import Slot, State
+from ..tools.formats import take_keys
 
 TOP_KEYS = ("version", "slots", "cas")
 SLOT_KEYS = ("kind", "current", "promoted", "versions", "path")

@@ -6,10 +6,10 @@ from typing import Annotated, Any, TypeVar
 from msgspec import Struct
 from pydantic import BaseModel, Field, ValidationError
 
-from ..model.logged_paths import project_path
-from ..model.names import path_fault
-from ..model.state import State
-from ..model.times import format_time, parse_time
+from ...model.names import path_fault
+from ...model.state import State
+from ...model.times import format_time, parse_time
+from .logged_paths import project_path
 
 _Model = TypeVar("_Model", bound=BaseModel)
 

@@ -4,13 +4,14 @@ Schemas are TypedDicts: defining one costs next to nothing, pydantic builds a va
 the one in use, and `NotRequired` means "absent, but never null", as ml-ralph has it.
 """
 
-from typing import Annotated, Any
+from collections.abc import Mapping
+from typing import Annotated, Any, NamedTuple
 
 from pydantic import ConfigDict, GetPydanticSchema, with_config
 from pydantic_core import core_schema
 from typing_extensions import TypedDict
 
-from ..model.times import parse_time
+from ...model.times import parse_time
 
 # Names the branch of a union in an error's location, where it is no part of the field's path.
 BRANCH = "\0branch"
@@ -48,6 +49,16 @@ Time = Annotated[
         lambda schema, build: {**build(schema), "format": "date-time"},
     ),
 ]
+
+
+class Schemas(NamedTuple):
+    """The entries that may be appended to a tool's logs."""
+
+    by_type: Mapping[str, type]
+    # For a type: the field and the value that make it ask for more, and the schema then.
+    stricter: Mapping[str, tuple[str, str, type]] = {}
+    # The types that only the tool itself may write, each with the reason that a caller is given.
+    reserved: Mapping[str, str] = {}
 
 
 @with_config(ConfigDict(strict=True, extra="allow", allow_inf_nan=False))

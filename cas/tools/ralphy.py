@@ -1,0 +1,88 @@
+"""Ralphy makes videos from generated media, with a folder for each project in a workspace."""
+
+from __future__ import annotations
+
+from . import Tool, ToolLog, under
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from ..model.settings import Rule
+    from .formats.field_types import Schemas
+
+_STORE_KEYS = {"version", "project_id", "slots", "cas"}
+
+
+def _schemas() -> Schemas:
+    from .formats import ralphy_schemas
+
+    return ralphy_schemas.ALL
+
+
+class Ralphy(Tool):
+    name = "ralphy"
+    title = "Ralphy"
+    rank = 1
+    # In the order in which Ralphy lists entries that have the same time.
+    logs = (
+        ToolLog(
+            "logs/user-prompts.jsonl",
+            "user-prompts",
+            "prompts",
+            type="user-prompt",
+            schemas=_schemas,
+        ),
+        ToolLog(
+            "logs/user-assets.jsonl", "user-assets", "assets", type="user-asset", schemas=_schemas
+        ),
+        ToolLog("logs/generations.jsonl", "generations", type="generation", schemas=_schemas),
+    )
+    markers = tuple(log.path for log in logs)
+    project_folders = ("workspace/projects", ".ralphy/workspaces/*/projects")
+    keeps_everything = True
+
+    def rules(self) -> list[Rule]:
+        from ..model.settings import Rule
+
+        return [
+            Rule(
+                "ignored",
+                [
+                    ".composition-props.resolved.json",
+                    "/render/*.raw.mp4",
+                    "raw-frames/",
+                    "/logs/views/",
+                ],
+            ),
+            Rule("log", under("/logs", "generations.jsonl user-prompts.jsonl user-assets.jsonl")),
+            Rule(
+                "tracked", under("", "BRIEF.md refs/ references/ source/ assets/uploaded/"), "user"
+            ),
+            Rule(
+                "slot",
+                under("", "assets/ artifacts/ keyframes/ voiceover/ music/"),
+                media_only=True,
+            ),
+            Rule("tracked", ["/scenario.json"], "shared", required=True),
+            Rule("tracked", ["/prompts.json", "/composition-props.json", "/*.md"], "shared"),
+            Rule("tracked", ["*"]),
+        ]
+
+    def wrote_manifest(self, data: bytes) -> bool:
+        import msgspec
+
+        try:
+            manifest = msgspec.json.decode(data.decode("utf-8-sig"))
+        except (ValueError, RecursionError):
+            return False  # A damaged manifest does not say who wrote it.
+        if not isinstance(manifest, dict):
+            return False
+        slots = manifest.get("slots")
+        entries = slots.values() if isinstance(slots, dict) else ()
+        return (
+            "cas" not in manifest
+            or not manifest.keys() <= _STORE_KEYS
+            or any(isinstance(entry, dict) and "path" in entry for entry in entries)
+        )
+
+
+TOOL = Ralphy()
