@@ -358,21 +358,21 @@ class Project:
         self, stop: Event, on_change: Callable[[results.Snapshot], None] = lambda _: None
     ) -> None:
         """Record each file once it stops changing, until `stop` is set."""
-        from .capture.follower import watch
+        from .capture.watch import watch
 
         watch(self._store, stop, on_change)
 
     @_public
     def install_hooks(self, *, shared: bool = False) -> results.SettingsFile:
         """Have Claude Code take a snapshot before and after each tool call that can write."""
-        from .capture.hooks import install
+        from .capture.hook_setup import install
 
         return install(self._store, shared=shared)
 
     @_public
     def uninstall_hooks(self) -> list[results.SettingsFile]:
         """Take the hook out of the personal and the shared settings."""
-        from .capture.hooks import uninstall
+        from .capture.hook_setup import uninstall
 
         return uninstall(self._store)
 

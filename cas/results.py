@@ -5,7 +5,7 @@ library, so the library itself imports it only for type checking.
 """
 
 from .capture.adopt import Adoption
-from .capture.hooks import SettingsFile
+from .capture.hook_setup import SettingsFile
 from .capture.restore import Restored
 from .capture.run import Run
 from .capture.snapshot import Snapshot

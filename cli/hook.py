@@ -24,7 +24,7 @@ def run_hook(folder: str | None = None) -> int:
 
 
 def _problems(folder: str | None) -> list[str]:
-    from cas.capture.hook import catch_up, stores_near
+    from cas.capture.hook import snapshot_if_changed, stores_near
     from cas.tools.claude_code import PROJECT_VARIABLE
 
     named = [os.environ.get(PROJECT_VARIABLE), *_folders_of_call()]
@@ -33,7 +33,7 @@ def _problems(folder: str | None) -> list[str]:
     problems = [] if roots else [f"there is no store in {folders[0]}; see `ralph-cas adopt`"]
     for root in roots:
         try:
-            problems += catch_up(root)
+            problems += snapshot_if_changed(root)
         except Exception as error:
             problems.append(f"no snapshot was taken of {root}: {error}")
     return problems

@@ -44,7 +44,7 @@ def run(
     """Run a command, with snapshots before, during and after."""
     import signal
 
-    from cas.capture.child import SIGNALLED, is_in_foreground
+    from cas.capture.run import SIGNALLED, is_in_foreground
 
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # If ignored, the exit code would be thrown away.
     done = open_to_protect(where).run(command, guard=guard)

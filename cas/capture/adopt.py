@@ -19,7 +19,7 @@ from ..store import config, files
 from ..store.handle import Progress, Store
 from ..store.layout import MANIFEST, STORE
 from ..tools import all_tools
-from .room import check_room
+from .free_space import check_free_space
 from .scan import recorded_digests, scan
 from .snapshot import Snapshot, look_ahead, snapshot
 
@@ -55,25 +55,29 @@ def adopt(store: Store, *, dry_run: bool = False, progress: Progress | None = No
     settings = _with_presets(
         config_file.edited(root, state) or state.summary.config, rules
     ).settings
-    found = scan(root, state, settings, explain=True)
+    scanned = scan(root, state, settings, explain=True)
     planned = [
         Planned(path, treat, rule.owner if rule and treat == "tracked" else None, status.st_size)
-        for treat, group in (("slot", found.slots), ("tracked", found.tracked), ("log", found.logs))
+        for treat, group in (
+            ("slot", scanned.slots),
+            ("tracked", scanned.tracked),
+            ("log", scanned.logs),
+        )
         for path, status in group.items()
-        for rule in [found.rules.classify(path) if treat == "tracked" else None]
+        for rule in [scanned.rules.classify(path) if treat == "tracked" else None]
     ]
     stored = {*recorded_digests(state), *state.summary.logs}
     needed = sum(each.size for each in planned if each.path not in stored)
     if dry_run:
-        return Adoption(tools, planned, found.skipped, needed, None)
-    check_room(root, needed)
+        return Adoption(tools, planned, scanned.skipped, needed, None)
+    check_free_space(root, needed)
     with (
         Writer(store, creates=True, mends=True) as writer,
         writer.transaction(operations.ADOPT) as txn,
     ):
         config_file.change_to(txn, _with_presets(config_file.in_force(txn), rules))
-    taken = snapshot(store, op=operations.ADOPT, progress=progress)
-    return Adoption(tools, planned, sorted({*found.skipped, *taken.skipped}), needed, taken)
+    result = snapshot(store, op=operations.ADOPT, progress=progress)
+    return Adoption(tools, planned, sorted({*scanned.skipped, *result.skipped}), needed, result)
 
 
 def detect(root: str) -> list[str]:

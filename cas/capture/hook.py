@@ -4,7 +4,7 @@ import os
 
 from ..store.discovery import owner_of, workspace_projects
 from ..store.layout import STORE
-from .quiet import is_quiet
+from .stamps import is_unchanged
 
 # The call waits meanwhile, and the next hook catches up with whatever this one leaves.
 _LOCK_TIMEOUT_S = 3.0
@@ -24,23 +24,23 @@ def stores_near(folders: list[str]) -> list[str]:
     return list(dict.fromkeys(map(owner_of, roots)))
 
 
-def catch_up(root: str) -> list[str]:
+def snapshot_if_changed(root: str) -> list[str]:
     """Take a snapshot if anything has changed. Returns what is wrong."""
-    if is_quiet(root):
+    if is_unchanged(root):
         return []
     from ..store.handle import Store
-    from .room import floor_message
+    from .free_space import floor_message
     from .snapshot import capture
 
     store = Store(root, lambda _message: None, _LOCK_TIMEOUT_S)
-    taken = capture(store, unattended=True).snapshot
-    problems = [f"{path} is missing; `ralph-cas repair` brings it back" for path in taken.missing]
-    problems += (f"{path} was rewritten; see `ralph-cas verify`" for path in taken.damaged_logs)
-    problems += taken.failures()
-    if taken.config_error:
-        problems.append(f"{taken.config_error}; the last good config is used")
-    if taken.no_room:
-        problems.append(floor_message(taken.no_room))
+    result = capture(store, unattended=True).snapshot
+    problems = [f"{path} is missing; `ralph-cas repair` brings it back" for path in result.missing]
+    problems += (f"{path} was rewritten; see `ralph-cas verify`" for path in result.damaged_logs)
+    problems += result.failures()
+    if result.config_error:
+        problems.append(f"{result.config_error}; the last good config is used")
+    if result.no_room:
+        problems.append(floor_message(result.no_room))
     return problems
 
 

@@ -20,22 +20,22 @@ def save(root: str, digests: dict[Fingerprint, str]) -> None:
     cache.save(root, "files", list(digests.items()))
 
 
-def is_settled(status: os.stat_result, at_ns: int) -> bool:
+def has_stable_times(status: os.stat_result, at_ns: int) -> bool:
     """Whether any write after that time must change the file's timestamps."""
     is_coarse = status.st_ctime_ns % 10_000_000 == 0
     return at_ns - status.st_ctime_ns > (_COARSE_TICK_NS if is_coarse else _TICK_NS)
 
 
-def is_fresh(status: os.stat_result, settle_s: float) -> bool:
+def is_fresh(status: os.stat_result, idle_s: float) -> bool:
     """Whether it was written so lately that more may follow."""
-    return abs(time.time() - status.st_mtime) < settle_s
+    return abs(time.time() - status.st_mtime) < idle_s
 
 
-def is_being_written(location: str, settle_s: float) -> bool:
+def is_being_written(location: str, idle_s: float) -> bool:
     try:
         with open(files.open_to_read(location), "rb", buffering=0) as file:
             status = os.fstat(file.fileno())
-            return is_fresh(status, settle_s) or files.is_unfinished(file.fileno(), status)
+            return is_fresh(status, idle_s) or files.is_unfinished(file.fileno(), status)
     except OSError:
         return False
 

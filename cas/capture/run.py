@@ -1,9 +1,12 @@
 """Running a command with snapshots before, during and after, and a record of the run."""
 
 import os
+import signal
+import sys
 import threading
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack, closing
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
 from typing import Any
 
 from msgspec import Struct, to_builtins
@@ -20,12 +23,26 @@ from ..store import files, history
 from ..store.handle import Store
 from ..store.vault import Vault
 from ..tools import Tool, all_tools
-from . import child
-from .follower import Follower, describe, prepare, unrepeating
 from .guard import Guard
 from .snapshot import Snapshot
+from .watch import Follower, describe, prepare, warning_once
 
 _NOT_RUNNABLE, _NOT_FOUND = 126, 127
+
+_FROM_TERMINAL = {signal.SIGINT, signal.SIGQUIT, signal.SIGTSTP, signal.SIGWINCH}
+_PASSED_ON = _FROM_TERMINAL | {
+    signal.SIGTERM,
+    signal.SIGHUP,
+    signal.SIGUSR1,
+    signal.SIGUSR2,
+    signal.SIGALRM,
+    signal.SIGCONT,
+}
+_HELD = _PASSED_ON | {signal.SIGCHLD}
+# Python ignores these, and a command would inherit that.
+_RESET = (signal.SIGPIPE, signal.SIGXFSZ)
+_SIGNAL_POLL_S = 0.05
+SIGNALLED = 128
 
 
 class Run(Struct):
@@ -76,18 +93,18 @@ class TaskFiles:
 def run(store: Store, command: Sequence[str], *, guarded: bool = False) -> Run:
     if not (command and command[0]) or any("\0" in word for word in command):
         raise Rejected("give a command to run, as in `ralph-cas run -- ralph --monitor`")
-    store = unrepeating(store)
+    store = warning_once(store)
     prepare(store, operations.RUN)
     changed: set[str] = set()
     on_change: list[Callable[[], None]] = []
 
-    def report(taken: Snapshot) -> None:
-        changed.update(change.name for change in taken.changes)
-        for call in on_change if taken.changes else ():
+    def report(result: Snapshot) -> None:
+        changed.update(change.name for change in result.changes)
+        for call in on_change if result.changes else ():
             call()
 
     follower = Follower(store, report)
-    follower.take()
+    follower.snapshot()
     changed.clear()
     guard = Guard(store)
     if guarded:
@@ -101,7 +118,7 @@ def run(store: Store, command: Sequence[str], *, guarded: bool = False) -> Run:
     _note(store, "run-start", done, _AT_START)
     with ExitStack() as cleanup:
         # Threads inherit the signal mask, so all of them start in here.
-        with child.holding_signals() as mask:
+        with holding_signals() as mask:
             pusher = cleanup.enter_context(closing(AutoPusher(store)))
             on_change.append(pusher.nudge)
             pusher.nudge()
@@ -117,7 +134,7 @@ def run(store: Store, command: Sequence[str], *, guarded: bool = False) -> Run:
                 guard.enforce()
         try:
             following.join()
-            done.last_snapshot = follower.take()
+            done.last_snapshot = follower.snapshot()
         finally:  # Also when a second Ctrl-C cuts a long copy short.
             done.changed = sorted(changed)
             _sum_up(store, done, guard, task_files)
@@ -136,11 +153,11 @@ def _in_background(
 
 def _execute(store: Store, command: Sequence[str], mask: set[int]) -> int:
     try:
-        pid = child.start(command, mask)
+        pid = _spawn(command, mask)
     except OSError as error:
         store.warn(f"cannot run {command[0]}: {error.strerror}")
         return _NOT_FOUND if isinstance(error, FileNotFoundError) else _NOT_RUNNABLE
-    return child.wait(pid)
+    return _wait_for(pid)
 
 
 def _sum_up(store: Store, done: Run, guard: Guard, task_files: TaskFiles) -> None:
@@ -177,3 +194,57 @@ def _text(location: str) -> str:
 
 def _decoded(data: bytes) -> str:
     return data.decode("utf-8-sig", errors="replace")
+
+
+@contextmanager
+def holding_signals() -> Iterator[set[int]]:
+    """Queue signals, also in threads that start meanwhile. Yields the earlier signal mask."""
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, _HELD)
+    try:
+        yield set(before)
+    finally:
+        while pending := signal.sigpending() & (_HELD - before):
+            signal.sigwait(pending)  # They were meant for the command, which has ended.
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
+def _spawn(command: Sequence[str], mask: set[int]) -> int:
+    return os.posix_spawnp(command[0], [*command], os.environ, setsigmask=mask, setsigdef=_RESET)
+
+
+def _wait_for(pid: int) -> int:
+    """The exit code as a shell gives it: 128 + N for death by signal N."""
+    while True:
+        changed, status = os.waitpid(pid, os.WNOHANG | os.WUNTRACED)
+        if changed and not os.WIFSTOPPED(status):
+            code = os.waitstatus_to_exitcode(status)
+            return code if code >= 0 else SIGNALLED - code
+        if changed and is_in_foreground():
+            os.kill(os.getpid(), signal.SIGSTOP)  # The shell takes the terminal back only then.
+        number, went_to_group = _next_signal()
+        with suppress(ProcessLookupError, PermissionError):
+            # One Ctrl-C must not become two, nor miss a command that left the group.
+            if number in _PASSED_ON and not (went_to_group and os.getpgid(pid) == os.getpgrp()):
+                os.kill(pid, number)
+
+
+def is_in_foreground() -> bool:
+    try:
+        with open(os.ctermid(), "rb", buffering=0) as terminal:
+            return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
+    except OSError:
+        return False
+
+
+def _next_signal() -> tuple[int, bool]:
+    """Its number, or 0 for none, and whether the terminal sent it to our whole group."""
+    if sys.platform == "linux":
+        if (info := signal.sigtimedwait(_HELD, _SIGNAL_POLL_S)) is None:
+            return 0, False
+        return info.si_signo, info.si_signo in _FROM_TERMINAL and info.si_code > 0
+    # Elsewhere the sender is not known.
+    if not (pending := signal.sigpending() & _HELD):
+        time.sleep(_SIGNAL_POLL_S)
+        return 0, False
+    number = signal.sigwait(pending)
+    return number, number in _FROM_TERMINAL and is_in_foreground()

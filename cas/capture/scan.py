@@ -39,9 +39,9 @@ def recorded_digests(state: State) -> dict[str, str]:
 def scan(root: str, state: State, settings: Settings, *, explain: bool = False) -> Scan:
     rules = Rules(settings)
     walked = walk(root, rules, explain=explain)
-    found = Scan(rules, {}, {}, {}, walked.folders, {}, [])
+    scanned = Scan(rules, {}, {}, {}, walked.folders, {}, [])
     listed = listed_files(root, state)
-    by_treatment = {"slot": found.slots, "tracked": found.tracked, "log": found.logs}
+    by_treatment = {"slot": scanned.slots, "tracked": scanned.tracked, "log": scanned.logs}
     unreadable: dict[str, str] = {}
 
     def add(path: str, treat: str, status: os.stat_result) -> None:
@@ -58,7 +58,7 @@ def scan(root: str, state: State, settings: Settings, *, explain: bool = False) 
     for path, (rule, status) in walked.files.items():
         add(path, rule.treat, status)
     recorded = {*recorded_digests(state), *state.summary.logs}
-    named = {*listed, *_named_in_logs(root, found.logs)}
+    named = {*listed, *_named_in_logs(root, scanned.logs)}
     for path in sorted((recorded | named | set(state.files)) - walked.files.keys()):
         is_slot = path in recorded and slot_of_path(state, path)
         if rules.ignores(path) and not (is_slot or path in state.summary.logs):
@@ -71,25 +71,25 @@ def scan(root: str, state: State, settings: Settings, *, explain: bool = False) 
         if held and files.is_file(held) and os.path.realpath(location) == location:
             add(path, "tracked", held)
         else:
-            found.absent[path] = held
-    clashing = list(_drop_aliases(root, found, recorded, set(walked.files)))
-    kept = {*found.slots, *found.tracked, *found.logs}
-    found.skipped = [(path, why) for path, why in walked.skipped if path not in kept] + clashing
-    said = {path for path, why in found.skipped if why.startswith(UNREADABLE)}
+            scanned.absent[path] = held
+    clashing = list(_drop_aliases(root, scanned, recorded, set(walked.files)))
+    kept = {*scanned.slots, *scanned.tracked, *scanned.logs}
+    scanned.skipped = [(path, why) for path, why in walked.skipped if path not in kept] + clashing
+    said = {path for path, why in scanned.skipped if why.startswith(UNREADABLE)}
     folders = tuple(f"{path}/" for path in said)
-    found.skipped += (
+    scanned.skipped += (
         (path, f"{UNREADABLE}: {cause}")
         for path, cause in unreadable.items()
         if not (path in said or path.startswith(folders))
     )
-    return found
+    return scanned
 
 
 def _drop_aliases(
-    root: str, found: Scan, recorded: set[str], listed: set[str]
+    root: str, scanned: Scan, recorded: set[str], listed: set[str]
 ) -> Iterator[tuple[str, str]]:
     """A file is kept under one spelling: the recorded one. Yields those where two are recorded."""
-    tables = (found.slots, found.tracked, found.logs)
+    tables = (scanned.slots, scanned.tracked, scanned.logs)
     for same in aliases(root, [path for table in tables for path in table]):
         chosen = recorded.intersection(same) or listed.intersection(same) or {same[0]}
         if len(chosen) > 1:

@@ -2,45 +2,48 @@
 
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import suppress
+from functools import cache
 
 from msgspec import Struct
 
-from ..model import fold
+from ..model import clashes, fold
+from ..model.errors import Rejected
+from ..model.names import split_name
 from ..model.operations import SNAPSHOT, Operation
 from ..model.records import Added, Event, FileChanged, FileDeleted, Narrowed, Sealed
+from ..model.refs import slot_of_path
 from ..model.settings import Settings
 from ..model.state import State
 from ..reconcile import config_file
+from ..reconcile.converge import newest_here
+from ..reconcile.found import is_left_behind
+from ..reconcile.intake import listed_files, record_slots
 from ..reconcile.manifest_file import ManifestFile
 from ..reconcile.sealing import seal_log
+from ..reconcile.tracked import record_file
 from ..reconcile.transaction import Transaction
 from ..reconcile.walk import NOT_UTF8, UNREADABLE
 from ..reconcile.writer import Writer
-from ..store import disk, files, history, staging
+from ..store import disk, files, history, local_facts, staging
 from ..store.files import Changing, Tick, fingerprint
 from ..store.handle import Progress, Store
 from ..store.layout import CONFIG, MANIFEST
 from ..store.survey import Copied, Seen
 from ..store.vault import Vault
 from ..store.workers import map_files
-from . import known_files, quiet
-from .narrowing import follow_modes
-from .recording import (
-    NOT_RECORDED,
-    is_being_rewritten,
-    missing_paths,
-    record_absences,
-    record_files,
-    skip_clashing,
-)
-from .room import check_room, past_floor
+from . import known_files
+from .free_space import check_free_space, past_floor
+from .permissions import follow_modes
 from .scan import Scan, recorded_digests, scan
+from .stamps import Stamp, encode, path_in, stamp
 
 _ATTEMPTS = 4
 # Another tool moved a file, or swapped a file and a folder, under our hands.
 _MOVED = (Changing, FileNotFoundError, NotADirectoryError, IsADirectoryError)
+
+NOT_RECORDED = "cannot be recorded"
 
 
 class Change(Struct, frozen=True, gc=False):
@@ -74,13 +77,13 @@ class Outcome(Struct, frozen=True):
 
     snapshot: Snapshot
     folders: list[str]
-    stamps: dict[str, quiet.Stamp] | None  # None where a file was too fresh to be known by stat.
+    stamps: dict[str, Stamp] | None  # None where a file was too fresh to be known by stat.
 
 
 def snapshot(
     store: Store, *, op: Operation = SNAPSHOT, progress: Progress | None = None
 ) -> Snapshot:
-    """Raises NoRoom, having copied nothing, if the new files do not fit on the disk."""
+    """Raises DiskTooFull, having copied nothing, if the new files do not fit on the disk."""
     return capture(store, op=op, progress=progress).snapshot
 
 
@@ -89,69 +92,77 @@ def capture(
     *,
     op: Operation = SNAPSHOT,
     unattended: bool = False,
-    settle_s: float = 0,
+    idle_s: float = 0,
     progress: Progress | None = None,
 ) -> Outcome:
-    """A file written in the last `settle_s` is busy. `unattended` keeps the floor of free disk."""
+    """A file written in the last `idle_s` is busy. `unattended` keeps the floor of free disk."""
     for _ in range(_ATTEMPTS - 1):
         with suppress(*_MOVED):
-            return _attempt(store, op, unattended, settle_s, progress)
-    return _attempt(store, op, unattended, settle_s, progress)
+            return _attempt(store, op, unattended, idle_s, progress)
+    return _attempt(store, op, unattended, idle_s, progress)
 
 
 def _attempt(
-    store: Store, op: Operation, unattended: bool, settle_s: float, progress: Progress | None
+    store: Store, op: Operation, unattended: bool, idle_s: float, progress: Progress | None
 ) -> Outcome:
     root = store.root
     with Writer(store) as writer:
         began = time.time_ns()
         watched = {path: files.status_of(store.path(path)) for path in (CONFIG, MANIFEST)}
         state, settings = look_ahead(root)
-        found = scan(root, state, settings)
-        watched |= {**found.absent, **found.folders, **found.slots, **found.tracked, **found.logs}
+        scanned = scan(root, state, settings)
+        watched |= {
+            **scanned.absent,
+            **scanned.folders,
+            **scanned.slots,
+            **scanned.tracked,
+            **scanned.logs,
+        }
         known = known_files.load(root)
         writer.survey.digests.update(known)
-        unread, read_at = _unread(writer, found, recorded_digests(state), settle_s)
+        unread, read_at = _unread(writer, scanned, recorded_digests(state), idle_s)
         no_room = []
         if not unattended:
-            check_room(root, sum(unread.values()))
+            check_free_space(root, sum(unread.values()))
         elif unread:
             staging.sweep(root)  # A hook that ran out of time was killed in mid-copy.
             no_room = past_floor(root, unread, settings.store.min_free_mb << 20)
-        _copy_in(writer, found, {p: unread[p] for p in unread.keys() - no_room}, progress)
+        _copy_in(writer, scanned, {p: unread[p] for p in unread.keys() - no_room}, progress)
         with writer.transaction(op) as txn:
-            record_absences(txn, found)  # First, since a new file may need one of their paths.
-            skip_clashing(txn, found)
-            seen = writer.survey.look_at_all([*found.slots, *found.tracked], read=False)
-            for path, _ in found.skipped:
+            record_absences(txn, scanned)  # First, since a new file may need one of their paths.
+            skip_clashing(txn, scanned)
+            seen = writer.survey.look_at_all([*scanned.slots, *scanned.tracked], read=False)
+            for path, _ in scanned.skipped:
                 seen.pop(path, None)
             busy = sorted({path for path, each in seen.items() if not each.digest} - {*no_room})
-            busy += record_files(txn, found, seen, began)
+            busy += record_files(txn, scanned, seen, began)
             if txn.state.summary.absolute_paths and not ManifestFile(root, state).own_head:
                 txn.history.seen.manifest = None  # The project may have moved, and its paths too.
-            missing = missing_paths(txn, found)
-            busy += (path for path in found.logs if is_being_rewritten(txn, path, settle_s))
-            damaged = [path for path in found.logs if path not in busy and not seal_log(txn, path)]
-            follow_modes(txn, seen, found.logs)
+            missing = missing_paths(txn, scanned)
+            busy += (path for path in scanned.logs if is_being_rewritten(txn, path, idle_s))
+            damaged = [
+                path for path in scanned.logs if path not in busy and not seal_log(txn, path)
+            ]
+            follow_modes(txn, seen, scanned.logs)
     _remember(txn, seen, known, read_at)
     for path in (*busy, *no_room):
         del watched[path]
-    stamps = _stamps(txn, watched, began)
-    if stamps and not (busy or no_room):
+    last_seen = _stamps(txn, watched, began)
+    if last_seen and not (busy or no_room):
         with suppress(OSError):
-            disk.replace(quiet.path_in(root), [quiet.encode(root, stamps)], durable=False)
+            disk.replace(path_in(root), [encode(root, last_seen)], durable=False)
     error = txn.config_error
-    taken = Snapshot(
+    result = Snapshot(
         txn.state.summary.head,
         list(_changes(txn.events)),
         busy,
         missing,
         damaged,
-        found.skipped,
+        scanned.skipped,
         "; ".join([str(error), *getattr(error, "__notes__", ())]) if error else None,
         no_room,
     )
-    return Outcome(taken, list(found.folders), stamps)
+    return Outcome(result, list(scanned.folders), last_seen)
 
 
 def look_ahead(root: str) -> tuple[State, Settings]:
@@ -165,14 +176,14 @@ def look_ahead(root: str) -> tuple[State, Settings]:
 
 
 def _unread(
-    writer: Writer, found: Scan, recorded: dict[str, str], settle_s: float
+    writer: Writer, scanned: Scan, recorded: dict[str, str], idle_s: float
 ) -> tuple[dict[str, int], int]:
     """The size of each file that must be copied in, and the time at which reading began."""
     survey = writer.survey
     unread = {
         path: status
-        for path, status in (found.slots | found.tracked).items()
-        if fingerprint(status) not in survey.digests and not known_files.is_fresh(status, settle_s)
+        for path, status in (scanned.slots | scanned.tracked).items()
+        if fingerprint(status) not in survey.digests and not known_files.is_fresh(status, idle_s)
     }
     read_at = known_files.wait_out_tick(unread.values())
     # A recorded file has most often only been touched or linked, and a hash will show that.
@@ -186,7 +197,9 @@ def _unread(
     return {path: status.st_size for path, status in unread.items()}, read_at
 
 
-def _copy_in(writer: Writer, found: Scan, sizes: dict[str, int], progress: Progress | None) -> None:
+def _copy_in(
+    writer: Writer, scanned: Scan, sizes: dict[str, int], progress: Progress | None
+) -> None:
     """Outside the lock. A file that is still being written gets no digest."""
 
     def work(path: str, tick: Tick) -> Copied | str | None:
@@ -209,7 +222,7 @@ def _copy_in(writer: Writer, found: Scan, sizes: dict[str, int], progress: Progr
         if isinstance(outcome, Copied):
             writer.survey.note(outcome)
         elif outcome:
-            found.skipped.append((path, outcome))
+            scanned.skipped.append((path, outcome))
 
 
 def _could_be(writer: Writer, path: str, recorded: dict[str, str], status: os.stat_result) -> bool:
@@ -221,13 +234,13 @@ def _could_be(writer: Writer, path: str, recorded: dict[str, str], status: os.st
 def _remember(
     txn: Transaction, seen: dict[str, Seen], known: dict[files.Fingerprint, str], read_at: int
 ) -> None:
-    settled = [
+    stable = [
         each
         for each in seen.values()
-        if each.digest in txn.state.objects and known_files.is_settled(each.status, read_at)
+        if each.digest in txn.state.objects and known_files.has_stable_times(each.status, read_at)
     ]
     digests, linked = {}, []
-    for each in settled:
+    for each in stable:
         status = each.status
         # Linking a file into objects/ moves its ctime.
         if each.digest in txn.new_objects and (now := files.status_of(txn.store.path(each.path))):
@@ -241,14 +254,16 @@ def _remember(
 
 def _stamps(
     txn: Transaction, watched: dict[str, os.stat_result | None], began: int
-) -> dict[str, quiet.Stamp] | None:
-    if not all(known_files.is_settled(status, began) for status in watched.values() if status):
+) -> dict[str, Stamp] | None:
+    if not all(
+        known_files.has_stable_times(status, began) for status in watched.values() if status
+    ):
         return None
     # As they were under the lock: a later commit may have left work unfinished.
     layout = txn.store.layout
     journals = zip(map(layout.relative, layout.journals), txn.history.seen.journals, strict=True)
-    stamps = {path: quiet.stamp(status) for path, status in watched.items()}
-    return stamps | {path: known and known[1:] for path, known in journals}
+    last_seen = {path: stamp(status) for path, status in watched.items()}
+    return last_seen | {path: known and known[1:] for path, known in journals}
 
 
 def _changes(events: list[Event]) -> Iterator[Change]:
@@ -264,3 +279,123 @@ def _changes(events: list[Event]) -> Iterator[Change]:
                 yield Change("mode", name)
             case Sealed(path=path, length=length):
                 yield Change("log", path, size=length)
+
+
+def skip_clashing(txn: Transaction, scanned: Scan) -> None:
+    """Take out of the scan each file that is in the way of one that must be able to come back."""
+    if not scanned.absent:
+        return
+    recorded = recorded_digests(txn.state)
+    for group in (scanned.slots, scanned.tracked, scanned.logs):
+        for path in sorted(group.keys() - recorded.keys()):
+            if clash := _clash(txn.state, scanned, path):
+                scanned.skipped.append((path, f"{NOT_RECORDED}: {clash}"))
+                del group[path]
+
+
+def _clash(state: State, scanned: Scan, path: str) -> str | None:
+    wanted = clashes.Holder("tracked", path, path)
+    for rival in clashes.rivals(state, wanted):
+        if rival.path != path and (rival.kind != "tracked" or _is_required(scanned, rival.path)):
+            return clashes.describe(wanted, rival)
+    return None
+
+
+def record_files(txn: Transaction, scanned: Scan, seen: dict[str, Seen], began: int) -> list[str]:
+    """Returns the slots' names that must wait, since more takes came after the scan."""
+    recorded = recorded_digests(txn.state)
+    listed = listed_files(txn.store.root, txn.state)
+    stems: dict[str, list[Seen]] = {}
+    for path in sorted(scanned.slots.keys() & seen.keys()):
+        if path in recorded or path in listed or not is_left_behind(txn.state, seen[path]):
+            stems.setdefault(split_name(path)[0], []).append(seen[path])
+    changed: list[Seen] = []
+    waiting: list[Seen] = []
+    archives_in = cache(txn.survey.archives_in)
+    for stem, family in sorted(stems.items()):
+        if _is_ready(family, recorded, listed):
+            folder, slash, base = stem.rpartition("/")
+            names = archives_in(folder).get(base)
+            is_late = names and _any_came_later(txn, scanned, folder + slash, names, began)
+            (waiting if is_late else changed).extend(family)
+
+    def skip(path: str, error: Rejected) -> None:
+        scanned.skipped.append((path, f"{NOT_RECORDED}: {error}"))
+
+    record_slots(txn, changed, listed, hands_off=True, skip=skip)
+    for each in changed:
+        if each.digest not in txn.state.objects:  # Other bytes under a .vN name.
+            txn.rescue(each)
+    for path in scanned.tracked:
+        if path in seen and seen[path].digest:
+            record_file(txn, seen[path])
+    return [each.path for each in waiting]
+
+
+def _is_ready(family: list[Seen], recorded: dict[str, str], listed: Container[str]) -> bool:
+    """Whether some of one stem's files are new, and none is still being written."""
+    is_new = False
+    for each in family:
+        if not each.digest:
+            return False
+        is_new = is_new or each.digest != recorded.get(each.path) or each.path in listed
+    return is_new
+
+
+def _any_came_later(
+    txn: Transaction, scanned: Scan, prefix: str, names: list[str], began: int
+) -> bool:
+    paths = (prefix + name for name in names)
+    unscanned = (txn.survey.status(p) for p in paths if p not in scanned.slots)
+    return any(status and not known_files.has_stable_times(status, began) for status in unscanned)
+
+
+def is_being_rewritten(txn: Transaction, path: str, idle_s: float) -> bool:
+    """Some tools add a line by writing the whole log again, so it is short for a moment."""
+    log, location = txn.state.summary.logs.get(path), txn.store.path(path)
+    status = files.status_of(location)
+    is_short = bool(log and status and status.st_size < log.length)
+    return is_short and known_files.is_being_written(location, idle_s)
+
+
+def record_absences(txn: Transaction, scanned: Scan) -> None:
+    """A tracked file's deletion is history, unless the file is required."""
+    for path in _still_absent(txn, scanned):
+        tracked = txn.state.files.get(path)
+        if tracked and not (tracked.deleted or _is_required(scanned, path)):
+            txn.emit(FileDeleted(path))
+
+
+def missing_paths(txn: Transaction, scanned: Scan) -> list[str]:
+    """The absences that are problems: those of slots' names, logs and required files."""
+    state = txn.state
+    return [
+        path
+        for path in _still_absent(txn, scanned)
+        if _is_slots_name(state, path)
+        or path in state.summary.logs
+        or (path in state.files and _is_required(scanned, path))
+    ]
+
+
+def _still_absent(txn: Transaction, scanned: Scan) -> Iterator[str]:
+    withheld = local_facts.load(txn.store.root).withheld if scanned.absent else set()
+    for path in scanned.absent:
+        if files.is_file(txn.survey.status(path)) or path in txn.survey.unreadable:
+            continue
+        slot = slot_of_path(txn.state, path) if withheld else None
+        if slot and any(path == name and t.blake3 in withheld for name, t in slot.names()):
+            continue
+        tracked = txn.state.files.get(path)
+        if not tracked or newest_here(txn.vault, tracked, withheld):  # Else it never came.
+            yield path
+
+
+def _is_required(scanned: Scan, path: str) -> bool:
+    rule = scanned.rules.classify(path)
+    return rule is not None and rule.required
+
+
+def _is_slots_name(state: State, path: str) -> bool:
+    slot = slot_of_path(state, path)
+    return slot is not None and any(path == name for name, _ in slot.names())

@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 import cas
-from cas.capture import room
+from cas.capture import free_space as room
 from tests.by_hand import git, manifest, write
 
 from .tools import LOOP, generate, journal, state, takes, working_files

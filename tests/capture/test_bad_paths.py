@@ -10,7 +10,7 @@ import pytest
 
 import cas
 from cas.capture import snapshot
-from cas.capture.hook import catch_up
+from cas.capture.hook import snapshot_if_changed
 from cas.workspace import each_project
 from tests.by_hand import write
 from tests.faults.processes import NOBODY, Child
@@ -82,7 +82,7 @@ def test_the_hook_and_watch_name_it_and_store_the_rest(as_user):
         project = started(folder, warned.append)
         lock(folder / "notes/in", 0)
         write(folder, {"ok.md": "2"})
-        problems = catch_up(str(folder))
+        problems = snapshot_if_changed(str(folder))
         write(folder, {"ok.md": "3"})
         (stop := threading.Event()).set()
         project.watch(stop, lambda taken: None)

@@ -11,7 +11,7 @@ import pytest
 
 import cas
 from cas.capture import snapshot
-from cas.capture.quiet import is_quiet
+from cas.capture.stamps import is_unchanged
 from cas.store import history, lock
 from tests.by_hand import eventually, write
 from tests.conftest import COMMAND
@@ -35,7 +35,7 @@ def settings(project, name=PERSONAL):
 
 
 def quieten(project):
-    eventually(lambda: project.snapshot() and is_quiet(str(project.root)))
+    eventually(lambda: project.snapshot() and is_unchanged(str(project.root)))
 
 
 def test_installing_keeps_other_settings_and_twice_adds_nothing(loop, cli):
@@ -149,7 +149,7 @@ def test_with_nothing_changed_it_loads_no_library_and_writes_nothing(loop, cli):
 
     loaded = cli("hook", env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
 
-    assert "cas.capture.quiet" in loaded
+    assert "cas.capture.stamps" in loaded
     assert [name for name in ("typer", "msgspec", "pydantic", "blake3") if name in loaded] == []
     assert journal(loop) == before
 
@@ -182,7 +182,7 @@ def test_no_change_passes_for_quiet(loop, change):
 
     change(loop)
 
-    assert not is_quiet(str(loop.root))
+    assert not is_unchanged(str(loop.root))
 
 
 def test_a_commit_just_after_the_snapshots_own_does_not_pass_for_quiet(loop, monkeypatch):
@@ -192,7 +192,7 @@ def test_a_commit_just_after_the_snapshots_own_does_not_pass_for_quiet(loop, mon
     head = loop.snapshot().head
 
     assert history.load(str(loop.root)).state.summary.head != head
-    assert not is_quiet(str(loop.root))
+    assert not is_unchanged(str(loop.root))
 
 
 def test_ignored_folders_are_not_walked_and_do_not_disturb_it(project, monkeypatch):
@@ -205,7 +205,7 @@ def test_ignored_folders_are_not_walked_and_do_not_disturb_it(project, monkeypat
 
     write(project.root, {"node_modules/a/c.js": "2", "render/raw-frames/2.png": "2"})
 
-    assert is_quiet(str(project.root))
+    assert is_unchanged(str(project.root))
     assert listed
     assert [path for path in listed if "node_modules" in path or "raw-frames" in path] == []
 

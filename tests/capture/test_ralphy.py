@@ -9,7 +9,8 @@ from pathlib import Path
 import pytest
 
 import cas
-from cas.capture import recording, snapshot
+from cas.capture import snapshot
+from cas.capture import snapshot as recording
 from tests.by_hand import manifest
 
 from .tools import archive, generate, takes, working_files

@@ -6,7 +6,7 @@ import os
 import pytest
 
 import cas
-from cas.capture import follower
+from cas.capture import watch as follower
 from tests.by_hand import write
 from tests.conftest import failing
 

@@ -5,7 +5,8 @@ import os
 import pytest
 
 import cas
-from cas.capture import room, snapshot
+from cas.capture import free_space as room
+from cas.capture import snapshot
 from cas.store import disk, files
 from tests.by_hand import write
 

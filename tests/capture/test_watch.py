@@ -9,7 +9,8 @@ from contextlib import contextmanager
 import pytest
 import watchfiles
 
-from cas.capture import follower, room
+from cas.capture import free_space as room
+from cas.capture import watch as follower
 from tests.by_hand import eventually, write
 from tests.conftest import COMMAND
 

@@ -11,18 +11,18 @@ from ..model.errors import Failed, failure
 from ..reconcile.writer import transaction
 from ..remote.auto import AutoPusher
 from ..store.handle import Store
-from . import known_files, quiet
+from . import known_files, stamps
 from .adopt import adopt_if_new
-from .room import floor_message
+from .free_space import floor_message
 from .snapshot import Outcome, Snapshot, capture
 
-SETTLE_S = 0.2
+IDLE_S = 0.2
 _POLL_MS = 250
 _RETRY_S = 2.0
 _LONGEST_REST_S = 1.0
 
 
-def unrepeating(store: Store) -> Store:
+def warning_once(store: Store) -> Store:
     """The same store, but a warning is given once, and a closed terminal does not stop the work."""
     said: set[str] = set()
 
@@ -52,10 +52,10 @@ class Follower:
         self._is_below_floor = False
         self._has_failed = False
 
-    def take(self, settle_s: float = 0) -> Snapshot | None:
+    def snapshot(self, idle_s: float = 0) -> Snapshot | None:
         self._retry_at = None
         try:
-            self._last = capture(self._store, unattended=True, settle_s=settle_s)
+            self._last = capture(self._store, unattended=True, idle_s=idle_s)
             self._note_floor(self._last.snapshot.no_room)
         except Exception as error:
             self._store.warn(f"a snapshot failed: {describe(error)}")
@@ -73,7 +73,7 @@ class Follower:
             for _ in self._wake_ups(folders, stop):
                 began = time.thread_time()
                 if self._is_due():
-                    self.take(SETTLE_S)
+                    self.snapshot(IDLE_S)
                 # Leave most of a core to the job, however large the project.
                 stop.wait(min(5 * (time.thread_time() - began), _LONGEST_REST_S))
                 if self._folders() != folders:
@@ -107,10 +107,10 @@ class Follower:
         if self._has_failed:
             return False
         last, root = self._last, self._store.root
-        if last is None or last.stamps is None or not quiet.still_hold(root, last.stamps):
+        if last is None or last.stamps is None or not stamps.still_hold(root, last.stamps):
             return True
         busy = map(self._store.path, last.snapshot.busy)
-        return not all(known_files.is_being_written(location, SETTLE_S) for location in busy)
+        return not all(known_files.is_being_written(location, IDLE_S) for location in busy)
 
     def _note_floor(self, no_room: list[str]) -> None:
         if no_room:
@@ -129,19 +129,19 @@ def prepare(store: Store, op: operations.Operation) -> None:
 
 def watch(store: Store, stop: threading.Event, report: Callable[[Snapshot], None]) -> None:
     """Until `stop` is set, with one last snapshot. `report` gets each that recorded something."""
-    store = unrepeating(store)
+    store = warning_once(store)
     prepare(store, operations.WATCH)
     with closing(AutoPusher(store)) as pusher:
 
-        def on_snapshot(taken: Snapshot) -> None:
-            for path in taken.damaged_logs:
+        def on_snapshot(result: Snapshot) -> None:
+            for path in result.damaged_logs:
                 store.warn(f"sealed lines of {path} were changed; see `ralph-cas verify`")
-            if taken.changes:
+            if result.changes:
                 pusher.nudge()
-                report(taken)
+                report(result)
 
         follower = Follower(store, on_snapshot)
-        follower.take(SETTLE_S)
+        follower.snapshot(IDLE_S)
         follower.follow(stop)
-        if follower.take() is None:
+        if follower.snapshot() is None:
             raise Failed("the last snapshot failed; remove the cause and run `ralph-cas snapshot`")

@@ -29,7 +29,7 @@ def _checksum(root: str, data: bytes) -> bytes:
     return zlib.crc32(data, zlib.crc32(os.fsencode(root))).to_bytes(4)
 
 
-def is_quiet(root: str) -> bool:
+def is_unchanged(root: str) -> bool:
     """Whether every file and folder that the last snapshot looked at is as it left them."""
     try:
         with open(path_in(root), "rb") as file:

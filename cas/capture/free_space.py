@@ -7,13 +7,15 @@ from ..model.errors import Failed
 from ..model.text import counted, human_size
 
 
-class NoRoom(Failed):
+class DiskTooFull(Failed):
     """The disk cannot hold the copies."""
 
 
-def check_room(root: str, needed: int) -> None:
+def check_free_space(root: str, needed: int) -> None:
     if needed > (free := free_bytes(root)):
-        raise NoRoom(f"storing needs {human_size(needed)}, and the disk has {human_size(free)}")
+        raise DiskTooFull(
+            f"storing needs {human_size(needed)}, and the disk has {human_size(free)}"
+        )
 
 
 def free_bytes(root: str) -> int:
