@@ -25,8 +25,8 @@ if TYPE_CHECKING:
 
     from . import results
     from .logs.entries import Given as Fields
+    from .logs.generation import Content
     from .logs.reading import Reader
-    from .logs.refused_output import Content
     from .model.settings import Owner
     from .remote.fallback import Fallback
     from .slots.sources import Given as Source
@@ -103,7 +103,7 @@ class Project:
         sources = gather(self._store, source, slot, ext)
         entries = None
         if log is not None or no_ref_consent is not None:
-            from .logs.with_put import PutEntries
+            from .logs.append import PutEntries
 
             if log is not None and len(sources) > 1:
                 raise Rejected("a log entry describes one take; put the files one at a time")
@@ -218,8 +218,7 @@ class Project:
         **fields: object,
     ) -> results.Call:
         """For `with`: time a call, store its output, and log it once, on an exception too."""
-        from .logs.generation import Call
-        from .logs.refused_output import keep
+        from .logs.generation import Call, keep
 
         def put(content: Content, ext: str | None, entry: dict[str, Any]) -> None:
             self.put(content, entry["slot"], ext=ext, log=entry)
@@ -506,8 +505,7 @@ class Project:
     def _check_slot(self, slot: str) -> None:
         """Refuse now what `put` would refuse whatever the content."""
         from .model.state import State
-        from .slots.destination import guarded_paths
-        from .slots.sources import gather
+        from .slots.sources import gather, guarded_paths
         from .store import history
 
         root = self._store.root

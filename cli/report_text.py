@@ -30,7 +30,7 @@ from cas.store.layout import JOURNAL
 from .output import print_table, say
 
 if TYPE_CHECKING:
-    from cas.logs.claims import Entry
+    from cas.logs.mentions import Entry
     from cas.report.versions import VersionView
     from cas.results import Cost, Details, Diff
 

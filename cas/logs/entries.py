@@ -134,7 +134,7 @@ def fields_of(type: str, fields: Given) -> dict[str, Any]:
     return given
 
 
-def consent(reason: str, slot: str) -> Entry:
+def consent_entry(reason: str, slot: str) -> Entry:
     """The prompt entry that Ralphy reserves for a take made without a reference picture."""
     return prepare(
         "user-prompt", {"stage": "no-ref-consent", "text": reason, "note": f"slot={slot}"}

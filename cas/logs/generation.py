@@ -2,23 +2,71 @@
 
 import os
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from types import TracebackType
 from typing import Any, Self
 
+from blake3 import blake3
+from msgspec import Struct
+
+from ..model import operations
 from ..model.errors import CasError, Rejected, Unfinished
 from ..model.names import ASSETS, slot_fault
+from ..model.records import Rescued
 from ..model.text import shortened
+from ..reconcile.writer import Writer
+from ..store import disk, files
+from ..store.handle import Store
 from .entries import fields_of, json_object, prepare
 from .masking import masked_entry, without_inline_files, without_queries
-from .refused_output import Content, Kept
+
+Content = bytes | str | os.PathLike[str]
+_FOUND_AT = "(a call's output)"
 
 Log = Callable[[dict[str, Any]], object]
 # Stores content with this extension as a take of the entry's slot, and logs the entry with it.
 Put = Callable[[Content, str | None, dict[str, Any]], object]
-Keep = Callable[[Content], Kept | None]
+Keep = Callable[[Content], "Kept | None"]
 _LONGEST_ERROR = 2000
+
+
+class Kept(Struct, frozen=True):
+    blake3: str | None
+    how: str  # In words, for the error.
+
+
+def keep(store: Store, content: Content) -> Kept | None:
+    """Rescue it, or failing that leave it in a plain file. None where a path names no file."""
+    if isinstance(content, bytes):
+        try:
+            return _rescue(store, [content])
+        except (CasError, OSError):
+            return _set_aside(store, content)
+    if not os.path.isfile(content):
+        return None
+    try:
+        return _rescue(store, files.file_chunks(os.fspath(content)))
+    except (CasError, OSError):
+        return Kept(None, f"the output is still at {os.fspath(content)}")
+
+
+def _rescue(store: Store, chunks: Iterable[bytes | memoryview]) -> Kept:
+    with Writer(store, creates=True) as writer, writer.transaction(operations.LOG) as txn:
+        staged = txn.stage_bytes(chunks, 0o400)
+        if staged.digest not in txn.state.rescued:
+            txn.emit(Rescued(_FOUND_AT, staged.digest, staged.size))
+    return Kept(staged.digest, f"the output was rescued: `ralph-cas get {staged.digest}`")
+
+
+def _set_aside(store: Store, content: bytes) -> Kept:
+    digest = blake3(content).hexdigest()
+    location = store.path(f"unstored-{digest}")
+    try:
+        disk.replace(location, [content], 0o600)
+    except OSError as error:
+        return Kept(None, f"the output could not be written anywhere: {error.strerror}")
+    return Kept(digest, f"the output is in {location}")
 
 
 class Call:

@@ -10,7 +10,7 @@ from ..model.clock import timestamp
 from ..model.records import Commit, Version
 from ..model.refs import label
 from ..model.state import Series, Slot, State, Tracked
-from .claims import Claim
+from .mentions import Claim
 
 NEVER = 1 << 62  # Stands for the commit of what no commit holds yet.
 

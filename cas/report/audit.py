@@ -17,8 +17,8 @@ from msgspec import Struct
 
 from ..logs import names
 from ..logs.catalog import Catalog
-from ..logs.claims import Entry
 from ..logs.masking import program_only
+from ..logs.mentions import Entry
 from ..logs.rows import stated_slot, text, word
 from ..logs.takes import Line, Past
 from ..model import records

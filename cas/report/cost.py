@@ -18,7 +18,7 @@ from ..store.handle import Store
 
 if TYPE_CHECKING:
     from ..logs.catalog import Catalog
-    from ..logs.claims import Claim
+    from ..logs.mentions import Claim
 
 # Wide enough that no sum of prices is ever rounded, whatever the caller's own context is.
 _EXACT = Context(prec=100)

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from msgspec import Struct
 
 from ..logs.catalog import Catalog
-from ..logs.claims import Certainty, Claim
+from ..logs.mentions import Certainty, Claim
 from ..logs.takes import Line, Take
 from ..model.records import Input
 

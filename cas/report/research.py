@@ -6,7 +6,7 @@ from typing import Any
 from msgspec import Struct
 
 from ..logs.catalog import Catalog
-from ..logs.claims import Certainty, Claim
+from ..logs.mentions import Certainty, Claim
 from ..logs.rows import Row, text, word
 
 

@@ -5,7 +5,7 @@ from typing import Any
 from msgspec import Struct
 
 from ..logs.catalog import Catalog
-from ..logs.claims import Entry
+from ..logs.mentions import Entry
 from ..logs.takes import Line
 from ..model.errors import NotFound
 from ..model.records import Version

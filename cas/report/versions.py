@@ -6,8 +6,8 @@ from typing import Any
 
 from msgspec import Struct
 
-from ..logs.claims import Certainty
 from ..logs.masking import masked, without_inline_files
+from ..logs.mentions import Certainty
 from ..logs.takes import Line, Take
 from ..model.errors import NotFound, Rejected
 from ..model.names import is_digest

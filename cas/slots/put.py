@@ -23,9 +23,8 @@ from ..store.handle import Progress, Store
 from ..store.layout import MANIFEST, STORE
 from ..store.survey import READ_AND_RUN, READ_ONLY, Copied
 from ..store.workers import map_files
-from .destination import Destination, destinations, guarded_paths
 from .numbers import find_to_change
-from .sources import Source
+from .sources import Destination, Source, destinations, guarded_paths
 
 MAX_NOTE_BYTES = 1 << 20
 _READ_ATTEMPTS = 3
