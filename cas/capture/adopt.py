@@ -11,8 +11,7 @@ from ..model.settings import Owner, Rule, Settings
 from ..model.state import State
 from ..model.text import counted
 from ..reconcile import config_file
-from ..reconcile.foreign_manifest import check_parses
-from ..reconcile.manifest_file import ManifestFile
+from ..reconcile.manifest_file import ManifestFile, check_parses
 from ..reconcile.precedence import with_presets
 from ..reconcile.writer import Writer
 from ..store import config, files

@@ -18,8 +18,8 @@ from ..model.settings import Rule
 from ..model.state import State, Tracked
 from ..reconcile import log_repair
 from ..reconcile.converge import is_same, newest_here
+from ..reconcile.record import bring
 from ..reconcile.rules import Rules
-from ..reconcile.tracked import bring
 from ..reconcile.transaction import Transaction
 from ..reconcile.writer import transaction
 from ..store import files, history, local_facts

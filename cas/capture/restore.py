@@ -13,9 +13,9 @@ from ..model.refs import all_series, pick
 from ..model.state import Series, Slot, Tracked
 from ..model.times import parse_span
 from ..reconcile.converge import Work, converge, newest_here, slot_work
-from ..reconcile.found import catch_up, new_takes
+from ..reconcile.outside_takes import catch_up, new_takes
+from ..reconcile.record import bring
 from ..reconcile.rules import Rules
-from ..reconcile.tracked import bring
 from ..reconcile.transaction import Transaction
 from ..reconcile.writer import transaction
 from ..slots.lookup import find, working_path

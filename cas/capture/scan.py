@@ -11,11 +11,10 @@ from ..model.refs import slot_of_path
 from ..model.settings import Settings
 from ..model.state import State
 from ..model.wanted import wanted_files
-from ..reconcile.aliases import aliases
-from ..reconcile.intake import listed_files
+from ..reconcile.record import listed_files
 from ..reconcile.rules import Rules
 from ..reconcile.secrets import never_captured
-from ..reconcile.walk import UNREADABLE, walk
+from ..reconcile.walk import UNREADABLE, aliases, walk
 from ..store import files
 from ..tools import all_logs
 from ..tools.formats.logged_paths import project_path

@@ -18,11 +18,10 @@ from ..model.settings import Settings
 from ..model.state import State
 from ..reconcile import config_file
 from ..reconcile.converge import newest_here
-from ..reconcile.found import is_left_behind
-from ..reconcile.intake import listed_files, record_slots
+from ..reconcile.log_append import seal_log
 from ..reconcile.manifest_file import ManifestFile
-from ..reconcile.sealing import seal_log
-from ..reconcile.tracked import record_file
+from ..reconcile.outside_takes import is_left_behind
+from ..reconcile.record import listed_files, record_file, record_slots
 from ..reconcile.transaction import Transaction
 from ..reconcile.walk import NOT_UTF8, UNREADABLE
 from ..reconcile.writer import Writer

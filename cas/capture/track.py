@@ -8,8 +8,7 @@ from ..model.errors import Rejected
 from ..model.patterns import literal
 from ..model.settings import Owner, Rule, Settings
 from ..reconcile import config_file
-from ..reconcile.overlap import ignored_patterns, sparing
-from ..reconcile.precedence import Wish, with_wish
+from ..reconcile.precedence import Wish, ignored_patterns, sparing, with_wish
 from ..reconcile.writer import Writer
 from ..slots.lookup import project_relative
 from ..store import config

@@ -11,13 +11,12 @@ from ..model.errors import Damaged, LockTimeout, Rejected
 from ..model.names import path_fault, split_extension
 from ..model.records import Version
 from ..model.refs import slot_of_path
-from ..reconcile import sealing
-from ..reconcile.intake import record_path
+from ..reconcile import log_append
 from ..reconcile.log_repair import sync_log
 from ..reconcile.obstacles import Way, check_folders
+from ..reconcile.record import bring, record_path
 from ..reconcile.rules import Rules
 from ..reconcile.secrets import never_captured
-from ..reconcile.tracked import bring
 from ..reconcile.transaction import Transaction
 from ..reconcile.writer import Writer
 from ..store.files import Changing
@@ -36,7 +35,7 @@ _REFS = "refs"
 def append(store: Store, entry: Entry) -> Entry:
     """Returns the entry as written. It lands even where the store cannot be written."""
     Way(store.root).check_name(entry.log)
-    location = sealing.check_appendable(store.path(entry.log), entry.log)
+    location = log_append.check_appendable(store.path(entry.log), entry.log)
     try:
         with Writer(store, creates=True) as writer, writer.transaction(operations.LOG) as txn:
             return add(txn, [entry])[0]
@@ -45,7 +44,7 @@ def append(store: Store, entry: Entry) -> Entry:
         if isinstance(error, OSError) and error.errno not in _STORE_CLOSED:
             raise
         entry = _masked(store, with_hash(entry, None))
-        sealing.append_unsealed(location, encode(entry))
+        log_append.append_unsealed(location, encode(entry))
         sync_log(store, entry.log)
         store.warn(f"the entry was written but not sealed: {error}")
         return entry
@@ -55,7 +54,7 @@ def add(txn: Transaction, entries: Sequence[Entry]) -> list[Entry]:
     """Make entries part of a commit that has other work too."""
     written = [_masked(txn.store, store_named_files(txn, entry)) for entry in entries]
     for log in dict.fromkeys(entry.log for entry in written):
-        sealing.append(txn, log, b"".join(encode(each) for each in written if each.log == log))
+        log_append.append(txn, log, b"".join(encode(each) for each in written if each.log == log))
     return written
 
 

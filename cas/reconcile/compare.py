@@ -2,13 +2,15 @@
 
 import os
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 
+from ..model.errors import Damaged
 from ..model.modes import is_wider
 from ..model.records import Sealed, Version
 from ..model.refs import all_series, label, slot_of_path
-from ..model.state import Slot, State, Tracked
+from ..model.state import Log, Slot, State, Tracked
+from ..model.text import counted
 from ..model.wanted import wanted_files
 from ..store import files, local_facts
 from ..store.handle import Progress
@@ -16,15 +18,22 @@ from ..store.layout import object_path
 from ..store.survey import Seen, Survey
 from ..store.vault import Vault
 from ..tools.formats.take_keys import open_claim
-from .aliases import aliases
-from .compare_logs import held_in_logs
+from . import log_repair
 from .converge import Work, newest_here
 from .findings import REPAIR, SNAPSHOT, Checked, Fault, Finding
-from .found import is_left_behind, new_takes, was_regenerated
 from .links import may_link
+from .log_repair import diagnose
 from .obstacles import Way, leads_outside
+from .outside_takes import is_left_behind, new_takes, was_regenerated
 from .rules import Rules
-from .walk import walk
+from .seals import is_intact, sealed_lines
+from .walk import aliases, walk
+
+_WHAT = {
+    "log-truncated": "sealed lines were cut off",
+    "log-edited": "sealed lines were changed",
+    "log-reordered": "sealed lines were reordered",
+}
 
 
 class Comparison:
@@ -255,3 +264,47 @@ def _relinking(slot: str, digest: str) -> Work:
 
 def _inode(seen: Seen) -> tuple[int, int]:
     return seen.status.st_dev, seen.status.st_ino
+
+
+def log_faults(
+    state: State, survey: Survey, seals: dict[str, list[Sealed]], *, quick: bool
+) -> Iterator[Fault]:
+    for path, log in state.summary.logs.items():
+        status, location = survey.status(path), f"{survey.root}/{path}"
+        if files.is_file(status) and not os.access(location, os.R_OK):
+            survey.look(path)
+        if path in survey.unreadable:
+            continue
+        size = status.st_size if status else 0
+        trusted = quick and size >= log.length and not log.breach
+        work = Work(damaged_logs=[path])
+        if status is None and log.length:
+            yield Fault(Finding("missing", path, "this log is gone", REPAIR), work)
+        elif not (trusted or is_intact(location, status, log)):
+            yield Fault(_damage(survey, path, log, seals[path]), work)
+        elif size > log.length:
+            detail = f"has {counted(size - log.length, 'byte')} at its end, not sealed yet"
+            yield Fault(Finding("unsealed", path, detail, SNAPSHOT))
+
+
+def held_in_logs(root: str, seals: Iterable[Sealed]) -> dict[str, Sealed]:
+    """Those of the seals whose bytes the log itself still has, by digest."""
+    return {
+        each.blake3: each
+        for each in seals
+        if files.hash_range(f"{root}/{each.path}", each.offset, each.length) == each.blake3
+    }
+
+
+def _damage(survey: Survey, path: str, log: Log, seals: list[Sealed]) -> Finding:
+    try:
+        sealed = sealed_lines(seals, Vault(survey).sound_chunks)
+        found = diagnose(sealed, log_repair.found_lines(f"{survey.root}/{path}"))
+    except Damaged as error:
+        fix = f"{REPAIR} --accept {shlex.quote(path)} --reason TEXT"
+        return Finding("log-edited", path, str(error).partition(";")[0], fix, 1)
+    kind, line = (found.kind, found.line) if found else ("log-edited", 1)
+    # Lines appended since would make a cut look like a hole.
+    if log.breach and log.breach.line == line:
+        kind = log.breach.kind
+    return Finding(kind, path, f"{_WHAT[kind]}, from line {line}", REPAIR, line)

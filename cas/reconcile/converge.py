@@ -21,7 +21,7 @@ from ..store.layout import object_path
 from ..store.plan import Action, Step
 from ..store.survey import Seen
 from ..store.vault import Vault, no_good_copy
-from . import config_file, log_repair, sealing
+from . import config_file, log_append, log_repair
 from .links import plan_slot
 from .seals import seals_in_force
 from .transaction import Transaction
@@ -195,7 +195,7 @@ def _plan_logs(
                 log_repair.mend(txn, path)
     for seal in work.appends:
         with attempt():
-            sealing.finish_append(txn, seal)
+            log_append.finish_append(txn, seal)
 
 
 def _plan_erasure(txn: Transaction, digest: str) -> None:

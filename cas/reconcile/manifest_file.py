@@ -1,12 +1,15 @@
 """The manifest on disk: reading it, holding it against the state, keeping its keys, writing it."""
 
 import codecs
+import json
 import os
+import re
 from functools import cached_property
 from typing import Any
 
 import msgspec
 
+from ..model.errors import Rejected
 from ..model.names import is_digest
 from ..model.records import Added, Archived, ForeignKeys, Promoted, Purged, Tagged
 from ..model.state import Slot, State
@@ -18,6 +21,8 @@ from .transaction import Transaction
 # Past this many changed slots, searching the old text for each costs more than writing all.
 _MOST_SPLICED = 32
 _MAX_DEPTH = 100
+
+_OUR_HEAD = re.compile(rb'"cas"\s*:\s*\{[^{]*"head"')
 
 
 class ManifestFile:
@@ -77,7 +82,7 @@ class ManifestFile:
             if not _agrees(entries.get(name), slot):
                 return f"does not list {name} as the journal does"
         for name, entry in entries.items():
-            if name not in self._state.slots and _claims_hashes(entry):
+            if name not in self._state.slots and _has_hashes(entry):
                 return f"lists {name}, which the journal does not have"
         ours = table(self.document.get("cas"))
         logs = {path: {"length": n, "chain": chain} for path, (n, chain) in mark.logs.items()}
@@ -99,7 +104,7 @@ class ManifestFile:
         }
         for name, entry in entries.items():
             known, slot = state.foreign.get(name), state.slots.get(name)
-            if slot is None and not _claims_hashes(entry):
+            if slot is None and not _has_hashes(entry):
                 differs = entry != known
             elif slot is None or _agrees(entry, slot):
                 entry = self._to_keep(entry, known, slot)
@@ -115,14 +120,14 @@ class ManifestFile:
     def _to_keep(self, entry: dict[str, Any], known: Any, slot: Slot | None) -> dict[str, Any]:
         """Another tool's part of an entry, with a `path` only while that is an open claim."""
         part, before = manifest.foreign_part(entry), manifest.foreign_part(known)
-        if not _claims_hashes(entry):
+        if not _has_hashes(entry):
             part = take_keys.following(before, part)
         text, claim = take_keys.open_claim(entry), take_keys.open_claim(known)
         if slot is None or text is None:
             return part | ({"path": ""} if "path" in entry else {})
         shown = manifest.shown_path(slot)
         path = take_keys.resolved(self._root, text, claim, shown) or text
-        if not _claims_hashes(entry):
+        if not _has_hashes(entry):
             # Recorded already, by a command that did not get as far as writing the manifest.
             mark = self._state.summary.mark
             if mark and self.head != mark.head and take_keys.is_placed(before, part):
@@ -190,13 +195,13 @@ def _rows(entry: object) -> list[dict[str, Any]]:
     return [table(row) for row in listed] if isinstance(listed, list) else []
 
 
-def _claims_hashes(entry: object) -> bool:
+def _has_hashes(entry: object) -> bool:
     return any("blake3" in row for row in _rows(entry))
 
 
 def _has_foreign_shape(document: dict[str, Any]) -> bool:
     entries = table(document.get("slots"))
-    return bool(entries or "assets" in document) and not any(map(_claims_hashes, entries.values()))
+    return bool(entries or "assets" in document) and not any(map(_has_hashes, entries.values()))
 
 
 def _agrees(entry: object, slot: Slot) -> bool:
@@ -208,10 +213,10 @@ def _agrees(entry: object, slot: Slot) -> bool:
     if any("blake3" not in row and "size" not in row for row in rows):
         # Another tool added a version in the documented shape; ours must still stand.
         hashes = {take.version: take.blake3 for take in slot.versions}
-        claims = (row for row in rows if "blake3" in row)
+        hashed = (row for row in rows if "blake3" in row)
         return all(
             isinstance(number := row.get("version"), int) and hashes.get(number) == row["blake3"]
-            for row in claims
+            for row in hashed
         )
     wanted = expected.pop("versions")
     return (
@@ -234,3 +239,32 @@ def _depth_exceeds(value: object, limit: int) -> bool:
         if not level:
             return False
     return True
+
+
+def check_parses(manifest: ManifestFile, state: State) -> None:
+    """It names the slots, so going on would give them other names. A store's own is rebuilt."""
+    if state.summary.mark or not manifest.data.strip() or manifest.document is not None:
+        return
+    if not _OUR_HEAD.search(manifest.data):
+        raise Rejected(
+            f"{MANIFEST} {_mistake(manifest.data)}. Another tool wrote it, and its entries would "
+            "be lost; correct it or move it away"
+        )
+
+
+def _mistake(data: bytes) -> str:
+    try:
+        text = data.decode("utf-8-sig")
+        json.loads(text)
+        msgspec.json.decode(text)
+    except UnicodeDecodeError:
+        return "is not UTF-8 text"
+    except RecursionError:
+        return "is nested too deeply"
+    except json.JSONDecodeError as error:
+        return f"is not valid JSON at line {error.lineno}, column {error.colno}: {error.msg}"
+    except (ValueError, msgspec.DecodeError) as error:  # Such as NaN, which only Python accepts.
+        at = re.search(r"\(byte (\d+)\)", str(error))
+        line = text.encode().count(b"\n", 0, int(at[1])) + 1 if at else None
+        return f"is not valid JSON at line {line}" if line else f"is not valid JSON: {error}"
+    return "is not a JSON object"

@@ -31,9 +31,9 @@ from ..store.layout import CONFIG
 from ..store.staging import Staging
 from ..store.vault import Vault
 from .converge import Work, converge, plan_empty_folder, plan_removals, purge_work, slot_work
-from .found import catch_up
 from .log_repair import with_folders
 from .obstacles import Obstacle
+from .outside_takes import catch_up
 from .transaction import Transaction
 
 

@@ -16,7 +16,7 @@ from ..store.plan import Action
 from . import log_repair
 from .converge import Work, converge
 from .findings import REPAIR, SNAPSHOT, Fault, Finding
-from .found import catch_up
+from .outside_takes import catch_up
 from .rules import Rules
 from .transaction import Transaction
 from .verify import content_faults, verify

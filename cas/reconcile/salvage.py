@@ -25,8 +25,8 @@ from ..store.journal import Scan
 from ..store.layout import JOURNAL
 from . import config_file
 from .manifest_file import ManifestFile
+from .manifest_import import import_versions, listed_slots
 from .seals import seal, sealed_lines
-from .take_in import listed_slots, take_versions
 from .transaction import Transaction
 
 _VERSION = re.compile(rb'"(?:path|slot)":("(?:[^"\\]|\\.)*")[^{}]*\{"version":([0-9]{1,9})')
@@ -168,7 +168,7 @@ class _Salvage:
         """Take from the manifest those versions of a slot that lost records gave."""
         if self._lost_lines and (entry := self._listed.get(name)):
             with suppress(Rejected):
-                take_versions(self._txn, name, entry, up_to)
+                import_versions(self._txn, name, entry, up_to)
 
     def _fits(self, event: records.Sealed) -> bool:
         """Whether a seal follows the log's others, once lost ones are made again from the file."""

@@ -10,7 +10,7 @@ from ..model.chain import decode_records
 from ..model.errors import Rejected
 from ..model.fold import apply, fold
 from ..model.records import Event, Noted, Purged
-from ..model.state import State
+from ..model.state import Log, State
 from ..store import files, journal, lock, pending, scaffold
 from ..store import manifest as manifest_text
 from ..store.handle import Progress, Store
@@ -18,12 +18,13 @@ from ..store.history import History, LastSeen, events_of
 from ..store.layout import CONFIG, JOURNAL, MANIFEST, STORE
 from ..store.survey import Survey
 from . import config_file, trust
-from .compare import Comparison
-from .compare_logs import log_faults
+from .compare import Comparison, log_faults
 from .findings import REPAIR, SNAPSHOT, Checked, Fault, Finding, Verdict
-from .manifest_file import ManifestFile
+from .manifest_file import ManifestFile, table
 from .obstacles import Obstacle, Way, is_folder, obstructed, unreadable
-from .seals import seals_in_force
+from .seals import is_intact, seals_in_force
+
+_FIX = "get the file again from where this copy came from"
 
 
 class Inspection(Struct):
@@ -205,3 +206,50 @@ def _without_unfinished(faults: list[Fault], events: list[Event], *, lagging: bo
         return faults
     detail = "a command was interrupted after its commit; nothing is lost"
     return [Fault(Finding("unfinished", STORE, detail, REPAIR)), *others]
+
+
+def verify_manifest(root: str, progress: Progress | None = None) -> Inspection:
+    """Check a copy that has no store, such as a git clone, against its manifest's hashes."""
+    from ..tools.formats.listings import inside, read_entry
+
+    manifest = ManifestFile(root, State())
+    document = table(manifest.document)
+    findings = []
+    wanted: dict[str, str] = {}
+    for name, raw in table(document.get("slots")).items():
+        entry = read_entry(raw)
+        rows = [row for row in entry.versions if row.blake3 and not row.purged] if entry else []
+        if entry is None or not rows:
+            kind = "manifest" if entry is None else "untracked"
+            findings.append(Finding(kind, MANIFEST, f"has no readable hashes for {name}", None))
+            continue
+        current = next((row for row in rows if row.version == entry.promoted), rows[-1])
+        for text, row in [*((row.file, row) for row in rows), (entry.current, current)]:
+            if path := inside(root, text):
+                wanted[path] = row.blake3 or ""
+            elif text:
+                findings.append(Finding("manifest", MANIFEST, f"{text} leaves the project", None))
+    if not (wanted or manifest.own_head):
+        detail = "holds no hashes to check against" if manifest.status else "is missing"
+        findings = [Finding("manifest", MANIFEST, detail, "ralph-cas adopt")]
+    found = Survey(root).look_at_all(wanted, progress)
+    for path, digest in wanted.items():
+        if path not in found:
+            findings.append(Finding("missing", path, "the manifest lists it", _FIX))
+        elif found[path].digest != digest:
+            findings.append(Finding("edited", path, "does not match the manifest's hash", _FIX))
+    sizes = [seen.status.st_size for seen in found.values()]
+    for text, seal in table(table(document.get("cas")).get("logs")).items():
+        path, length = inside(root, text), table(seal).get("length")
+        if path is None or not isinstance(length, int):
+            findings.append(
+                Finding("manifest", MANIFEST, f"its seal of {text} is unreadable", None)
+            )
+            continue
+        status = files.status_of(f"{root}/{path}")
+        sizes.append(length)
+        if not is_intact(f"{root}/{path}", status, Log(length, seal.get("chain"))):
+            short = status is not None and status.st_size < length
+            kind = "log-truncated" if short else "log-edited" if status else "missing"
+            findings.append(Finding(kind, path, "does not match the manifest's seal", _FIX))
+    return Inspection(manifest.head, Checked(len(sizes), sum(sizes)), list(map(Fault, findings)))

@@ -2,10 +2,12 @@
 
 import os
 import stat
-from collections.abc import Container
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass, field
 
+from ..model.names import folded
 from ..model.settings import Rule
+from ..store import files
 from ..store.layout import MANIFEST, STORE
 from .rules import Rules
 from .secrets import never_captured
@@ -117,3 +119,24 @@ class _Walker:
 
 def _printable(path: str) -> str:
     return path.encode(errors="surrogateescape").decode(errors="backslashreplace")
+
+
+def aliases(root: str, paths: Iterable[str]) -> Iterator[list[str]]:
+    """Each group of the paths that are one name in one folder, however they are spelt."""
+    alike: dict[str, list[str]] = {}
+    for path in paths:
+        alike.setdefault(folded(path), []).append(path)
+    for group in (group for group in alike.values() if group[1:]):
+        by_inode: dict[int, list[str]] = {}
+        for path in sorted(group):
+            if status := files.status_of(f"{root}/{path}"):
+                by_inode.setdefault(status.st_ino, []).append(path)
+        for same in by_inode.values():
+            # Hard links share an inode too, but each is listed as it is spelt.
+            if same[1:] and not all(_is_listed(root, path) for path in same):
+                yield same
+
+
+def _is_listed(root: str, path: str) -> bool:
+    folder, _, name = path.rpartition("/")
+    return name in os.listdir(f"{root}/{folder}") and (not folder or _is_listed(root, folder))

@@ -18,9 +18,8 @@ from ..store.staging import Staging
 from ..store.survey import Survey
 from ..store.vault import Vault
 from . import config_file, manifest_file, trust
-from .claims import close_claims
-from .foreign_manifest import check_parses
-from .manifest_file import ManifestFile
+from .manifest_file import ManifestFile, check_parses
+from .outside_takes import close_claims
 from .transaction import Transaction
 
 _ATTEMPTS = 6
@@ -224,11 +223,11 @@ class _Session:
             self._carry_out(txn)
             self._unmark()
         if doubt:
-            from .take_in import take_in
+            from .manifest_import import import_manifest
 
             txn, offset = self._writer.draft(operations.REBUILD, self._past), self._past.length
             txn.emit(Repaired("journal", JOURNAL, doubt))
-            take_in(txn, self._manifest)
+            import_manifest(txn, self._manifest)
             if self._manifest.head:
                 txn.emit(
                     self._manifest.foreign_keys() or ForeignKeys(txn.state.summary.foreign_top, {})

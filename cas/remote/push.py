@@ -13,8 +13,8 @@ from ..model.fold import fold
 from ..model.modes import READERS
 from ..model.state import State
 from ..reconcile import config_file, trust
+from ..reconcile.log_append import seal_log
 from ..reconcile.manifest_file import ManifestFile
-from ..reconcile.sealing import seal_log
 from ..reconcile.writer import transaction
 from ..store import files, history, journal, local_facts, lock
 from ..store.handle import Progress, Store

@@ -18,7 +18,7 @@ def verdict(
     progress: Progress | None = None,
 ) -> Verdict:
     if manifest_only:
-        from ..reconcile.manifest_only import verify_manifest
+        from ..reconcile.verify import verify_manifest
 
         if against is not None or quick:
             raise Rejected("--manifest-only has no journal, so it takes no --against or --quick")

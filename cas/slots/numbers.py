@@ -14,7 +14,7 @@ from ..model.names import split_name
 from ..model.records import Version
 from ..model.refs import Target, label
 from ..model.state import Slot, State
-from ..reconcile.found import new_takes, unknown_archives
+from ..reconcile.outside_takes import new_takes, unknown_archives
 from ..store import history
 from ..store.handle import Store
 from ..store.survey import Seen, Survey

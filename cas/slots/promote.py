@@ -10,7 +10,7 @@ from ..model.records import Added, Promoted, Tagged
 from ..model.refs import pick, slot_of_path
 from ..model.state import Slot, Tracked
 from ..reconcile.converge import converge, slot_work
-from ..reconcile.found import archive_current, catch_up
+from ..reconcile.outside_takes import archive_current, catch_up
 from ..reconcile.transaction import Transaction
 from ..reconcile.writer import transaction
 from ..store.handle import Store

@@ -13,8 +13,8 @@ from ..model.records import Added, Input, Version
 from ..model.refs import slot_of_path
 from ..model.state import Slot, State
 from ..reconcile.converge import converge, slot_work
-from ..reconcile.found import archive_current, catch_up
 from ..reconcile.obstacles import is_folder, obstructed
+from ..reconcile.outside_takes import archive_current, catch_up
 from ..reconcile.transaction import Transaction
 from ..reconcile.writer import Writer
 from ..store import disk, files, history, streams

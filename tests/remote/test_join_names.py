@@ -8,7 +8,7 @@ import pytest
 
 import cas
 from cas.model import operations
-from cas.reconcile.tracked import record_file
+from cas.reconcile.record import record_file
 from cas.reconcile.writer import transaction
 from tests.by_hand import JOURNALS, digest
 

@@ -4,8 +4,8 @@ import pytest
 
 from cas.model import operations
 from cas.model.records import FileChanged
-from cas.reconcile.found import found_version
-from cas.reconcile.intake import record_slots
+from cas.reconcile.outside_takes import version_of_file
+from cas.reconcile.record import record_slots
 from cas.reconcile.secrets import never_captured
 from cas.reconcile.writer import transaction
 from cas.store.handle import Store
@@ -73,7 +73,7 @@ def recorded(project):
     write(project.root, secrets("notes"))
     with transaction(Store(str(project.root), print), operations.SNAPSHOT) as txn:
         for path in secrets("notes"):
-            txn.emit(FileChanged(path, found_version(txn, txn.survey.look(path), 1)))
+            txn.emit(FileChanged(path, version_of_file(txn, txn.survey.look(path), 1)))
     return project
 
 

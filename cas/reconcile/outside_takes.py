@@ -2,22 +2,25 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 from ..model.clock import timestamp
 from ..model.names import archived_name, folded, kind_of, slot_fault, split_name
-from ..model.records import Added, Archived, Noted, Promoted, Version
+from ..model.records import Added, Archived, ForeignKeys, Noted, Promoted, Version
 from ..model.refs import slot_of_path
 from ..model.state import Slot, State
 from ..store import files
 from ..store.layout import object_path
+from ..store.manifest import foreign_part
 from ..store.survey import Seen, Survey
+from ..tools.formats import take_keys
 from ..tools.formats.take_keys import claimed_path
 from .secrets import never_captured
 from .transaction import Transaction
 
 
-def found_version(txn: Transaction, seen: Seen, number: int, **details: Any) -> Version:
+def version_of_file(txn: Transaction, seen: Seen, number: int, **details: Any) -> Version:
     """Keep a file's bytes, and describe them as a version."""
     txn.keep(seen)
     details.setdefault("origin", "found")
@@ -167,7 +170,7 @@ def record_slot(
         number = max(at_least, txn.state.next_number(name, known))
         if created and seen.path in created:
             fields["created"] = created[seen.path]
-        take = found_version(txn, seen, number, ext=split_name(seen.path)[2], **fields)
+        take = version_of_file(txn, seen, number, ext=split_name(seen.path)[2], **fields)
         vacant = not (before or current)
         txn.emit(Added(name, kind or kind_of(take.ext), stem, take, vacant))
         touched.add(seen.digest)
@@ -211,3 +214,47 @@ def _free_archive(txn: Transaction, slot: Slot, ext: str) -> str | None:
     name = archived_name(slot.stem, txn.state.next_number(slot.name, slot), ext)
     taken = any(take.file == name for take in slot.versions)
     return None if taken or files.status_of(txn.store.path(name)) else name
+
+
+def close_claims(txn: Transaction) -> None:
+    """Just before the commit, while the names still hold what the other tool wrote."""
+    state = txn.state
+    names: dict[str, None] = {}
+    chosen: set[str] = set()  # The user has said which take is current.
+    for event in txn.events if state.summary.absolute_paths else ():
+        if isinstance(event, ForeignKeys):
+            names |= dict.fromkeys(event.slots)
+        elif isinstance(event, Added | Promoted):
+            names[event.slot] = None
+            is_put = isinstance(event, Added) and event.take.origin == "put"
+            if is_put or (isinstance(event, Promoted) and txn.op.chooses_take):
+                chosen.add(event.slot)
+    closed = {}
+    for name in names:
+        if (text := take_keys.open_claim(state.foreign.get(name))) and name in state.slots:
+            entry, slot = foreign_part(state.foreign[name]), state.slots[name]
+            if take := _described(txn, slot):
+                closed[name] = take_keys.given_to(entry, take.version)
+            elif name in chosen:
+                closed[name] = take_keys.superseded(entry, text)
+    if closed:
+        txn.emit(ForeignKeys(state.summary.foreign_top, closed))
+
+
+def _described(txn: Transaction, slot: Slot) -> Version | None:
+    """The version that holds the claimed file's bytes."""
+    path = take_keys.claimed_path(txn.store.root, txn.state, slot)
+    if path is None:
+        return None
+    stem, _, ext = split_name(path)
+    status = files.status_of(txn.store.path(path)) if stem == slot.stem else None
+    takes = [t for t in slot.versions if status and (t.ext, t.size) == (ext, status.st_size)]
+    with suppress(files.Changing, PermissionError, FileNotFoundError):
+        seen = txn.survey.look(path) if takes else None
+        takes = [take for take in takes if seen and take.blake3 == seen.digest]
+        # A take that repeats the old bytes may still wait to be recorded.
+        if takes and not was_regenerated(
+            txn.survey, slot, unknown_archives(txn.survey, stem, ext, slot)
+        ):
+            return max(takes, key=lambda take: (take.origin != "demoted", take.version))
+    return None

@@ -3,23 +3,33 @@
 import os
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from ..model.errors import Rejected
+from ..model.modes import narrowed
 from ..model.names import folded, slot_fault, slot_for_stem, split_name
+from ..model.records import FileChanged, Version
 from ..model.refs import slot_of_path
-from ..model.state import Slot, State
+from ..model.state import Slot, State, Tracked
 from ..store import files
+from ..store.layout import object_path
 from ..store.survey import Seen
 from ..tools.formats.take_keys import open_claim
-from .converge import converge, slot_work
-from .found import catch_up, claimed_name, is_left_behind, record_slot, unknown_archives
+from .converge import Work, converge, is_same, slot_work
 from .manifest_file import ManifestFile, absorb
+from .outside_takes import (
+    catch_up,
+    claimed_name,
+    is_left_behind,
+    record_slot,
+    unknown_archives,
+    version_of_file,
+)
 from .rules import Rules
 from .secrets import never_captured
-from .tracked import record_file
 from .transaction import Transaction
 
 if TYPE_CHECKING:
@@ -201,3 +211,41 @@ def _free_name(state: State, family: _Family, listing: "Listing | None") -> str 
         if plain not in state.slots and plain not in state.spelling:
             return name
     return None
+
+
+def is_recorded(tracked: Tracked | None, seen: Seen) -> bool:
+    if tracked is None or tracked.deleted:
+        return False
+    return is_same(tracked.current, seen.digest, seen.status.st_mode)
+
+
+def record_file(txn: Transaction, seen: Seen, **details: Any) -> bool:
+    """Make a version of a tracked file, unless it is as last recorded."""
+    tracked = txn.state.files.get(seen.path)
+    if is_recorded(tracked, seen):
+        return False
+    number = txn.state.next_number(seen.path, tracked)
+    txn.emit(FileChanged(seen.path, version_of_file(txn, seen, number, **details)))
+    return True
+
+
+def bring(txn: Transaction, path: str, take: Version) -> bool:
+    """Make stored or staged bytes a file's next version, recording what is there first.
+
+    False if no good copy of them is left.
+    """
+    if not txn.secure(take.blake3, [object_path(take.blake3), path]):
+        return False
+    txn.way.check_name(path)
+    if (held := txn.survey.look(path)) and held.digest:
+        record_file(txn, held)
+    tracked = txn.state.files.get(path)
+    if tracked:  # The file may have been made private since that version.
+        take = replace(take, mode=narrowed(take.mode, tracked.current.mode))
+    if held and held.digest:
+        take = replace(take, mode=narrowed(take.mode, held.status.st_mode))
+    if tracked is None or tracked.deleted or not is_same(tracked.current, take.blake3, take.mode):
+        number = txn.state.next_number(path, tracked)
+        txn.emit(FileChanged(path, replace(take, version=number, created=txn.now)))
+    converge(txn, Work(files=[path]))
+    return True

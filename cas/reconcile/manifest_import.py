@@ -21,16 +21,16 @@ def listed_slots(file: ManifestFile) -> Iterator[tuple[str, Entry]]:
             yield name, entry
 
 
-def take_in(txn: Transaction, file: ManifestFile) -> None:
+def import_manifest(txn: Transaction, file: ManifestFile) -> None:
     """Record them with their numbers, even where their bytes are gone: no number is used twice."""
     for name, entry in listed_slots(file):
         try:
-            _take_slot(txn, name, entry)
+            _import_slot(txn, name, entry)
         except Rejected as error:
             txn.store.warn(f"the manifest's slot {name} was left out: {error}")
 
 
-def take_versions(txn: Transaction, name: str, entry: Entry, up_to: int | None = None) -> None:
+def import_versions(txn: Transaction, name: str, entry: Entry, up_to: int | None = None) -> None:
     """Record those of an entry's versions that are later than the slot's last one."""
     root = txn.store.root
     named = entry.current or next((row.file for row in entry.versions if row.file), None)
@@ -54,8 +54,8 @@ def take_versions(txn: Transaction, name: str, entry: Entry, up_to: int | None =
             txn.emit(Archived(name, row.version, archive))
 
 
-def _take_slot(txn: Transaction, name: str, entry: Entry) -> None:
-    take_versions(txn, name, entry)
+def _import_slot(txn: Transaction, name: str, entry: Entry) -> None:
+    import_versions(txn, name, entry)
     for row in entry.versions:
         for tag in row.tags:
             with suppress(Rejected):
@@ -65,8 +65,8 @@ def _take_slot(txn: Transaction, name: str, entry: Entry) -> None:
     slot = txn.state.slots[name]
     if (
         isinstance(entry.promoted, int)
-        and (take_ := slot.find(entry.promoted))
-        and not take_.purged
+        and (promoted := slot.find(entry.promoted))
+        and not promoted.purged
     ):
         txn.emit(Promoted(name, entry.promoted))
     # Other bytes at a name are for the command that follows to judge.
