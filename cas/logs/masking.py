@@ -69,7 +69,7 @@ _ISSUED_KEY = re.compile(
     r"|-----BEGIN [A-Z ]{0,30}PRIVATE KEY(?s:.*?)(?:-----END [A-Z ]{0,45}-----|\Z)"
 )
 # Every rule here needs one of these hints in the lower-case text. The plain start of a hint is
-# looked for first, which is quick. Its pattern then rules out words such as "keyframe" or "design".
+# tried first, which is quick. Its pattern then rules out prose, as in "keyframe" or "first pass".
 _NAME_HINTS = {
     **dict.fromkeys(("key", "token", "secret", "cookie", "session", "jwt", "psk", "_pat"), ""),
     "pass": "(?:wo?r?d|phrase|code)?",
@@ -83,9 +83,10 @@ _KEY_HINTS = (
     *("akia", "asia", "aiza", "eyj"),
 )
 _HINTS = {
-    **{start: f"{start}{rest}(?![a-z])" for start, rest in _NAME_HINTS.items()},
+    **{start: f"{start}{rest}(?![a-z]| [^=:])" for start, rest in _NAME_HINTS.items()},
     **{start: start for start in _KEY_HINTS},
     "gh": "gh[pousr]_",
+    "--": r"--\S",  # Only an option has a bare space between its name and its value.
 }
 _NEEDS_ESCAPE = re.compile(r'["\\\x00-\x1f]')
 _DATA_URI = re.compile(r"data:[\w/+.;=-]{0,100},")

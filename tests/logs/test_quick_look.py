@@ -21,6 +21,8 @@ STARTS = "ghp_ ghs_ github_pat_ glpat- xoxb- r8_ gsk_ ya29. sk- rk_ hf_ xai- pyp
         {"note": f"https://example.com/a?sig={VALUE}"},
         {"note": f"https://me:{VALUE}@example.com"},
         {"note": f'"password": "{VALUE}"'},
+        {"note": f"login --password {VALUE}"},
+        {"note": f"password = {VALUE}"},
         {"note": f"Bearer {VALUE}"},
     ],
 )
@@ -36,5 +38,8 @@ def test_an_escape_does_not_hide_a_known_secret(secret):
 
 
 def test_ordinary_words_need_no_search():
-    fields = {"prompt": 'a "design" by its author\nat scale=2', "image_path": "keyframes/a.png"}
+    fields = {
+        "prompt": 'a "design" in its first pass by the author\nat scale=2',
+        "image_path": "keyframes/a.png",
+    }
     assert masking.is_surely_clean(json.dumps(fields | {"tokens": 5}).encode(), {VALUE})
