@@ -1,4 +1,4 @@
-"""Bringing an existing project under the guarantee."""
+"""Starting to keep a project that exists already, with the rules for the tools that work in it."""
 
 import os
 

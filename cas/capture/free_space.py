@@ -32,7 +32,10 @@ def floor_message(paths: list[str]) -> str:
 
 
 def past_floor(root: str, sizes: dict[str, int], floor: int) -> list[str]:
-    """The files that do not fit. Smallest first, so one checkpoint does not hold up the rest."""
+    """The files that would leave less than `floor` bytes free.
+
+    The smallest are counted first, so that one huge file does not hold up the rest.
+    """
     spare = free_bytes(root) - floor
     by_size = sorted(sizes, key=sizes.__getitem__)
     totals = accumulate(sizes[path] for path in by_size)

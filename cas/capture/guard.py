@@ -1,4 +1,8 @@
-"""Putting back the user's files when they change, and required files when they vanish."""
+"""Putting back the user's files when they change, and required files when they vanish.
+
+If the agent committed or staged its edit, that is undone in git too. Otherwise the file that was
+put back would show as modified for ever, and a loop that takes this for progress never stops.
+"""
 
 import os
 import subprocess
@@ -52,7 +56,7 @@ _OPERATIONS = {
 
 
 class Guard:
-    """Made after the first snapshot. It keeps the rules of that moment: the job may edit them."""
+    """Guards one run. It keeps the rules that it starts with, since the job may edit them."""
 
     def __init__(self, store: Store) -> None:
         self._store = store
@@ -188,7 +192,7 @@ class Guard:
         return {path for path in held if (rule := self._rule(path)) and rule.required}
 
     def _held(self, tracked: Tracked) -> Version | None:
-        """None for a deleted file, and for a secret that no remote sent to this clone."""
+        """The version to put back. A deleted file has none, nor has a secret that never came."""
         return None if tracked.deleted else newest_here(self._vault, tracked, self._withheld)
 
     def _rule(self, path: str) -> Rule | None:
@@ -203,7 +207,7 @@ class Guard:
         return not os.path.exists(self._store.path(path))
 
     def _is_open(self, path: str) -> bool:
-        """What its writer adds after a swap would be lost."""
+        """Whether it is still being written. If we replaced it now, the rest would be lost."""
         return known_files.is_being_written(self._store.path(path), 0)
 
     def _differs(self, path: str) -> bool:
@@ -245,7 +249,7 @@ _ABSENT = _Entry("0", "")
 
 
 class GitUndo:
-    """Made before the command starts. Paths are from the project's root."""
+    """Notes what git holds before the command starts. Paths are from the project's root."""
 
     def __init__(self, root: str) -> None:
         self._root = root

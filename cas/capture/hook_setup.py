@@ -49,7 +49,7 @@ def uninstall(store: Store) -> list[SettingsFile]:
 
 
 def _command(shared: bool) -> str:
-    """A personal file names this installation, which need not be on the agent's PATH."""
+    """The hook's command. In personal settings it has a full path, as PATH may lack ours."""
     if shared:
         return "ralph-cas hook"
     script = os.path.join(os.path.dirname(sys.executable), "ralph-cas")
@@ -63,7 +63,10 @@ def _remove(settings: Settings) -> None:
 
 
 def _edit(store: Store, path: str, change: Callable[[Settings], None]) -> SettingsFile:
-    """The old file is not stored, as it may hold keys; what cannot be written back is refused."""
+    """Change a settings file, and refuse one that cannot be written back faithfully.
+
+    The old file is not stored, because it may hold keys.
+    """
     location = os.path.realpath(store.path(path))  # A symlink stays one.
     status = files.status_of(location)
     data = files.read_bytes(location) or b""

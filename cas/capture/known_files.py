@@ -41,7 +41,7 @@ def is_being_written(location: str, idle_s: float) -> bool:
 
 
 def wait_out_tick(statuses: Iterable[os.stat_result]) -> int:
-    """Wait until the newest of them is a tick old, and return the time."""
+    """Wait until a further write to any of these files would change its times. Returns the time."""
     newest = max((status.st_ctime_ns for status in statuses), default=0)
     remaining = min(newest + _TICK_NS - time.time_ns(), _TICK_NS)
     if remaining >= 0:

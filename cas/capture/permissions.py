@@ -1,4 +1,4 @@
-"""Following a chmod: what fewer people may now read is closed to them in the store too."""
+"""Following a chmod: when fewer people may read a file, its stored copies are restricted too."""
 
 from collections.abc import Iterable
 
@@ -12,7 +12,7 @@ from ..store.survey import Seen
 
 
 def follow_modes(txn: Transaction, seen: dict[str, Seen], logs: Iterable[str]) -> None:
-    """Copies are closed before the commit, so that a crash leaves the work to be found again."""
+    """Copies are restricted before the commit, so after a crash the next snapshot tries again."""
     state, prefix = txn.state, txn.store.root + "/"
     mode_for = txn.survey.privacy.mode_for
     limits: dict[str, int] = {}
@@ -64,7 +64,10 @@ def _close_object(txn: Transaction, digest: str, limit: int) -> None:
 
 
 def _follow_logs(txn: Transaction, logs: Iterable[str]) -> dict[str, int]:
-    """Sealed lines are as private as the most private log. The journal's mode is the record."""
+    """Restrict the journals and long seals, which hold log lines, to the strictest log's mode.
+
+    Returns the mode of each log that is not open to all.
+    """
     limits: dict[str, int] = {}
     least = 0o777
     for path in txn.state.summary.logs.keys() & logs:

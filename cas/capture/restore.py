@@ -77,7 +77,7 @@ def _matching(
 def _restorable(
     txn: Transaction, under: list[Series], asked: str, withheld: set[str]
 ) -> Iterator[Series]:
-    """A folder leaves out what cannot come back, or is no longer kept; a name gets an answer."""
+    """What to restore of these. Purged, ignored and withheld files count only if asked by name."""
     state, rules = txn.state, Rules(txn.settings)
     taken_over = {path for slot in under if isinstance(slot, Slot) for path, _ in slot.names()}
     for series in under:
@@ -159,7 +159,7 @@ def _restore(txn: Transaction, series: Series, which: str | None, withheld: set[
 
 
 def _restore_names(txn: Transaction, slot: Slot) -> Restored:
-    """Asking for a .vN file is not asking to make that version current."""
+    """Put back a slot's files, and leave it to `promote` to change which version is current."""
     catch_up(txn, slot.name, slot.stem, slot.current.ext)
     if converge(txn, slot_work(slot)):
         raise Damaged(f"a version of {slot.name} has no good copy left; see `ralph-cas verify`")

@@ -1,4 +1,7 @@
-"""Running a command with snapshots before, during and after, and a record of the run."""
+"""Running a command with snapshots before, during and after it, and a record of the run.
+
+The command keeps our terminal and process group, and gets the signals that are sent to us.
+"""
 
 import os
 import signal
@@ -46,7 +49,7 @@ SIGNALLED = 128
 
 
 class Run(Struct):
-    """What the journal records of a run, and then what is only reported."""
+    """What is known of a run. The journal records the fields up to `dropped_tasks`."""
 
     id: str
     command: list[str]  # Only the program's name, because arguments may hold secrets.
@@ -112,7 +115,7 @@ def run(store: Store, command: Sequence[str], *, guarded: bool = False) -> Run:
             store.warn(f"{path} could not be stored as it is now, so it is not guarded")
         guard.begin()
     task_files = TaskFiles(store.root, history.load(store.root).state)
-    # The folder of a real program may have a space in its name, which is no start of arguments.
+    # Arguments are cut off at the first space, so drop the folder, whose name may have one.
     program = os.path.basename(command[0]) if os.path.isfile(command[0]) else command[0]
     done = Run(os.urandom(6).hex(), program_only([program]), timestamp(), guard=guarded)
     _note(store, "run-start", done, _AT_START)
@@ -223,7 +226,7 @@ def _wait_for(pid: int) -> int:
             os.kill(os.getpid(), signal.SIGSTOP)  # The shell takes the terminal back only then.
         number, went_to_group = _next_signal()
         with suppress(ProcessLookupError, PermissionError):
-            # One Ctrl-C must not become two, nor miss a command that left the group.
+            # The terminal has sent a Ctrl-C to the command too, unless that left our group.
             if number in _PASSED_ON and not (went_to_group and os.getpgid(pid) == os.getpgrp()):
                 os.kill(pid, number)
 
@@ -237,7 +240,7 @@ def is_in_foreground() -> bool:
 
 
 def _next_signal() -> tuple[int, bool]:
-    """Its number, or 0 for none, and whether the terminal sent it to our whole group."""
+    """The next signal's number (0 for none), and whether the terminal sent it to our group."""
     if sys.platform == "linux":
         if (info := signal.sigtimedwait(_HELD, _SIGNAL_POLL_S)) is None:
             return 0, False

@@ -87,7 +87,7 @@ def scan(root: str, state: State, settings: Settings, *, explain: bool = False) 
 def _drop_aliases(
     root: str, scanned: Scan, recorded: set[str], listed: set[str]
 ) -> Iterator[tuple[str, str]]:
-    """A file is kept under one spelling: the recorded one. Yields those where two are recorded."""
+    """Keep one spelling of each file, the recorded one if any. Yields those recorded under two."""
     tables = (scanned.slots, scanned.tracked, scanned.logs)
     for same in aliases(root, [path for table in tables for path in table]):
         chosen = recorded.intersection(same) or listed.intersection(same) or {same[0]}

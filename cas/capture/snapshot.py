@@ -1,4 +1,8 @@
-"""Recording what changed. No current name, tracked file or log is touched."""
+"""Recording what other programs changed. No current name, tracked file or log is touched.
+
+A snapshot scans the project and copies new files in before it takes the lock. Under the lock it
+records them, seals the logs and follows changes of permissions.
+"""
 
 import os
 import time
@@ -94,7 +98,11 @@ def capture(
     idle_s: float = 0,
     progress: Progress | None = None,
 ) -> Outcome:
-    """A file written in the last `idle_s` is busy. `unattended` keeps the floor of free disk."""
+    """Take a snapshot, starting again if a file moves meanwhile.
+
+    A file written in the last `idle_s` seconds is left for later. If `unattended`, files that would
+    fill the disk are left out and reported; otherwise they raise an error.
+    """
     for _ in range(_ATTEMPTS - 1):
         with suppress(*_MOVED):
             return _attempt(store, op, unattended, idle_s, progress)
@@ -225,6 +233,7 @@ def _copy_in(
 
 
 def _could_be(writer: Writer, path: str, recorded: dict[str, str], status: os.stat_result) -> bool:
+    """Whether the file has the size of its recorded version, and so may be unchanged."""
     if path not in recorded or not os.access(writer.store.path(path), os.R_OK):
         return False
     return Vault(writer.survey).size_of(recorded[path]) == status.st_size
@@ -258,7 +267,7 @@ def _stamps(
         known_files.has_stable_times(status, began) for status in watched.values() if status
     ):
         return None
-    # As they were under the lock: a later commit may have left work unfinished.
+    # The journals are stamped as we left them, since a later writer may have left work unfinished.
     layout = txn.store.layout
     journals = zip(map(layout.relative, layout.journals), txn.history.seen.journals, strict=True)
     last_seen = {path: stamp(status) for path, status in watched.items()}
@@ -281,7 +290,7 @@ def _changes(events: list[Event]) -> Iterator[Change]:
 
 
 def skip_clashing(txn: Transaction, scanned: Scan) -> None:
-    """Take out of the scan each file that is in the way of one that must be able to come back."""
+    """Skip each new file whose path is needed by a missing file that must be able to come back."""
     if not scanned.absent:
         return
     recorded = recorded_digests(txn.state)
@@ -301,7 +310,7 @@ def _clash(state: State, scanned: Scan, path: str) -> str | None:
 
 
 def record_files(txn: Transaction, scanned: Scan, seen: dict[str, Seen], began: int) -> list[str]:
-    """Returns the slots' names that must wait, since more takes came after the scan."""
+    """Record the changed files. Returns those that must wait, as newer takes followed the scan."""
     recorded = recorded_digests(txn.state)
     listed = listed_files(txn.store.root, txn.state)
     stems: dict[str, list[Seen]] = {}
@@ -386,7 +395,7 @@ def _still_absent(txn: Transaction, scanned: Scan) -> Iterator[str]:
         if slot and any(path == name and t.blake3 in withheld for name, t in slot.names()):
             continue
         tracked = txn.state.files.get(path)
-        if not tracked or newest_here(txn.vault, tracked, withheld):  # Else it never came.
+        if not tracked or newest_here(txn.vault, tracked, withheld):  # Else it is withheld.
             yield path
 
 

@@ -1,4 +1,8 @@
-"""Knowing that a snapshot would find nothing, by stat alone. The hook imports little else."""
+"""Telling by stat alone that nothing has changed since the last snapshot.
+
+A snapshot leaves a stamp (inode, size and times) for every path that it looked at. The hook
+compares them at each tool call, so this module imports almost nothing.
+"""
 
 import marshal
 import os
@@ -25,7 +29,7 @@ def encode(root: str, stamps: dict[str, Stamp]) -> bytes:
 
 
 def _checksum(root: str, data: bytes) -> bytes:
-    # A project that has moved is not quiet: its manifest may hold absolute paths.
+    # A moved project counts as changed, because its manifest may hold absolute paths.
     return zlib.crc32(data, zlib.crc32(os.fsencode(root))).to_bytes(4)
 
 

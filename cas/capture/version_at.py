@@ -41,7 +41,7 @@ def _shown(line: Line, past: Past, change: Change) -> list[str]:
 
 
 def _since(line: Line, past: Past, change: Change, first: Change) -> str:
-    """From when a change held. Nothing is known of a file before it was first recorded."""
+    """The time from which a change held. A file's first change holds only from its recording."""
     take = line.by_number.get(change.version or 0)
     if take and take.commit == change.commit != first.commit and not change.is_promotion:
         return take.since

@@ -1,4 +1,4 @@
-"""Taking a snapshot after each settled change, beside a job that must not be disturbed."""
+"""Taking a snapshot whenever files have stopped changing, without disturbing the job beside us."""
 
 import copy
 import threading
@@ -83,7 +83,7 @@ class Follower:
         return self._last.folders if self._last else [""]
 
     def _wake_ups(self, folders: list[str], stop: threading.Event) -> Iterator[object]:
-        """Events only say when to look. What changed is told by stat, so none can be missed."""
+        """Yields when it is time to look again. Changes are found by stat, so none is missed."""
         from watchfiles import watch
 
         # Folder by folder, so that ignored trees cost no watches.
@@ -121,14 +121,14 @@ class Follower:
 
 
 def prepare(store: Store, op: operations.Operation) -> None:
-    """Refuse to begin where nothing could be kept. A full disk or a busy lock may pass."""
+    """Raise if the store could never be written. A full disk or a busy lock may clear up."""
     adopt_if_new(store)
     with suppress(Failed, OSError), transaction(store, op):
         pass
 
 
 def watch(store: Store, stop: threading.Event, report: Callable[[Snapshot], None]) -> None:
-    """Until `stop` is set, with one last snapshot. `report` gets each that recorded something."""
+    """Take snapshots until `stop` is set, and then one more. `report` gets those with changes."""
     store = warning_once(store)
     prepare(store, operations.WATCH)
     with closing(AutoPusher(store)) as pusher:

@@ -1,4 +1,4 @@
-"""Appending entries: sealed in the same commit as the files that they name."""
+"""Appending entries. The files that an entry names are stored in the commit that seals it."""
 
 import errno
 import os
@@ -33,7 +33,7 @@ _REFS = "refs"
 
 
 def append(store: Store, entry: Entry) -> Entry:
-    """Returns the entry as written. It lands even where the store cannot be written."""
+    """Returns the entry as written. If the store cannot be written, it is appended unsealed."""
     Way(store.root).check_name(entry.log)
     location = log_append.check_appendable(store.path(entry.log), entry.log)
     try:
@@ -172,7 +172,7 @@ class PutResult(Protocol):
 
 
 class PutEntries:
-    """Validates when made, so that a rejected entry stores nothing."""
+    """The entries that go with a `put`. They are checked first, so a bad one stores nothing."""
 
     def __init__(self, generation: Given | None, consent: str | None) -> None:
         self._generation = None

@@ -1,4 +1,9 @@
-"""The store's takes joined with the logs' entries. Every report reads this one join."""
+"""Joining the stored versions with the log entries that describe them. Every report reads this.
+
+An entry with a hash names its take exactly. Other tools log every take under one path and with no
+hash, so `Matching` infers the take from size, time and order, and gives no answer where two are
+possible.
+"""
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Sequence
@@ -209,10 +214,10 @@ def fits(claim: Claim, take: Take) -> bool:
 
 
 class Matching:
-    """One line's entries of one type against its takes, both oldest first.
+    """Pairs the entries of one type with the takes of one slot or file. Both are oldest first.
 
-    `known` holds the pairs that are settled, and gains the rest; `reasons` says how each was found.
-    `changed` says that the working file no longer has the current version's bytes.
+    `known` holds the pairs found so far and gains the rest, and `reasons` says how each was found.
+    `changed` means that the working file no longer has the current version's bytes.
     """
 
     def __init__(
@@ -243,7 +248,7 @@ class Matching:
         return claims, [take for take in self._takes if take not in self._taken]
 
     def _pair(self, claims: Sequence[Claim], takes: Sequence[Take], reason: str) -> None:
-        """All of them in order, or none."""
+        """Pair these entries and takes in order, but only if every pair is possible."""
         if len(claims) == len(takes) and all(map(self._is_possible, claims, takes)):
             self._known.update(zip(claims, takes, strict=True))
             self._taken.update(takes)
@@ -270,7 +275,7 @@ class Matching:
             self._pair(*group, "size")
 
     def _by_time(self) -> None:
-        """An entry and a take that are each other's only neighbour in time."""
+        """Pair an entry and a take if each is the only one that is close in time to the other."""
         claims, takes = self._open()
         claims = [claim for claim in claims if claim.entry.time]
         takes.sort(key=lambda take: take.version.created)
@@ -282,7 +287,7 @@ class Matching:
                 self._pair([claims[near[0]]], [take], "time")
 
     def _by_lifetime(self, *, open_ended: bool) -> None:
-        """An entry that only reads a file is about the bytes known to have been there then."""
+        """Pair an entry that only reads a file with the version that the file held at its time."""
         takes = sorted(self._takes, key=lambda take: take.version.created)
         for claim in self._open()[0]:
             at = bisect_right(takes, claim.entry.time or "", key=lambda t: t.version.created)
@@ -317,7 +322,7 @@ class Matching:
     def _gaps(
         self, claims: Sequence[Claim], takes: Sequence[Take]
     ) -> Iterator[tuple[list[Claim], list[Take]]]:
-        """The open entries and takes between one settled pair and the next."""
+        """The unpaired entries and takes that lie between one known pair and the next."""
         places = {take: place for place, take in enumerate(takes)}
         start = 0
         waiting: list[Claim] = []

@@ -1,4 +1,7 @@
-"""An entry on its way into a log: validated, stamped with the time, and encoded."""
+"""Checking an entry against its schema, giving it a time, and encoding it as a line.
+
+Error messages never quote a value, because it may be a secret.
+"""
 
 import codecs
 import functools
@@ -47,9 +50,9 @@ def field_path(steps: Sequence[str | int]) -> str:
 
 
 def json_object(given: Given, depth: int = 0) -> tuple[dict[str, Any], Problems]:
-    """A copy of the fields, and those that JSON cannot hold. Past a problem at ROOT it is empty.
+    """A copy of the fields as plain JSON values, and the problems with those that JSON lacks.
 
-    `depth` is how deep in an entry the object will lie.
+    The copy is empty if there is a problem at ROOT. `depth` is how deep in an entry it will lie.
     """
     value: object = given
     problems: Problems = {}

@@ -1,4 +1,7 @@
-"""One call to a model: timed, its output stored, and logged once however it ends."""
+"""Timing a call to a model, storing its output, and logging it once however it ends.
+
+The output has been paid for, so it is kept even if its slot refuses it.
+"""
 
 import os
 import time
@@ -37,7 +40,7 @@ class Kept(Struct, frozen=True):
 
 
 def keep(store: Store, content: Content) -> Kept | None:
-    """Rescue it, or failing that leave it in a plain file. None where a path names no file."""
+    """Store output that no slot took, or else write it to a file. None if a path names no file."""
     if isinstance(content, bytes):
         try:
             return _rescue(store, [content])
@@ -70,7 +73,7 @@ def _set_aside(store: Store, content: bytes) -> Kept:
 
 
 class Call:
-    """Once it has begun it is paid for, so a mistake is raised only after all is stored."""
+    """One call to a model. Mistakes made during it are raised only after its output is stored."""
 
     # With slots, a misspelt attribute is an error rather than a cost that is never logged.
     __slots__ = (

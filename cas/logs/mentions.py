@@ -1,4 +1,4 @@
-"""Log entries that speak of a file, cut down to what the reports need."""
+"""Log entries that mention a file, reduced to what the reports need."""
 
 import base64
 from collections.abc import Callable, Iterator

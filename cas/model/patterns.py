@@ -1,4 +1,8 @@
-"""A gitignore pattern, split into one test for each part of a path, so folders can be pruned."""
+"""A gitignore pattern, split into one test for each part of a path.
+
+pathspec matches only whole paths, so it cannot say that nothing below a folder can match, which is
+what lets a scan skip that folder. It is used here only for ranges and escapes.
+"""
 
 import fnmatch
 import re

@@ -1,4 +1,8 @@
-"""Times as logs and people spell them. Text without a zone is UTC, as all printed times are."""
+"""Times as logs and people spell them. Text without a zone is UTC, as all printed times are.
+
+Date libraries guess at a date such as 01/02/2026 and fill missing parts from today. Here both must
+be refused, so the few spellings beyond ISO 8601 are listed.
+"""
 
 import re
 from datetime import UTC, datetime, timedelta

@@ -1,4 +1,4 @@
-"""Holding every name and every stored copy against the state."""
+"""Comparing every working file, stored copy and log with what the state calls for."""
 
 import os
 import shlex

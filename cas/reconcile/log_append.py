@@ -1,4 +1,4 @@
-"""Bringing a log's seals up to date, and appending to it."""
+"""Sealing the lines that others added to a log, and appending our own."""
 
 import errno
 import io
@@ -35,7 +35,7 @@ def seal_log(txn: Transaction, path: str, *, appending: bool = False) -> bool:
 
 
 def append(txn: Transaction, path: str, data: bytes) -> None:
-    """Seal whole lines now, and append them once that is committed. Once a log in a commit."""
+    """Seal whole lines now, and append them after the commit. Call it once per log and commit."""
     location = check_appendable(txn.store.path(path), path)
     txn.way.check_name(path)
     if seal_log(txn, path, appending=True):
@@ -120,7 +120,7 @@ def _land(txn: Transaction, event: Sealed, *, checked: bool = False) -> tuple[bo
 
 
 def _written_before(tail: bytes, ours: bytes) -> int:
-    """How much of our lines ends the file, where a crash cut them short behind another's line."""
+    """How many bytes of our lines end the file, if a crash cut them short after another's line."""
     start, written = len(tail), 0
     while start > 0 and len(tail) - start < len(ours):
         start = tail.rfind(b"\n", 0, start - 1) + 1

@@ -1,4 +1,4 @@
-"""The manifest on disk: reading it, holding it against the state, keeping its keys, writing it."""
+"""The manifest on disk: reading it, comparing it with the state, and writing it."""
 
 import codecs
 import json
@@ -51,7 +51,7 @@ class ManifestFile:
 
     @cached_property
     def head(self) -> str | None:
-        """The head that the file claims."""
+        """The journal head that the file states."""
         if self.own_head:
             return self.own_head
         head = table(table(self.document).get("cas")).get("head")
@@ -69,7 +69,7 @@ class ManifestFile:
         return is_current and self.data != b"".join(manifest.render(self._state, self._root))
 
     def contradiction(self) -> str | None:
-        """How the file disagrees with the journal. Another tool's own entries do not."""
+        """How the file disagrees with the journal, if it does. Other tools' entries are exempt."""
         mark = self._state.summary.mark
         if mark is None:
             return None
@@ -242,7 +242,10 @@ def _depth_exceeds(value: object, limit: int) -> bool:
 
 
 def check_parses(manifest: ManifestFile, state: State) -> None:
-    """It names the slots, so going on would give them other names. A store's own is rebuilt."""
+    """Refuse another tool's manifest that cannot be read, as its slots would get other names.
+
+    A damaged manifest that the store wrote passes, because it can be rebuilt.
+    """
     if state.summary.mark or not manifest.data.strip() or manifest.document is not None:
         return
     if not _OUR_HEAD.search(manifest.data):

@@ -1,4 +1,4 @@
-"""Versions that the manifest knows and the journal does not: a git clone, or a store set back."""
+"""Importing versions that the manifest lists and the journal lacks, as after a git clone."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -22,7 +22,7 @@ def listed_slots(file: ManifestFile) -> Iterator[tuple[str, Entry]]:
 
 
 def import_manifest(txn: Transaction, file: ManifestFile) -> None:
-    """Record them with their numbers, even where their bytes are gone: no number is used twice."""
+    """Versions keep their numbers even if their bytes are gone, so no number is used twice."""
     for name, entry in listed_slots(file):
         try:
             _import_slot(txn, name, entry)

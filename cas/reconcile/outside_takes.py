@@ -1,4 +1,8 @@
-"""Recording what other programs wrote at a slot's names, without touching any of it."""
+"""Recording the takes that other programs wrote at a slot's names, without touching the files.
+
+Another tool makes a take by moving the current file to a .vN name and writing a new one. It may
+also describe the take in the manifest, which is called a claim: see `take_keys`.
+"""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -50,7 +54,7 @@ def unknown_archives(survey: Survey, stem: str, ext: str, slot: Slot | None) -> 
 
 
 def was_regenerated(survey: Survey, slot: Slot, archives: Sequence[Seen]) -> bool:
-    """Whether the current file was moved to a .vN name, which is how other tools make room."""
+    """Whether the current file was moved to a .vN name, as other tools do before a new take."""
     digest = slot.current.blake3
     stored = files.status_of(f"{survey.root}/{object_path(digest)}")
     return any(
@@ -71,7 +75,7 @@ def claimed_name(root: str, state: State, slot: Slot) -> str | None:
 
 
 def is_left_behind(state: State, seen: Seen) -> bool:
-    """A former current name, which stays when another tool goes on in another extension."""
+    """Whether this is an old current file, left when another tool changed the slot's extension."""
     _, number, ext = split_name(seen.path)
     slot = None if number else slot_of_path(state, seen.path)
     if slot is None or slot.current.ext == ext:
@@ -80,7 +84,7 @@ def is_left_behind(state: State, seen: Seen) -> bool:
 
 
 def new_takes(survey: Survey, state: State, slot: Slot) -> list[Seen]:
-    """The files of takes that an entry or a .vN move vouches for, the newest first."""
+    """The files of unrecorded takes, newest first. A claim or a new .vN file shows each."""
     claim = claimed_name(survey.root, state, slot)
     found: list[Seen] = []
     for path in dict.fromkeys(filter(None, (claim, slot.path))):
@@ -97,7 +101,7 @@ def new_takes(survey: Survey, state: State, slot: Slot) -> list[Seen]:
 def _displaced(
     survey: Survey, state: State, slot: Slot, current: Seen, archives: Sequence[Seen]
 ) -> list[Seen]:
-    """Takes under older versions' names: in an emptied folder, Ralphy counts from .v1 again."""
+    """New takes under older versions' names. A tool counts from .v1 again in an emptied folder."""
     if claimed_name(survey.root, state, slot) != current.path:
         return []
     if was_regenerated(survey, slot, archives):
@@ -157,7 +161,7 @@ def record_slot(
 ) -> set[str]:
     """Make versions of the files at a slot's names. `details` describe the current one.
 
-    Returns the digests whose copies and names must be settled.
+    Returns the digests whose copies and names the planner must check.
     """
     slot = txn.state.slots.get(name)
     before = slot.current if slot and not slot.vacant else None
@@ -217,7 +221,10 @@ def _free_archive(txn: Transaction, slot: Slot, ext: str) -> str | None:
 
 
 def close_claims(txn: Transaction) -> None:
-    """Just before the commit, while the names still hold what the other tool wrote."""
+    """Give each claim's keys to the version that it describes, now that this is recorded.
+
+    It runs just before the commit, while the files still hold what the other tool wrote.
+    """
     state = txn.state
     names: dict[str, None] = {}
     chosen: set[str] = set()  # The user has said which take is current.

@@ -1,4 +1,7 @@
-"""Sorting files that other programs wrote into slots and tracked files, and recording them."""
+"""Recording the files that other programs wrote, as takes of slots or as tracked files.
+
+A tracked file is kept by copy and put back by copy, so its owner may edit it in place.
+"""
 
 import os
 from collections.abc import Callable, Iterable, Iterator
@@ -61,7 +64,7 @@ def listed_files(root: str, state: State) -> "dict[str, Listing]":
 
 
 def _other_extensions(root: str, state: State) -> dict[str, Slot]:
-    """Known slots, by the name in another extension at which an entry has their next take."""
+    """The slots for which a claim names a take in a new extension, by that take's path."""
     slots = (state.slots.get(name) for name, entry in state.foreign.items() if open_claim(entry))
     claims = ((claimed_name(root, state, slot), slot) for slot in slots if slot)
     return {path: slot for path, slot in claims if path and path != slot.path}
@@ -77,7 +80,7 @@ def record_slots(
 ) -> None:
     """Record files at slots' names. One that cannot be a slot is kept as a tracked file.
 
-    With `hands_off`, no current name is put back: another tool may have just made room there,
+    With `hands_off`, no current name is put back: another tool may have just moved it aside,
     and would write its next take through our link. With `skip`, a slot that is refused is
     reported to it, and the others are recorded.
     """
@@ -145,7 +148,7 @@ def record_path(txn: Transaction, path: str) -> str | None:
 
 
 def _in_order(state: State, found: list[Seen], claims: dict[str, Slot]) -> list[_Family]:
-    """A take in another extension comes after whatever its slot's present names hold."""
+    """Group the files by slot. A take in a new extension comes after the slot's other files."""
     last = {}
     for seen in found:
         if slot := claims.get(seen.path):

@@ -24,7 +24,7 @@ _Progress = tuple[int, int]
 
 
 class _Folder:
-    """The patterns that can still match below one folder, so that a file is tested on few."""
+    """The patterns that can still match below one folder, so each file is tested against few."""
 
     def __init__(self, entries: list[_Entry], reached: Iterable[_Progress], guarded: list[str]):
         self.entries = entries

@@ -53,7 +53,10 @@ def never_captured(path: str) -> bool:
 
 
 def guards(name: str, parent: str, *, is_folder: bool) -> list[str]:
-    """The entries of the lists that a name falls under. `parent` is its folder, "" for the root."""
+    """The items in this module's lists that keep a name from being captured.
+
+    `parent` is the name's folder, or "" for the root.
+    """
     name = name.lower()
     if name in _NOT_CONTENT or (is_folder and name in _CACHES) or (name == MANIFEST and not parent):
         return [name]
@@ -62,7 +65,7 @@ def guards(name: str, parent: str, *, is_folder: bool) -> list[str]:
 
 
 def guards_lifted(pattern: str) -> list[str]:
-    """The entries that a pattern's own text names, once for each part that names them."""
+    """The listed items that a pattern spells out, and that it may therefore capture."""
     return [
         guard
         for name in pattern.rstrip().replace("\\", "").split("/")

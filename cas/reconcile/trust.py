@@ -17,6 +17,7 @@ class Untrusted(Damaged):
 
 
 def doubt(root: str, history: History, manifest: ManifestFile) -> str | None:
+    """The reason to doubt that the journal is the whole history, or None if there is none."""
     summary = history.state.summary
     if history.scan and not history.scan.whole:
         return "neither journal is whole"

@@ -1,4 +1,4 @@
-"""From what `put` is given to a list of files and streams, each with the slot it asks for."""
+"""Turning what `put` is given into files and streams, and choosing the slot for each."""
 
 import io
 import os
@@ -173,7 +173,7 @@ def destinations(root: str, state: State, sources: list[Source]) -> list[Destina
 
 
 def guarded_paths(root: str, state: State, sources: list[Source]) -> Iterator[str]:
-    """Each source's current name, for refusing it before anything is staged or paid for."""
+    """Each source's current name. Raises if one cannot be written, before any work is done."""
     way = Way(root)
     for where in destinations(root, state, sources):
         way.check_name(path := where.stem + where.ext)

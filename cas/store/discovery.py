@@ -1,4 +1,4 @@
-"""Which project a folder belongs to."""
+"""Finding the project that a folder belongs to. The hook loads this, so it imports little."""
 
 import glob
 import os
@@ -92,7 +92,7 @@ def _is_the_project(parent: str, borrower: str) -> bool:
 
 
 def _has_most_files(root: str) -> bool:
-    """A few files of the right names and sizes may be chance, but most of them are not."""
+    """Whether most recorded files are in this folder. A few could match by chance."""
     from . import history
 
     try:

@@ -1,4 +1,4 @@
-"""What a manifest from outside says about files: Ralphy's three shapes, and our own."""
+"""Reading which files a manifest lists, in each of Ralphy's three shapes and in our own."""
 
 from collections.abc import Iterator
 from typing import Annotated, Any, TypeVar

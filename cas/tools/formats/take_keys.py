@@ -1,7 +1,7 @@
-"""Ralphy's keys that describe one take, and which version they belong to.
+"""The keys of Ralphy's manifest that describe one take, and which version they belong to.
 
-Its entry for a slot is a *claim* until the file that it names is recorded. The keys then move to
-that version's row, and the kept entry's `path` becomes empty.
+Ralphy's entry for a slot is called a *claim* until the file that it names is recorded. Its keys
+then move to that version's row, and the `path` of the entry that we keep becomes empty.
 """
 
 from typing import Any
@@ -16,6 +16,7 @@ Entry = dict[str, Any]
 
 
 def open_claim(entry: object) -> str | None:
+    """The path in an entry whose file has not been recorded yet."""
     path = entry.get("path") if isinstance(entry, dict) else None
     return path if path and isinstance(path, str) else None
 
@@ -27,7 +28,7 @@ def claimed_path(root: str, state: State, slot: Slot) -> str | None:
 
 
 def resolved(root: str, text: str, *likely: str | None) -> str | None:
-    """A project that was renamed leaves absolute paths of which only the end is still right."""
+    """The project's path for `text`. After a rename, only the end of an absolute path matches."""
     ends = (path for path in likely if path and text.endswith(f"/{path}"))
     return project_path(root, text) or next(ends, None)
 
@@ -60,6 +61,7 @@ def with_rows(entry: Entry, rows: dict[int, Entry]) -> Entry:
 
 
 def given_to(entry: Entry, number: int) -> Entry:
+    """The entry, with its take's keys moved to the row of this version."""
     rows = rows_of(entry)
     if keys := take_keys(entry):
         rows[number] = rows.get(number, {"version": number}) | keys
@@ -67,18 +69,19 @@ def given_to(entry: Entry, number: int) -> Entry:
 
 
 def superseded(entry: Entry, path: str) -> Entry:
-    """For a claim whose file never became a version of the slot."""
+    """The entry, with its take's keys set aside because that file never became a version."""
     claim = {"path": path, **take_keys(entry)}
     return without_claim(entry) | {_SUPERSEDED: [*_superseded(entry), claim]}
 
 
 def following(known: Entry, entry: Entry) -> Entry:
-    """Ralphy replaces a whole entry, which must not take the earlier takes' keys with it."""
+    """Ralphy's new entry, with the earlier takes' keys, which Ralphy drops when it writes one."""
     earlier = {_SUPERSEDED: known[_SUPERSEDED]} if _SUPERSEDED in known else {}
     return with_rows(earlier | entry, rows_of(known) | rows_of(entry))
 
 
 def is_placed(known: Entry, entry: Entry) -> bool:
+    """Whether this entry's take keys have been moved to a version, or set aside, already."""
     keys = take_keys(entry)
     places = (*rows_of(known).values(), *_superseded(known))
     return bool(keys) and any(isinstance(p, dict) and take_keys(p) == keys for p in places)
