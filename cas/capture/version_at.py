@@ -37,7 +37,7 @@ def _shown(line: Line, past: Past, change: Change) -> list[str]:
     take = line.by_number[version.version]
     if take.version.version != version.version:
         return [version.created]
-    return [take.time, *filter(None, (claim.entry.time for claim in take.calls))]
+    return [take.time, *filter(None, (mention.entry.time for mention in take.calls))]
 
 
 def _since(line: Line, past: Past, change: Change, first: Change) -> str:

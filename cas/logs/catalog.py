@@ -21,7 +21,7 @@ from ..store import files, history
 from ..store.handle import Store
 from ..tools.formats.logged_paths import project_path
 from . import names
-from .mentions import Certainty, Claim, claim_of
+from .mentions import Certainty, Mention, mention_of
 from .reading import Reader
 from .rows import Row, stated_cost
 from .takes import NEVER, Line, Past, Take, lines_of
@@ -52,15 +52,15 @@ class Catalog:
         for name, line in self.slots.items():
             self._by_last_part.setdefault(name.rpartition("/")[2], []).append(line)
 
-        self.calls = list(self._claims(self._priced(self.reader.rows(names.GENERATIONS))))
+        self.calls = list(self._mentions(self._priced(self.reader.rows(names.GENERATIONS))))
         # Other logs have a reader of their own, so that their bad lines are not counted as calls.
         self.other_reader = Reader(store.root, store.warn)
         self.research = list(self.other_reader.rows(names.EXPERIMENTS))
-        self.assets = list(self._claims(self.other_reader.rows(names.USER_ASSETS)))
-        self.evals = list(self._claims(row for row in self.research if row.type == "eval"))
-        self.take_of: dict[Claim, Take] = {}
-        for claims in (self.calls, self.assets, self.evals):
-            self._match([claim for claim in claims if not claim.entry.failed])
+        self.assets = list(self._mentions(self.other_reader.rows(names.USER_ASSETS)))
+        self.evals = list(self._mentions(row for row in self.research if row.type == "eval"))
+        self.take_of: dict[Mention, Take] = {}
+        for mentions in (self.calls, self.assets, self.evals):
+            self._match([mention for mention in mentions if not mention.entry.failed])
         for line in self.lines():
             _date(line, self.past)
 
@@ -92,71 +92,73 @@ class Catalog:
                 self.reader.remark_on_cost(row.line)
             yield row
 
-    def _claims(self, rows: Iterable[Row]) -> Iterator[Claim]:
+    def _mentions(self, rows: Iterable[Row]) -> Iterator[Mention]:
         time = _BEFORE_ALL
         for row in rows:
-            claim = claim_of(row, time, self.path_of)
-            time = claim.time
-            yield claim
+            mention = mention_of(row, time, self.path_of)
+            time = mention.time
+            yield mention
 
-    def line_for(self, claim: Claim) -> Line | None:
-        entry = claim.entry
+    def line_for(self, mention: Mention) -> Line | None:
+        entry = mention.entry
         if entry.file and (line := self.line_at(entry.file)):
             return line
         line = self.line_named(entry.slot) if entry.slot and not entry.file else None
-        if line and isinstance(slot := line.series, Slot) and claim.digest is None:
+        if line and isinstance(slot := line.series, Slot) and mention.digest is None:
             # A call about a slot, such as an analysis of it, makes no take.
             return line if entry.kind in (None, slot.kind, kind_of(slot.current.ext)) else None
         return line
 
-    def _match(self, claims: list[Claim]) -> None:
-        by_line: dict[Line | None, list[Claim]] = {}
-        for claim in sorted(claims, key=lambda claim: claim.time):
-            by_line.setdefault(self.line_for(claim), []).append(claim)
+    def _match(self, mentions: list[Mention]) -> None:
+        by_line: dict[Line | None, list[Mention]] = {}
+        for mention in sorted(mentions, key=lambda mention: mention.time):
+            by_line.setdefault(self.line_for(mention), []).append(mention)
         for line, own in by_line.items():
             known = self._by_hash(own, line)
-            for claim, take in known.items():
-                self._credit(claim, take, "recorded", "hash")
+            for mention, take in known.items():
+                self._credit(mention, take, "recorded", "hash")
             if line:
                 self._infer(line, [c for c in own if c in known or not c.digest], known)
-                line.unmatched += (claim for claim in own if claim not in self.take_of)
+                line.unmatched += (mention for mention in own if mention not in self.take_of)
 
-    def _by_hash(self, claims: list[Claim], line: Line | None) -> dict[Claim, Take]:
-        known = {c: take for c in claims if (take := self._with_hash(c, line))}
-        newest = {take: claim for claim, take in known.items()}
+    def _by_hash(self, mentions: list[Mention], line: Line | None) -> dict[Mention, Take]:
+        known = {c: take for c in mentions if (take := self._with_hash(c, line))}
+        newest = {take: mention for mention, take in known.items()}
         # Entries that are filled in afterwards all get the hash of the file as it is by then.
         return {
-            claim: take
-            for claim, take in known.items()
-            if claim is newest[take]
-            or claim.version == take.version.version
-            or claim.time >= take.version.created
+            mention: take
+            for mention, take in known.items()
+            if mention is newest[take]
+            or mention.version == take.version.version
+            or mention.time >= take.version.created
         }
 
-    def _with_hash(self, claim: Claim, line: Line | None) -> Take | None:
-        digest = claim.digest or ""
-        twins = (line and line.by_digest.get(digest)) or self.holders.get(digest)
-        if not twins or claim.size not in (None, twins[0].version.size):
+    def _with_hash(self, mention: Mention, line: Line | None) -> Take | None:
+        digest = mention.digest or ""
+        same_bytes = (line and line.by_digest.get(digest)) or self.holders.get(digest)
+        if not same_bytes or mention.size not in (None, same_bytes[0].version.size):
             return None
-        numbered = twins[0].line.by_number
-        stated = numbered.get(claim.version) if isinstance(claim.version, int) else None
+        numbered = same_bytes[0].line.by_number
+        stated = numbered.get(mention.version) if isinstance(mention.version, int) else None
         if stated and stated.version.blake3 == digest:
             return stated
-        if twins[0].line is not line:
-            return twins[0]
-        sealed = self.past.sealed_in(claim)
-        return twins[max(bisect_right(twins, sealed, key=lambda take: take.commit) - 1, 0)]
+        if same_bytes[0].line is not line:
+            return same_bytes[0]
+        sealed = self.past.sealed_in(mention)
+        return same_bytes[
+            max(bisect_right(same_bytes, sealed, key=lambda take: take.commit) - 1, 0)
+        ]
 
-    def _infer(self, line: Line, claims: list[Claim], known: dict[Claim, Take]) -> None:
-        for claim in claims:
-            named = line.by_file.get(claim.entry.file or "")
-            if named and claim not in known and fits(claim, named):
-                known[claim] = named
-                self._credit(claim, named, "inferred", "name")
-        if len(known) < len(claims):
-            matching = Matching(claims, line.takes, known, self.past, self._is_changed(line))
-            for claim, reason in matching.reasons.items():
-                self._credit(claim, known[claim], "inferred", reason)
+    def _infer(self, line: Line, mentions: list[Mention], known: dict[Mention, Take]) -> None:
+        for mention in mentions:
+            named = line.by_file.get(mention.entry.file or "")
+            if named and mention not in known and fits(mention, named):
+                known[mention] = named
+                self._credit(mention, named, "inferred", "name")
+        if len(known) < len(mentions):
+            matching = Matching(mentions, line.takes, known, self.past, self._is_changed(line))
+            for mention, reason in matching.reasons.items():
+                self._credit(mention, known[mention], "inferred", reason)
 
     def _is_changed(self, line: Line) -> bool:
         status = files.status_of(self.store.path(line.path))
@@ -170,17 +172,21 @@ class Catalog:
             )
         return status.st_size != line.current.size
 
-    def _credit(self, claim: Claim, take: Take, certainty: Certainty, reason: str) -> None:
-        self.take_of[claim] = take
-        take.claims.append(claim)
-        claim.entry.ref, claim.entry.match, claim.entry.matched_by = take.ref, certainty, reason
+    def _credit(self, mention: Mention, take: Take, certainty: Certainty, reason: str) -> None:
+        self.take_of[mention] = take
+        take.mentions.append(mention)
+        mention.entry.ref, mention.entry.match, mention.entry.matched_by = (
+            take.ref,
+            certainty,
+            reason,
+        )
 
 
 def _date(line: Line, past: Past) -> None:
     """Give each take the time that is shown for it, and the time from which it was current."""
     following: Take | None = None
     for take in reversed(line.takes):
-        logged = next((claim.entry.time for claim in take.calls if claim.entry.time), None)
+        logged = next((mention.entry.time for mention in take.calls if mention.entry.time), None)
         take.time = logged or take.version.created
         # Copying a project dates its files too late, and in any order. So of takes that were
         # found together, each is dated before the next. Takes recorded apart keep their dates.
@@ -207,10 +213,10 @@ def seconds(time: str) -> float:
     return datetime.fromisoformat(time).timestamp()
 
 
-def fits(claim: Claim, take: Take) -> bool:
-    file, version = claim.entry.file, take.version
+def fits(mention: Mention, take: Take) -> bool:
+    file, version = mention.entry.file, take.version
     same_type = not (file and version.ext) or split_name(file)[2] == version.ext
-    return same_type and claim.size in (None, version.size)
+    return same_type and mention.size in (None, version.size)
 
 
 class Matching:
@@ -222,97 +228,97 @@ class Matching:
 
     def __init__(
         self,
-        claims: Sequence[Claim],
+        mentions: Sequence[Mention],
         takes: Sequence[Take],
-        known: dict[Claim, Take],
+        known: dict[Mention, Take],
         past: Past,
         changed: bool,
     ) -> None:
-        self.reasons: dict[Claim, str] = {}
+        self.reasons: dict[Mention, str] = {}
         self._known, self._takes, self._past = known, takes, past
         self._taken = set(known.values())
-        self._makes = claims[0].entry.type == "generation"
+        self._makes = mentions[0].entry.type == "generation"
         # What was logged after the last take may be about bytes that are not stored yet.
         last = takes[-1].commit if changed else NEVER
-        self._claims = [c for c in claims if c in known or past.sealed_in(c) <= last]
+        self._mentions = [c for c in mentions if c in known or past.sealed_in(c) <= last]
         self._by_size()
         if self._makes:
             self._by_time()
         else:
             self._by_lifetime(open_ended=not changed)
         self._by_snapshot()
-        self._by_order(self._claims, takes)
+        self._by_order(self._mentions, takes)
 
-    def _open(self) -> tuple[list[Claim], list[Take]]:
-        claims = [claim for claim in self._claims if claim not in self._known]
-        return claims, [take for take in self._takes if take not in self._taken]
+    def _open(self) -> tuple[list[Mention], list[Take]]:
+        mentions = [mention for mention in self._mentions if mention not in self._known]
+        return mentions, [take for take in self._takes if take not in self._taken]
 
-    def _pair(self, claims: Sequence[Claim], takes: Sequence[Take], reason: str) -> None:
+    def _pair(self, mentions: Sequence[Mention], takes: Sequence[Take], reason: str) -> None:
         """Pair these entries and takes in order, but only if every pair is possible."""
-        if len(claims) == len(takes) and all(map(self._is_possible, claims, takes)):
-            self._known.update(zip(claims, takes, strict=True))
+        if len(mentions) == len(takes) and all(map(self._is_possible, mentions, takes)):
+            self._known.update(zip(mentions, takes, strict=True))
             self._taken.update(takes)
-            self.reasons.update(dict.fromkeys(claims, reason))
+            self.reasons.update(dict.fromkeys(mentions, reason))
 
-    def _is_possible(self, claim: Claim, take: Take) -> bool:
+    def _is_possible(self, mention: Mention, take: Take) -> bool:
         # Before the store began, a late mtime may only mean that the project was copied.
-        time = claim.entry.time
+        time = mention.entry.time
         if time and take.version.origin == "found" and time >= (self._past.started or ""):
             late_s = seconds(take.version.created) - seconds(time)
             if late_s > (_LONGEST_CALL_S if self._makes else 0.001):
                 return False
-        return fits(claim, take)
+        return fits(mention, take)
 
     def _by_size(self) -> None:
-        claims, takes = self._open()
-        groups: dict[int | None, tuple[list[Claim], list[Take]]] = {}
+        mentions, takes = self._open()
+        groups: dict[int | None, tuple[list[Mention], list[Take]]] = {}
         for take in takes:
             groups.setdefault(take.version.size, ([], []))[1].append(take)
-        for claim in claims:
-            if claim.size in groups:
-                groups[claim.size][0].append(claim)
+        for mention in mentions:
+            if mention.size in groups:
+                groups[mention.size][0].append(mention)
         for group in groups.values():
             self._pair(*group, "size")
 
     def _by_time(self) -> None:
         """Pair an entry and a take if each is the only one that is close in time to the other."""
-        claims, takes = self._open()
-        claims = [claim for claim in claims if claim.entry.time]
+        mentions, takes = self._open()
+        mentions = [mention for mention in mentions if mention.entry.time]
         takes.sort(key=lambda take: take.version.created)
-        logged = [seconds(claim.time) for claim in claims]
+        logged = [seconds(mention.time) for mention in mentions]
         made = [seconds(take.version.created) for take in takes]
         for take, moment in zip(takes, made, strict=True):
             near = _near(logged, moment)
             if len(near) == 1 and len(_near(made, logged[near[0]])) == 1:
-                self._pair([claims[near[0]]], [take], "time")
+                self._pair([mentions[near[0]]], [take], "time")
 
     def _by_lifetime(self, *, open_ended: bool) -> None:
         """Pair an entry that only reads a file with the version that the file held at its time."""
         takes = sorted(self._takes, key=lambda take: take.version.created)
-        for claim in self._open()[0]:
-            at = bisect_right(takes, claim.entry.time or "", key=lambda t: t.version.created)
+        for mention in self._open()[0]:
+            at = bisect_right(takes, mention.entry.time or "", key=lambda t: t.version.created)
             if at:
                 take = takes[at - 1]
                 still_there = open_ended and take is self._takes[-1] and not take.line.returns
-                if still_there or claim.time <= take.recorded:
-                    self._pair([claim], [take], "time")
+                if still_there or mention.time <= take.recorded:
+                    self._pair([mention], [take], "time")
 
     def _by_snapshot(self) -> None:
         """Entries go with the takes that the same snapshot found."""
         commits = sorted({take.commit for take in self._takes})
-        groups: list[tuple[list[Claim], list[Take]]] = [([], []) for _ in range(len(commits) + 1)]
+        groups: list[tuple[list[Mention], list[Take]]] = [([], []) for _ in range(len(commits) + 1)]
         for take in self._takes:
             groups[bisect_left(commits, take.commit)][1].append(take)
-        for claim in self._claims:
-            groups[bisect_left(commits, self._past.sealed_in(claim))][0].append(claim)
-        if groups.pop()[0] and not all(claims for claims, _ in groups):
+        for mention in self._mentions:
+            groups[bisect_left(commits, self._past.sealed_in(mention))][0].append(mention)
+        if groups.pop()[0] and not all(mentions for mentions, _ in groups):
             return  # Here files are recorded before they are logged, so each group is one off.
-        for claims, takes in groups:
+        for mentions, takes in groups:
             if all(take.version.origin == "found" for take in takes):
-                self._by_order(claims, takes)
+                self._by_order(mentions, takes)
 
-    def _by_order(self, claims: Sequence[Claim], takes: Sequence[Take]) -> None:
-        gaps = list(self._gaps(claims, takes))
+    def _by_order(self, mentions: Sequence[Mention], takes: Sequence[Take]) -> None:
+        gaps = list(self._gaps(mentions, takes))
         for gap in gaps:
             self._pair(*gap, "order")
         # With entries to spare, files were written over: only the newest describes what is there.
@@ -320,17 +326,17 @@ class Matching:
             self._pair(gaps[-1][0][-1:], takes[-1:], "order")
 
     def _gaps(
-        self, claims: Sequence[Claim], takes: Sequence[Take]
-    ) -> Iterator[tuple[list[Claim], list[Take]]]:
+        self, mentions: Sequence[Mention], takes: Sequence[Take]
+    ) -> Iterator[tuple[list[Mention], list[Take]]]:
         """The unpaired entries and takes that lie between one known pair and the next."""
         places = {take: place for place, take in enumerate(takes)}
         start = 0
-        waiting: list[Claim] = []
-        for claim in claims:
-            if claim not in self._known:
-                waiting.append(claim)
+        waiting: list[Mention] = []
+        for mention in mentions:
+            if mention not in self._known:
+                waiting.append(mention)
                 continue
-            if (end := places.get(self._known[claim], -1)) >= start:
+            if (end := places.get(self._known[mention], -1)) >= start:
                 yield waiting, [take for take in takes[start:end] if take not in self._taken]
                 start = end + 1
             waiting = []

@@ -42,7 +42,7 @@ class Entry(Struct, kw_only=True, gc=False):
     matched_by: str | None = None  # hash, name, size, time or order
 
 
-class Claim(Struct, kw_only=True, eq=False, gc=False):
+class Mention(Struct, kw_only=True, eq=False, gc=False):
     """An entry, with what it says of its file and of how that was made."""
 
     entry: Entry
@@ -58,7 +58,7 @@ class Claim(Struct, kw_only=True, eq=False, gc=False):
     secrets: tuple[str, ...]  # The credentials that its fields hold.
 
 
-def claim_of(row: Row, time_before: str, path_of: Callable[[str], str | None]) -> Claim:
+def mention_of(row: Row, time_before: str, path_of: Callable[[str], str | None]) -> Mention:
     fields = row.fields
     output = fields["output"] if isinstance(fields.get("output"), dict) else {}
     settings = dict(_leaves(fields.get("input")))
@@ -87,7 +87,7 @@ def claim_of(row: Row, time_before: str, path_of: Callable[[str], str | None]) -
         note=text(fields.get("note")) or text(fields.get("purpose")),
     )
     size = output.get("bytes")
-    return Claim(
+    return Mention(
         entry=masked(entry, secrets) if secrets else entry,
         offset=row.offset,
         time=entry.time or time_before,

@@ -10,7 +10,7 @@ from ..model.clock import timestamp
 from ..model.records import Commit, Version
 from ..model.refs import label
 from ..model.state import Series, Slot, State, Tracked
-from .mentions import Claim
+from .mentions import Mention
 
 NEVER = 1 << 62  # Stands for the commit of what no commit holds yet.
 
@@ -22,7 +22,7 @@ class Take(Struct, eq=False):
     version: Version
     commit: int
     recorded: str
-    claims: list[Claim] = []
+    mentions: list[Mention] = []
     # When it was made, as far as its entry and its neighbours tell.
     time: str = ""
     # The same, unless that contradicts the journal's order, as an old file or a wrong clock can.
@@ -33,8 +33,8 @@ class Take(Struct, eq=False):
         return label(self.line.series, self.version)
 
     @property
-    def calls(self) -> list[Claim]:
-        return [claim for claim in self.claims if claim.entry.type == "generation"]
+    def calls(self) -> list[Mention]:
+        return [mention for mention in self.mentions if mention.entry.type == "generation"]
 
     @property
     def kept(self) -> bool:
@@ -53,7 +53,7 @@ class Line(Struct, eq=False):
     by_file: dict[str, Take] = {}
     tags: dict[int, list[str]] = {}
     returns: list[tuple[str, Take]] = []  # When an earlier take became current again.
-    unmatched: list[Claim] = []
+    unmatched: list[Mention] = []
 
     @property
     def path(self) -> str:
@@ -91,9 +91,9 @@ class Past:
             for event in commit.events:
                 self._note(event, index, commit.time)
 
-    def sealed_in(self, claim: Claim) -> int:
-        seals = self._seals.get(claim.entry.log, [])
-        at = bisect_right(seals, (claim.offset, NEVER))
+    def sealed_in(self, mention: Mention) -> int:
+        seals = self._seals.get(mention.entry.log, [])
+        at = bisect_right(seals, (mention.offset, NEVER))
         return seals[at][1] if at < len(seals) else NEVER
 
     def _changed(self, kind: type, name: str, change: Change) -> None:
@@ -139,15 +139,15 @@ def _line(series: Series, absent: bool, past: Past) -> Line:
     for version in series.versions:
         key = (type(series), series.name, version.version)
         commit, recorded = past.added.get(key, (NEVER, version.created))
-        twins = line.by_digest.setdefault(version.blake3, [])
-        if twins and version.origin in ("demoted", "restored"):
-            take = line.by_number.get(version.demoted_from or 0, twins[-1])
+        same_bytes = line.by_digest.setdefault(version.blake3, [])
+        if same_bytes and version.origin in ("demoted", "restored"):
+            take = line.by_number.get(version.demoted_from or 0, same_bytes[-1])
             if version.origin == "restored":
                 line.returns.append((recorded, take))
         else:
             take = Take(line, version, commit, recorded)
             line.takes.append(take)
-            twins.append(take)
+            same_bytes.append(take)
         line.by_number[version.version] = take
         if version.file:
             line.by_file[version.file] = take

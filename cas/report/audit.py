@@ -314,10 +314,10 @@ def audit(store: Store, since: datetime | None, progress: Progress | None = None
     journal = _JournalSummary(commits, checked.problems)
     said = list(prompts(catalog))
     scored = list(scores(catalog).values())
-    calls = [claim for claim in catalog.calls if is_recent(claim.entry.time)]
-    for claim in catalog.calls if start else ():
-        if claim.entry.time is None:
-            catalog.reader.remark_on_time(claim.entry.log, claim.entry.line, "left out")
+    calls = [mention for mention in catalog.calls if is_recent(mention.entry.time)]
+    for mention in catalog.calls if start else ():
+        if mention.entry.time is None:
+            catalog.reader.remark_on_time(mention.entry.log, mention.entry.line, "left out")
     sums = {by: cost_of_calls(catalog, calls, by) for by in ("outcome", "kind", "endpoint", "slot")}
     loops = _loops(catalog, is_recent)
     catalog.finish()
@@ -346,7 +346,7 @@ def audit(store: Store, since: datetime | None, progress: Progress | None = None
         actions=[each for each in journal.actions if is_recent(each.time)],
         total_usd=sums["kind"].total_usd,
         spend=sums,
-        failed_calls=[claim.entry for claim in calls if claim.entry.failed],
+        failed_calls=[mention.entry for mention in calls if mention.entry.failed],
         slots=[
             _versioned_file(lineage, line)
             for line in sorted(catalog.lines(), key=_reading_order)

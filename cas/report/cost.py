@@ -18,7 +18,7 @@ from ..store.handle import Store
 
 if TYPE_CHECKING:
     from ..logs.catalog import Catalog
-    from ..logs.mentions import Claim
+    from ..logs.mentions import Mention
 
 # Wide enough that no sum of prices is ever rounded, whatever the caller's own context is.
 _EXACT = Context(prec=100)
@@ -156,34 +156,34 @@ def _tidy(amount: Decimal) -> Decimal:
     return cents if cents == amount else _EXACT.normalize(amount)
 
 
-def outcome(catalog: Catalog, claim: Claim) -> str:
-    if claim.entry.failed:
+def outcome(catalog: Catalog, mention: Mention) -> str:
+    if mention.entry.failed:
         return "failed"
-    take = catalog.take_of.get(claim)
+    take = catalog.take_of.get(mention)
     return "unmatched" if take is None else "kept" if take.kept else "rejected"
 
 
-def cost_of_calls(catalog: Catalog, calls: Iterable[Claim], by: str) -> Cost:
+def cost_of_calls(catalog: Catalog, calls: Iterable[Mention], by: str) -> Cost:
     """Sum calls that have been matched to takes, by kind, endpoint, slot or outcome."""
-    keys: dict[str, Callable[[Claim], tuple[str | None, str | None]]] = {
-        "kind": lambda claim: (claim.entry.kind, None),
-        "endpoint": lambda claim: (claim.entry.endpoint, None),
-        "slot": lambda claim: (claim.entry.slot, claim.inferred_slot),
-        "outcome": lambda claim: (
-            key := outcome(catalog, claim),
-            key if claim.entry.match == "inferred" else None,
+    keys: dict[str, Callable[[Mention], tuple[str | None, str | None]]] = {
+        "kind": lambda mention: (mention.entry.kind, None),
+        "endpoint": lambda mention: (mention.entry.endpoint, None),
+        "slot": lambda mention: (mention.entry.slot, mention.inferred_slot),
+        "outcome": lambda mention: (
+            key := outcome(catalog, mention),
+            key if mention.entry.match == "inferred" else None,
         ),
     }
     groups: dict[str | None, CostGroup] = {k: CostGroup(k) for k in OUTCOMES if by == "outcome"}
     parts: dict[str, CostGroup] = {}
-    for claim in calls:
-        name, part = keys[by](claim)
+    for mention in calls:
+        name, part = keys[by](mention)
         if name not in groups:
             groups[name] = CostGroup(name)
-        groups[name].count(claim.entry.cost_usd, claim.entry.failed)
+        groups[name].count(mention.entry.cost_usd, mention.entry.failed)
         if part:
             if part not in parts:
                 parts[part] = CostGroup(part)
                 groups[name].inferred.append(parts[part])
-            parts[part].count(claim.entry.cost_usd, claim.entry.failed)
+            parts[part].count(mention.entry.cost_usd, mention.entry.failed)
     return _summed(groups.values(), by, catalog.reader)

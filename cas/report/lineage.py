@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from msgspec import Struct
 
 from ..logs.catalog import Catalog
-from ..logs.mentions import Certainty, Claim
+from ..logs.mentions import Certainty, Mention
 from ..logs.takes import Line, Take
 from ..model.records import Input
 
@@ -37,10 +37,10 @@ class Source(Struct, frozen=True, eq=False):
 class Lineage:
     def __init__(self, catalog: Catalog) -> None:
         self._catalog = catalog
-        self._by_url: dict[str, list[Claim]] = {}
-        for claim in sorted((*catalog.assets, *catalog.calls), key=lambda claim: claim.time):
-            if claim.url and claim in catalog.take_of:
-                self._by_url.setdefault(claim.url, []).append(claim)
+        self._by_url: dict[str, list[Mention]] = {}
+        for mention in sorted((*catalog.assets, *catalog.calls), key=lambda mention: mention.time):
+            if mention.url and mention in catalog.take_of:
+                self._by_url.setdefault(mention.url, []).append(mention)
         self._became_current: dict[Line, list[tuple[_Moment, Take | None]]] = {}
         self._current = {line.current.blake3 for line in catalog.lines() if line.current}
         self.sources: dict[Take, list[Source]] = {}
@@ -74,13 +74,13 @@ class Lineage:
                     seen.add(source.take)
                     queue.append(source.take)
 
-    def inputs_of(self, claim: Claim) -> Iterator[Source]:
+    def inputs_of(self, mention: Mention) -> Iterator[Source]:
         """The stored files that a call's input names."""
-        for key, value in _input_texts(claim):
+        for key, value in _input_texts(mention):
             # Ralphy's timeline lists its clips as `segments: [{slot}]`.
             if key.endswith(".slot") and (line := self._catalog.line_named(value)):
-                yield self._current_at(line, _moment(claim))
-            elif source := self._mentioned(value, claim):
+                yield self._current_at(line, _moment(mention))
+            elif source := self._mentioned(value, mention):
                 yield source
 
     def _stale(self) -> set[Take]:
@@ -98,8 +98,8 @@ class Lineage:
 
     def _sources_of(self, take: Take) -> list[Source]:
         found = [self._declared(given) for given in take.version.inputs]
-        for claim in take.calls:
-            found += self.inputs_of(claim)
+        for mention in take.calls:
+            found += self.inputs_of(mention)
         distinct: dict[object, Source] = {}
         for source in found:
             if source.take is not take:
@@ -119,18 +119,18 @@ class Lineage:
             return _source(holders[0], certainty, "hash")
         return Source(None, None, digest, certainty, "hash")
 
-    def _mentioned(self, text: str, claim: Claim) -> Source | None:
-        catalog, certainty = self._catalog, claim.entry.match
+    def _mentioned(self, text: str, mention: Mention) -> Source | None:
+        catalog, certainty = self._catalog, mention.entry.match
         if text in catalog.holders or text in catalog.state.objects:
             return self._by_hash(text, certainty)
         path = catalog.path_of(text) if "." in text or "/" in text else None
         if path and (line := catalog.line_at(path)):
             if named := line.by_file.get(path):
                 return _source(named, certainty, "path")
-            return self._current_at(line, (claim.time, claim.entry.line))
+            return self._current_at(line, (mention.time, mention.entry.line))
         if makers := self._by_url.get(text):
             # A service may use one address again, so the last maker before the call counts.
-            maker = makers[max(bisect_left(makers, _moment(claim), key=_moment) - 1, 0)]
+            maker = makers[max(bisect_left(makers, _moment(mention), key=_moment) - 1, 0)]
             sure = certainty == maker.entry.match and len(makers) == 1
             return _source(catalog.take_of[maker], certainty if sure else "inferred", "url")
         return None
@@ -162,7 +162,7 @@ def inputs_in_use(catalog: Catalog) -> set[str]:
     doubted: set[Line] = set()
     queue = list({digest for line in catalog.lines() for digest in line.kept})
 
-    def use(sources: Iterable[Source], calls: Iterable[Claim]) -> None:
+    def use(sources: Iterable[Source], calls: Iterable[Mention]) -> None:
         found: set[str] = set()
         for source in sources:
             if source.digest:
@@ -171,25 +171,25 @@ def inputs_in_use(catalog: Catalog) -> set[str]:
                 doubted.add(source.line)
                 found.update(source.line.by_digest)
         # A tool that ran in another folder spells a path in its own way, but keeps the .vN name.
-        for _, text in (pair for claim in calls for pair in _input_texts(claim)):
+        for _, text in (pair for mention in calls for pair in _input_texts(mention)):
             alike = archives.get(text.replace("\\", "/").rpartition("/")[2], ())
             if alike and not catalog.line_at(catalog.path_of(text) or ""):
                 found.update(take.version.blake3 for take in alike)
         queue.extend(found - inputs)
         inputs.update(found)
 
-    for claim in catalog.calls:
-        made = catalog.take_of.get(claim)
-        if not claim.entry.failed and (made is None or made.line.current is None):
-            use(lineage.inputs_of(claim), [claim])
+    for mention in catalog.calls:
+        made = catalog.take_of.get(mention)
+        if not mention.entry.failed and (made is None or made.line.current is None):
+            use(lineage.inputs_of(mention), [mention])
     for digest in queue:
         for take in catalog.holders.get(digest, ()):
             use(lineage.sources.get(take, ()), take.calls)
     return inputs
 
 
-def _input_texts(claim: Claim) -> Iterator[tuple[str, str]]:
-    for key, value in claim.settings.items():
+def _input_texts(mention: Mention) -> Iterator[tuple[str, str]]:
+    for key, value in mention.settings.items():
         if isinstance(value, str) and not _NAMES_THE_OUTPUT.fullmatch(key):
             yield key, value
 
@@ -198,8 +198,8 @@ def _source(take: Take, certainty: Certainty, via: str) -> Source:
     return Source(take.line, take, take.version.blake3, certainty, via)
 
 
-def _moment(claim: Claim) -> _Moment:
-    return claim.time, claim.entry.line
+def _moment(mention: Mention) -> _Moment:
+    return mention.time, mention.entry.line
 
 
 def _became_current(line: Line) -> list[tuple[_Moment, Take | None]]:

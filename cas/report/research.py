@@ -6,7 +6,7 @@ from typing import Any
 from msgspec import Struct
 
 from ..logs.catalog import Catalog
-from ..logs.mentions import Certainty, Claim
+from ..logs.mentions import Certainty, Mention
 from ..logs.rows import Row, text, word
 
 
@@ -47,17 +47,17 @@ class Hypothesis(Struct):
     decisions: list[Decision] = []
 
 
-def scores(catalog: Catalog) -> dict[Claim, Score]:
+def scores(catalog: Catalog) -> dict[Mention, Score]:
     """One for each evaluation, with what later lines add to it."""
-    claims = {claim.entry.line: claim for claim in catalog.evals}
-    found: dict[Claim, Score] = {}
+    mentions = {mention.entry.line: mention for mention in catalog.evals}
+    found: dict[Mention, Score] = {}
     by_id: dict[str | None, Score] = {}
     for row in catalog.research:
         get = row.fields.get
         eval_id = text(get("eval_id") or get("candidate_eval_id"))
-        if claim := claims.get(row.line):
-            entry = claim.entry
-            found[claim] = by_id[eval_id] = Score(
+        if mention := mentions.get(row.line):
+            entry = mention.entry
+            found[mention] = by_id[eval_id] = Score(
                 eval_id=eval_id,
                 time=entry.time,
                 line=row.line,

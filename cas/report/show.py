@@ -61,7 +61,7 @@ def show(store: Store, ref: str) -> Details:
     if line and target and target.take and target.blake3 == digest and not asked.file:
         takes = [line.by_number[target.take.version]]
     every = line.takes if line and type_ in ("slot", "tracked") and not asked.file else takes
-    claims = [claim for take in takes for claim in take.claims]
+    mentions = [mention for take in takes for mention in take.mentions]
     scored = scores(catalog)
     users = dict.fromkeys(user for take in every for user in lineage.users.get(take, ()))
     used = set(every)
@@ -76,9 +76,11 @@ def show(store: Store, ref: str) -> Details:
         file=printable(ref) if asked.file else None,
         refs=[label(each.series, version) for each, version in same],
         rescued=state.rescued.get(digest),
-        entries=[claim.entry for claim in claims if claim not in scored],
+        entries=[mention.entry for mention in mentions if mention not in scored],
         settings=settings_of(takes[0]) if len(takes) == 1 else {},
-        scores=[scored[claim] for take in every for claim in take.claims if claim in scored],
+        scores=[
+            scored[mention] for take in every for mention in take.mentions if mention in scored
+        ],
         made_from=[link(lineage, *pair) for pair in lineage.ancestors(takes)],
         used_by=[
             link(lineage, user, source)
@@ -105,5 +107,5 @@ def _listing(
 
 def _unmatched(catalog: Catalog, line: Line) -> list[Entry]:
     failed = (c for c in catalog.calls if c.entry.failed and catalog.line_for(c) is line)
-    claims = sorted((*line.unmatched, *failed), key=lambda claim: claim.time)
-    return [claim.entry for claim in claims]
+    mentions = sorted((*line.unmatched, *failed), key=lambda mention: mention.time)
+    return [mention.entry for mention in mentions]

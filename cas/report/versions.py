@@ -103,7 +103,7 @@ def version_view(lineage: Lineage, line: Line, version: Version) -> VersionView:
     take = line.by_number[version.version]
     is_copy = take.version.version != version.version
     current = version is line.current
-    calls = [] if is_copy else [claim.entry for claim in take.calls]
+    calls = [] if is_copy else [mention.entry for mention in take.calls]
     call = calls[-1] if calls else None
     paid = CostGroup(None)
     for each in calls:
