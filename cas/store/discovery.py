@@ -1,6 +1,5 @@
 """Finding the project that a folder belongs to. The hook loads this, so it imports little."""
 
-import glob
 import os
 
 from ..model.errors import CasError, NotFound, Rejected
@@ -47,9 +46,15 @@ def _records_nothing_in(root: str, folder: str) -> bool:
     return not any(path.startswith(prefix) for path in paths)
 
 
-def workspace_projects(folder: str, ids: str = "*") -> list[str]:
-    """The projects of the workspace whose top is `folder`, by a glob for their ids."""
-    patterns = (f"{glob.escape(folder)}/{place}/{ids}/" for place in project_folders())
+def workspace_projects(folder: str, project_id: str | None = None) -> list[str]:
+    """The projects of the workspace whose top is `folder`, or only those with this id."""
+    places = [p for p in project_folders() if os.path.isdir(f"{folder}/{p.partition('*')[0]}")]
+    if not places:
+        return []  # Most folders are no workspace, and the hook is then spared an import.
+    import glob
+
+    ids = "*" if project_id is None else glob.escape(project_id)
+    patterns = (f"{glob.escape(folder)}/{place}/{ids}/" for place in places)
     return sorted(os.path.realpath(match) for each in patterns for match in glob.glob(each))
 
 
@@ -57,7 +62,7 @@ def find_workspace_project(project_id: str) -> str:
     """The project of that id in the nearest workspace at or above the current folder."""
     folder = os.getcwd()
     while True:
-        found = workspace_projects(folder, glob.escape(project_id))
+        found = workspace_projects(folder, project_id)
         if len(found) == 1:
             return found[0]
         if found:

@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import os
 from functools import cache
-from importlib import import_module
 
 TYPE_CHECKING = False  # Importing typing would cost the hook a tenth of its time.
 if TYPE_CHECKING:
@@ -86,7 +85,8 @@ class Tool:
 def all_tools() -> list[Tool]:
     files = (name for folder in __path__ for name in os.listdir(folder))
     modules = (name[:-3] for name in files if name.endswith(".py") and name[0].isalpha())
-    tools = (import_module(f"{__name__}.{module}").TOOL for module in modules)
+    # importlib.import_module would do the same, but loading it would slow the hook.
+    tools = (__import__(f"{__name__}.{module}", fromlist=["TOOL"]).TOOL for module in modules)
     return sorted(tools, key=lambda tool: (tool.rank, tool.name))
 
 
