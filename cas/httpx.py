@@ -11,7 +11,7 @@ import httpx
 
 from .logs.entries import MAX_ENTRY_BYTES, json_object
 from .logs.masking import secrets_in, without_inline_files
-from .logs.rows import text
+from .logs.reading import text
 
 if TYPE_CHECKING:
     from .project import Project

@@ -541,7 +541,7 @@ def _moment(given: str | datetime | None) -> datetime | None:
 def _masked_rows(root: str, rows: Iterator[results.Row]) -> Iterator[results.Row]:
     """Rows are read after their method has returned, so errors are converted here as well."""
     from .logs.masking import known_secrets
-    from .logs.rows import masked_row
+    from .logs.reading import masked_row
 
     secrets = known_secrets(root)
     try:

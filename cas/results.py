@@ -11,7 +11,7 @@ from .capture.run import Run
 from .capture.snapshot import Snapshot
 from .logs.entries import Entry
 from .logs.generation import Call
-from .logs.rows import Row
+from .logs.reading import Row
 from .logs.views import View
 from .model.state import Rescue
 from .reconcile.findings import Finding, Verdict

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from cas.logs.rows import Row, stated_endpoint, stated_slot, text
+from cas.logs.reading import Row, stated_endpoint, stated_slot, text
 from cas.model.text import counted, human_size, printable, shortened
 from cas.report.wording import (
     cost_of,
@@ -30,7 +30,7 @@ from cas.store.layout import JOURNAL
 from .output import print_table, say
 
 if TYPE_CHECKING:
-    from cas.logs.mentions import Entry
+    from cas.logs.takes import Entry
     from cas.report.versions import VersionView
     from cas.results import Cost, Details, Diff
 

@@ -115,8 +115,7 @@ def _at(
             raise Rejected("each file has its own version numbers; for several, give a time")
         return [(series, str(at)) for series, _ in chosen]
     # Only a time needs the logs, which say when takes were made.
-    from ..logs.catalog import Catalog
-    from .version_at import version_at
+    from ..logs.catalog import Catalog, version_at
 
     span = parse_span(at)
     catalog = Catalog(txn.store, txn.state)

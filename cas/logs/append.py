@@ -25,7 +25,7 @@ from ..store.lock import NoLocks
 from ..tools.formats.logged_paths import project_path
 from .entries import Entry, Given, consent_entry, encode, fields_of, prepare
 from .masking import known_secrets, masked_entry
-from .rows import named_file
+from .reading import named_file
 
 _STORE_CLOSED = (errno.EACCES, errno.EPERM, errno.EROFS)
 

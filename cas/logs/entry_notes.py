@@ -10,7 +10,7 @@ from ..reconcile.secrets import never_captured
 from ..store import files
 from ..tools.formats.logged_paths import project_path
 from .lines import Unreadable, objects
-from .rows import named_file
+from .reading import named_file
 
 # A log that is all damage must not bury the other findings.
 _MOST_NOTES = 1000

@@ -13,7 +13,7 @@ from ..model.text import shortened
 from ..store import disk, files, history
 from ..store.handle import Store
 from .names import LOGS, VIEWS
-from .rows import Row
+from .reading import Row
 
 _LONGEST_NAME_BYTES = 200
 

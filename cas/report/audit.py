@@ -18,9 +18,8 @@ from msgspec import Struct
 from ..logs import names
 from ..logs.catalog import Catalog
 from ..logs.masking import program_only
-from ..logs.mentions import Entry
-from ..logs.rows import stated_slot, text, word
-from ..logs.takes import Line, Past
+from ..logs.reading import stated_slot, text, word
+from ..logs.takes import Entry, Line, Past
 from ..model import records
 from ..model.clock import timestamp
 from ..model.errors import Rejected

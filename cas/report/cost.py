@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, TypedDict
 
 import msgspec
 
-from ..logs import rows
+from ..logs import reading
 from ..logs.lines import Unreadable, objects
 from ..logs.names import GENERATIONS
 from ..logs.reading import Reader
@@ -18,7 +18,7 @@ from ..store.handle import Store
 
 if TYPE_CHECKING:
     from ..logs.catalog import Catalog
-    from ..logs.mentions import Mention
+    from ..logs.takes import Mention
 
 # Wide enough that no sum of prices is ever rounded, whatever the caller's own context is.
 _EXACT = Context(prec=100)
@@ -62,16 +62,19 @@ class _Names(TypedDict, total=False):
 
 
 def _day(fields: Mapping[str, Any]) -> str | None:
-    return time.date().isoformat() if (time := rows.time_of(fields)) else None
+    return time.date().isoformat() if (time := reading.time_of(fields)) else None
 
 
 _NAMES_OR_OTHER = _Names | list[msgspec.Raw] | str | float | bool | None
 # Each grouping lists the fields that it needs. Not decoding the others saves most of the time.
 _KEYS: dict[str, tuple[Callable[[Mapping[str, Any]], str | None], dict[str, Any]]] = {
-    "kind": (lambda fields: rows.word(fields.get("kind")), {"kind": Any}),
-    "slot": (rows.stated_slot, {"slot": Any, "input": _NAMES_OR_OTHER, "output": _NAMES_OR_OTHER}),
-    "endpoint": (rows.stated_endpoint, {"endpoint": Any, "model": Any}),
-    "provider": (lambda fields: rows.word(fields.get("provider")), {"provider": Any}),
+    "kind": (lambda fields: reading.word(fields.get("kind")), {"kind": Any}),
+    "slot": (
+        reading.stated_slot,
+        {"slot": Any, "input": _NAMES_OR_OTHER, "output": _NAMES_OR_OTHER},
+    ),
+    "endpoint": (reading.stated_endpoint, {"endpoint": Any, "model": Any}),
+    "provider": (lambda fields: reading.word(fields.get("provider")), {"provider": Any}),
     "day": (_day, {"timestamp": Any, "ts": Any}),
 }
 # An outcome needs the store as well as the log, so `cost_of_calls` groups by that.
@@ -96,17 +99,17 @@ def cost(store: Store, by: str) -> Cost:
     groups: dict[str | None, CostGroup] = {}
     inferred: dict[str | None, CostGroup] = {}
     for line, _, _, fields in objects(reader.root, GENERATIONS, reader.leave_out, decode):
-        price = rows.price(stated := rows.stated_cost(fields))
+        price = reading.price(stated := reading.stated_cost(fields))
         if price is None and stated is not None:
             reader.remark_on_cost(line)
         status = fields.get("status")
-        failed = status != "ok" and rows.word(status) == "error"
+        failed = status != "ok" and reading.word(status) == "error"
         key = key_of(fields)
         (groups.get(key) or groups.setdefault(key, CostGroup(key))).count(price, failed)
         if key is None:
             if by == "day":
                 reader.remark_on_time(GENERATIONS, line, "counted under no day")
-            elif (local := rows.output_local(fields)) and (slot := reader.slot_of_path(local)):
+            elif (local := reading.output_local(fields)) and (slot := reader.slot_of_path(local)):
                 inferred.setdefault(slot, CostGroup(slot)).count(price, failed)
     if inferred:
         groups[None].inferred = list(inferred.values())

@@ -10,7 +10,7 @@ from typing import Any
 from msgspec import Struct
 
 from ..logs.catalog import Catalog
-from ..logs.mentions import Certainty
+from ..logs.takes import Certainty
 from ..model.errors import NotFound
 from ..model.names import MEDIA_EXTENSIONS, split_extension
 from ..model.text import printable

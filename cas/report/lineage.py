@@ -8,8 +8,7 @@ from collections.abc import Iterable, Iterator
 from msgspec import Struct
 
 from ..logs.catalog import Catalog
-from ..logs.mentions import Certainty, Mention
-from ..logs.takes import Line, Take
+from ..logs.takes import Certainty, Line, Mention, Take
 from ..model.records import Input
 
 _NAMES_THE_OUTPUT = re.compile(r"out|(out(put)?|de?st)([_-]?(path|file))?", re.IGNORECASE)

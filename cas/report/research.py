@@ -6,8 +6,8 @@ from typing import Any
 from msgspec import Struct
 
 from ..logs.catalog import Catalog
-from ..logs.mentions import Certainty, Mention
-from ..logs.rows import Row, text, word
+from ..logs.reading import Row, text, word
+from ..logs.takes import Certainty, Mention
 
 
 class Score(Struct):

@@ -5,8 +5,7 @@ from typing import Any
 from msgspec import Struct
 
 from ..logs.catalog import Catalog
-from ..logs.mentions import Entry
-from ..logs.takes import Line
+from ..logs.takes import Entry, Line
 from ..model.errors import NotFound
 from ..model.records import Version
 from ..model.refs import label

@@ -8,8 +8,7 @@ from typing import Any
 import msgspec
 
 from ..logs.masking import program_only
-from ..logs.reading import Reader, present_logs
-from ..logs.rows import Row
+from ..logs.reading import Reader, Row, present_logs
 from ..model import records
 from ..store import history
 from ..store.layout import JOURNAL

@@ -7,8 +7,7 @@ from typing import Any
 from msgspec import Struct
 
 from ..logs.masking import masked, without_inline_files
-from ..logs.mentions import Certainty
-from ..logs.takes import Line, Take
+from ..logs.takes import Certainty, Line, Take
 from ..model.errors import NotFound, Rejected
 from ..model.names import is_digest
 from ..model.records import Version

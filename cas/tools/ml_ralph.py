@@ -34,19 +34,11 @@ class MlRalph(Tool):
     def rules(self) -> list[Rule]:
         from ..model.settings import Rule
 
+        ignored = under("", "wandb/ mlruns/ data/ outputs/logs/ .ml-ralph/runs/active.json")
+        logs = "log.jsonl progress.jsonl learnings.jsonl research.jsonl runs/history.jsonl"
         return [
-            Rule(
-                "ignored",
-                [
-                    *under("", "wandb/ mlruns/ data/ outputs/logs/ .ml-ralph/runs/active.json"),
-                    any_case(self.held_out),
-                ],
-            ),
-            Rule(
-                "log",
-                under("/.ml-ralph", "log.jsonl progress.jsonl learnings.jsonl research.jsonl")
-                + under("/.ml-ralph", "runs/history.jsonl"),
-            ),
+            Rule("ignored", [*ignored, any_case(self.held_out)]),
+            Rule("log", under("/.ml-ralph", logs)),
             Rule("tracked", ["/.ml-ralph/RALPH.md"], "user", required=True),
             Rule("tracked", under("/.ml-ralph", "config.json eval/"), "user"),
             Rule("tracked", ["/.ml-ralph/prd.json"], "shared", required=True),

@@ -23,15 +23,10 @@ class RalphClaudeCode(Tool):
     def rules(self) -> list[Rule]:
         from ..model.settings import Rule
 
+        ignored = ".* status.json progress.json live.log logs/ docs/generated/ e2b_api_key"
         return [
             Rule("log", ["/.ralph/logs/metrics.jsonl"]),
-            Rule(
-                "ignored",
-                under(
-                    "/.ralph",
-                    ".* status.json progress.json live.log logs/ docs/generated/ e2b_api_key",
-                ),
-            ),
+            Rule("ignored", under("/.ralph", ignored)),
             Rule("tracked", ["/.ralph/PROMPT.md", "/.ralphrc"], "user", required=True),
             Rule("tracked", ["/.ralph/specs/"], "user"),
             Rule("tracked", ["/.ralph/fix_plan.md"], "shared", required=True),

@@ -18,23 +18,19 @@ def _schemas() -> Schemas:
     return ralphy_schemas.ALL
 
 
+def _log(type: str, name: str, *aliases: str) -> ToolLog:
+    return ToolLog(f"logs/{name}.jsonl", name, *aliases, type=type, schemas=_schemas)
+
+
 class Ralphy(Tool):
     name = "ralphy"
     title = "Ralphy"
     rank = 1
     # In the order in which Ralphy lists entries that have the same time.
     logs = (
-        ToolLog(
-            "logs/user-prompts.jsonl",
-            "user-prompts",
-            "prompts",
-            type="user-prompt",
-            schemas=_schemas,
-        ),
-        ToolLog(
-            "logs/user-assets.jsonl", "user-assets", "assets", type="user-asset", schemas=_schemas
-        ),
-        ToolLog("logs/generations.jsonl", "generations", type="generation", schemas=_schemas),
+        _log("user-prompt", "user-prompts", "prompts"),
+        _log("user-asset", "user-assets", "assets"),
+        _log("generation", "generations"),
     )
     markers = tuple(log.path for log in logs)
     project_folders = ("workspace/projects", ".ralphy/workspaces/*/projects")
@@ -43,25 +39,14 @@ class Ralphy(Tool):
     def rules(self) -> list[Rule]:
         from ..model.settings import Rule
 
+        temporary = ["/render/*.raw.mp4", "raw-frames/", "/logs/views/"]
+        users = under("", "BRIEF.md refs/ references/ source/ assets/uploaded/")
+        media = under("", "assets/ artifacts/ keyframes/ voiceover/ music/")
         return [
-            Rule(
-                "ignored",
-                [
-                    ".composition-props.resolved.json",
-                    "/render/*.raw.mp4",
-                    "raw-frames/",
-                    "/logs/views/",
-                ],
-            ),
+            Rule("ignored", [".composition-props.resolved.json", *temporary]),
             Rule("log", under("/logs", "generations.jsonl user-prompts.jsonl user-assets.jsonl")),
-            Rule(
-                "tracked", under("", "BRIEF.md refs/ references/ source/ assets/uploaded/"), "user"
-            ),
-            Rule(
-                "slot",
-                under("", "assets/ artifacts/ keyframes/ voiceover/ music/"),
-                media_only=True,
-            ),
+            Rule("tracked", users, "user"),
+            Rule("slot", media, media_only=True),
             Rule("tracked", ["/scenario.json"], "shared", required=True),
             Rule("tracked", ["/prompts.json", "/composition-props.json", "/*.md"], "shared"),
             Rule("tracked", ["*"]),
