@@ -1,5 +1,6 @@
 """The secret content that a push leaves out, unless the config sets `push_secrets`."""
 
+from ..model.records import UNKNOWN_PATH
 from ..model.state import State
 from ..reconcile.rules import Rules
 from ..reconcile.secrets import is_stray_secret, never_captured, secret_entries
@@ -16,7 +17,9 @@ def secret_digests(state: State) -> set[str]:
         return set()
     rules = Rules(state.summary.config.settings)
     digests = {each.blake3 for each in state.rescued.values() if _may_hold_keys(each.path)}
-    unnamed: set[str] = set()
+    # Content that only a lost record named may have been any file's, a secret's too.
+    unnamed = {each.blake3 for each in state.rescued.values() if each.path == UNKNOWN_PATH}
+    unnamed -= {take.blake3 for each in state.files.values() for take in each.versions}
     named: set[str] = set()
     for path, tracked in state.files.items():
         if entries := secret_entries(path):
