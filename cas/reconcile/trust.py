@@ -9,7 +9,7 @@ from ..store.layout import MANIFEST, Layout
 from ..store.vault import Vault
 from .manifest_file import ManifestFile
 
-WAY_OUT = "`ralph-cas repair` rebuilds from what is left; `ralph-cas pull` uses a remote"
+WAY_OUT = "Run `ralph-cas pull` if there is a remote, else `ralph-cas repair`"
 
 
 class Untrusted(Damaged):

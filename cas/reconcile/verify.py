@@ -146,7 +146,7 @@ def _activity(root: str) -> tuple[list[int], object]:
 
 def _journal(scan: journal.Scan, doubt: str | None, interrupted: bool) -> Iterator[Finding]:
     if doubt:
-        fix = f"{REPAIR}, or ralph-cas pull if there is a remote"
+        fix = f"ralph-cas pull if there is a remote; else {REPAIR}"
         yield Finding("journal", JOURNAL, doubt, fix)
         return
     for path, data in scan.found.items():

@@ -72,7 +72,7 @@ def test_a_store_that_forgot_is_found_and_uses_no_number_twice(project, tmp_path
     before = assets(project)
 
     assert [kind for kind, _ in problems(project)] == ["journal"]
-    with pytest.raises(cas.Damaged, match=r"repair.*pull.*adopt"):
+    with pytest.raises(cas.Damaged, match=r"pull.*repair.*adopt"):
         put_all(project, b"four")
     project.log("user-prompt", {"text": "still lands"})
 
