@@ -11,7 +11,7 @@ from ..model.errors import Rejected
 from ..model.records import Repaired, Rescued
 from ..store import disk, history, staging
 from ..store.handle import Progress, Store
-from ..store.layout import JOURNAL, STORE
+from ..store.layout import JOURNAL, STORE, object_path
 from ..store.plan import Action
 from . import log_repair
 from .converge import Work, converge
@@ -71,7 +71,7 @@ def _plan(txn: Transaction, found_before: list[Finding], vault_alone: bool) -> l
     """Plan for every fault that is still there, and return the findings that it leaves."""
     _, faults = content_faults(txn.history, txn.survey, [*txn.history.events(), *txn.events])
     if txn.plan.is_rehearsal:  # The disk still shows what the earlier steps would have mended.
-        faults = [fault for fault in faults if not txn.is_planned(fault.finding.path)]
+        faults = [fault for fault in faults if not _is_settled(txn, fault)]
     work = Work(config=txn.config_error is not None)
     for fault in faults:
         if fault.unrecorded:
@@ -91,6 +91,14 @@ def _plan(txn: Transaction, found_before: list[Finding], vault_alone: bool) -> l
     for finding in map(_as_mended, done):
         txn.emit(Repaired(finding.kind, finding.path, finding.detail))
     return [fault.finding for fault in faults if not _is_dealt_with(txn, fault)]
+
+
+def _is_settled(txn: Transaction, fault: Fault) -> bool:
+    """Whether a planned step mends it. Replacing an object also ends a link that was wrong."""
+    paths = [fault.finding.path]
+    if fault.work and fault.finding.kind == "unlinked":
+        paths += (object_path(each) for digests in fault.work.slots.values() for each in digests)
+    return any(map(txn.is_planned, paths))
 
 
 def _is_dealt_with(txn: Transaction, fault: Fault) -> bool:

@@ -119,7 +119,9 @@ class Writer:
 
     def _open(self, op: Operation, check_lock: Callable[[], None]) -> "_Session":
         root = self.store.root
-        past = history.load_whole(root) if self.rehearses else history.load(root)
+        # The cache holds the state in another order, and a repair must follow its rehearsal.
+        is_whole = self.rehearses or op == operations.REPAIR
+        past = history.load_whole(root) if is_whole else history.load(root)
         manifest = ManifestFile(root, past.state)
         if past.scan and not past.scan.whole:
             past = history.load_whole(root, manifest.head)
@@ -128,6 +130,7 @@ class Writer:
         if scan := past.scan:
             if not (scan.whole or scan.forked):
                 self._salvage(past, scan, manifest, op)
+            self.actions += (Action("store", path) for path in journal.kept_copies(scan))
             self.actions += (Action("rewrite", path) for path in scan.found)
             if self.rehearses:
                 past.rehearsed = scan.data

@@ -11,7 +11,7 @@ from ..model.errors import Rejected
 from ..model.modes import is_wider
 from ..model.records import FORMAT
 from . import disk, files
-from .layout import Layout
+from .layout import STORE, Layout
 from .staging import Staging
 
 
@@ -79,14 +79,20 @@ def _check_format(data: bytes) -> None:
         )
 
 
+def kept_copies(found: Scan) -> dict[str, bytes]:
+    """Each file that says anything but the scanned history, by the path where `mend` keeps it."""
+    return {
+        f"{STORE}/vault/damaged-journal-{blake3(data).hexdigest()[:16]}": data
+        for path, data in found.found.items()
+        if data and not (found.is_behind(path) and found.whole)
+    }
+
+
 def mend(root: str, found: Scan, staging: Staging) -> None:
     """Make both files the scanned history, durably. One that said anything else is kept."""
     layout, mode = Layout(root), readers(root) | 0o600
-    for path, data in found.found.items():
-        if data and not (found.is_behind(path) and found.whole):
-            kept = f"{layout.vault}/damaged-journal-{blake3(data).hexdigest()[:16]}"
-            disk.replace(kept, [data], mode, via=staging.new_path())
-        disk.replace(f"{root}/{path}", [found.data], mode, via=staging.new_path())
+    for path, data in (kept_copies(found) | dict.fromkeys(found.found, found.data)).items():
+        disk.replace(f"{root}/{path}", [data], mode, via=staging.new_path())
     # A killed writer may have appended or renamed, and not synced.
     disk.sync_many([*layout.journals, layout.vault, layout.store, root])
 

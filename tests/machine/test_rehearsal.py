@@ -13,7 +13,7 @@ from hypothesis.stateful import run_state_machine_as_test
 import cas
 
 from .test_machine import Machine
-from .test_way_back import FilesAndFolders
+from .test_way_back import Damage, Everything, Extensions, FilesAndFolders
 
 # Any writer keeps these up, so they are no part of a plan.
 BOOKKEEPING = (
@@ -57,7 +57,7 @@ def differences(plan, done, before, after):
         yield f"changed without an action: {sorted(unnamed)}"
 
 
-@pytest.mark.parametrize("machine", [Machine, FilesAndFolders])
+@pytest.mark.parametrize("machine", [Machine, Extensions, FilesAndFolders, Damage, Everything])
 def test_a_dry_run_plans_what_repair_does(machine, monkeypatch, no_syncs):
     repair, plans = cas.Project.repair, []
 
