@@ -1,11 +1,11 @@
 """Importing versions that the manifest lists and the journal lacks, as after a git clone."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 
 from ..model.errors import Rejected
 from ..model.names import check_tag, folded, kind_of, slot_fault, split_name
-from ..model.records import Added, Archived, Promoted, Tagged, Version
+from ..model.records import UNKNOWN_PATH, Added, Archived, Promoted, Rescued, Tagged, Version
 from ..store import files
 from ..tools.formats.listings import Entry, Row, inside, read_entry, time_of
 from .converge import converge, slot_work
@@ -28,6 +28,15 @@ def import_manifest(txn: Transaction, file: ManifestFile) -> None:
             _import_slot(txn, name, entry)
         except Rejected as error:
             txn.store.warn(f"the manifest's slot {name} was left out: {error}")
+
+
+def rescue_unnamed(txn: Transaction, spared: Collection[str | None] = ()) -> list[str]:
+    """Keep the vault's content whose records were lost, so that it can be listed and read."""
+    unnamed = sorted(set(txn.vault.digests()).difference(txn.state.objects, spared))
+    for digest in unnamed:
+        if (chunks := txn.vault.sound_chunks(digest)) is not None:
+            txn.emit(Rescued(UNKNOWN_PATH, digest, sum(map(len, chunks))))
+    return unnamed
 
 
 def import_versions(txn: Transaction, name: str, entry: Entry, up_to: int | None = None) -> None:

@@ -15,7 +15,7 @@ from ..model.chain import chain_lines, decode_body, decode_records
 from ..model.errors import Damaged, Rejected
 from ..model.fold import fold
 from ..model.purging import purge_event
-from ..model.records import FORMAT, LOST_RECORDS, UNKNOWN_PATH, Event
+from ..model.records import FORMAT, LOST_RECORDS, Event
 from ..model.refs import all_series
 from ..model.state import Log, Series, Slot
 from ..model.stranded import Intact, borrow, stranded_records
@@ -25,7 +25,7 @@ from ..store.journal import Scan
 from ..store.layout import JOURNAL
 from . import config_file
 from .manifest_file import ManifestFile
-from .manifest_import import import_versions, listed_slots
+from .manifest_import import import_versions, listed_slots, rescue_unnamed
 from .seals import seal, sealed_lines
 from .transaction import Transaction
 
@@ -95,7 +95,7 @@ class _Salvage:
         self.lines.append(self._txn.close_record(commit.op))
 
     def finish(self) -> str | None:
-        txn, state = self._txn, self._state
+        txn = self._txn
         txn.now = self._now
         if not (self._lost_lines or self._dropped):
             return None
@@ -106,11 +106,11 @@ class _Salvage:
                 self._spent[name] = max(number, self._spent.get(name, 0))
         spent = {name: n for name, n in self._spent.items() if not self._has_reached(name, n)}
         in_manifest = {row.blake3 for entry in self._listed.values() for row in entry.versions}
-        unnamed = sorted(set(txn.vault.digests()) - state.objects.keys() - in_manifest)
-        for digest in unnamed:
-            if (chunks := txn.vault.sound_chunks(digest)) is not None:
-                txn.emit(records.Rescued(UNKNOWN_PATH, digest, sum(map(len, chunks))))
+        unnamed = rescue_unnamed(txn, in_manifest)
         detail = f"{counted(self._lost_lines, 'record')} could not be read"
+        # Lines that were cut out whole leave no text, but each of their versions left content.
+        if (surplus := len(unnamed) - self._lost_lines) > 0:
+            spent = {name: number + surplus for name, number in spent.items()}
         if named := [*lost, *self._dropped]:
             more = f" and {len(named) - _MOST_NAMED:,} more" if named[_MOST_NAMED:] else ""
             detail += f", which lost {', '.join(named[:_MOST_NAMED])}{more}"

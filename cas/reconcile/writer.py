@@ -218,7 +218,7 @@ class _Session:
 
     def start(self, doubt: str | None) -> None:
         """Begin a history, or go on from a damaged one with what the manifest remembers."""
-        if self._past.state.summary.started is None:
+        if is_new := self._past.state.summary.started is None:
             # A commit of its own, so that objects without a journal always mean damage.
             txn = self._writer.draft(operations.START, self._past)
             txn.emit(Started(FORMAT, os.urandom(16).hex(), os.path.basename(self._root)))
@@ -226,11 +226,13 @@ class _Session:
             self._carry_out(txn)
             self._unmark()
         if doubt:
-            from .manifest_import import import_manifest
+            from .manifest_import import import_manifest, rescue_unnamed
 
             txn, offset = self._writer.draft(operations.REBUILD, self._past), self._past.length
             txn.emit(Repaired("journal", JOURNAL, doubt))
             import_manifest(txn, self._manifest)
+            if is_new:
+                rescue_unnamed(txn)
             if self._manifest.head:
                 txn.emit(
                     self._manifest.foreign_keys() or ForeignKeys(txn.state.summary.foreign_top, {})
