@@ -5,7 +5,17 @@ from contextlib import suppress
 
 from ..model.errors import Rejected
 from ..model.names import check_tag, folded, kind_of, slot_fault, split_name
-from ..model.records import UNKNOWN_PATH, Added, Archived, Promoted, Rescued, Tagged, Version
+from ..model.records import (
+    LOST_RECORDS,
+    UNKNOWN_PATH,
+    Added,
+    Archived,
+    Noted,
+    Promoted,
+    Rescued,
+    Tagged,
+    Version,
+)
 from ..store import files
 from ..tools.formats.listings import Entry, Row, inside, read_entry, time_of
 from .converge import converge, slot_work
@@ -28,6 +38,8 @@ def import_manifest(txn: Transaction, file: ManifestFile) -> None:
             _import_slot(txn, name, entry)
         except Rejected as error:
             txn.store.warn(f"the manifest's slot {name} was left out: {error}")
+            last = max(row.version for row in entry.versions)
+            txn.emit(Noted(LOST_RECORDS, {"spent": {name: last}}))
 
 
 def rescue_unnamed(txn: Transaction, spared: Collection[str | None] = ()) -> list[str]:
