@@ -9,7 +9,7 @@ import pytest
 ROOT = Path(__file__).resolve().parents[2]
 LAYERS = [
     {"model"},
-    {"tools"},
+    {"tools", "encoding"},
     {"store"},
     {"reconcile"},
     {"slots", "logs"},
