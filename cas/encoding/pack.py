@@ -10,6 +10,7 @@ import struct
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from itertools import pairwise
 
 from cas.encoding.blocks import Undecodable
 from cas.encoding.entry import CHECK_SIZE, MARKER, Entry, Header, checksum
@@ -73,7 +74,11 @@ class Pack:
         return offsets
 
     def damaged(self) -> list[str]:
-        """The listed digests that have no entry with sound checksums. This reads every entry."""
+        """The listed digests that have no entry with sound checksums. This reads every entry,
+        and raises if the pack is one that no accident could have made."""
+        # This is not checked on opening, which would then take several times as long.
+        if any(one > other for one, other in pairwise(digest for digest, _ in self)):
+            raise Undecodable("a pack's index is out of order")
         sound = set()
         # True entries do not overlap. Without a limit, forged ones that do could have the whole
         # pack read once for each of them.

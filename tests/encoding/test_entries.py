@@ -169,11 +169,14 @@ def test_memory_does_not_grow_with_the_content():
     holding, header = Holding(block), None
     for version in range(3):
         header = holding.add(bytes([version]) * version + noise(count * block), header)
-    content = b"new" + noise(count * block)
+    content, unrelated = b"new" + noise(count * block), noise(count * block, seed=1)
     tracemalloc.start()
     try:
         assert sum(map(len, read_content(header.digest, holding.find))) == header.size
         assert holding.add(content, header).depth == 3
+        chunks = (unrelated[at : at + block] for at in range(0, len(unrelated), block))
+        payload = Encoder(header.digest, holding.find, block).payload(chunks)
+        assert sum(map(len, payload)) > len(unrelated)
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()

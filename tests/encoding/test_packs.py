@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from cas.encoding import blocks, pack
 from cas.encoding.blocks import Undecodable
 from cas.encoding.encoder import encode
-from cas.encoding.entry import HEADER_SIZE, MARKER, Entry, Header, read_content
+from cas.encoding.entry import HEADER_SIZE, MARKER, Entry, Header, checksum, read_content
 from cas.encoding.pack import Pack, build_pack
 from cas.encoding.streams import reader
 
@@ -118,3 +118,10 @@ def test_entries_that_all_overlap_are_not_all_read():
 def test_only_whole_entries_are_packed(entry):
     with pytest.raises(Undecodable):
         build_pack([entry])
+
+
+def test_a_forged_index_that_cannot_be_searched_is_refused():
+    index = PACK[:12] + PACK[48:84] + PACK[12:48] + PACK[84 : INDEX_SIZE - 4]
+    data = index + checksum(index) + PACK[INDEX_SIZE:]
+    with pytest.raises(Undecodable, match="out of order"):
+        Pack(reader(data), len(data)).damaged()
