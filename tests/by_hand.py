@@ -4,12 +4,18 @@ Tests find and damage stored content only through this module, so a new way of s
 them in one place. `content` is the bytes or their digest, and `copy` is one of `COPIES`.
 """
 
+import itertools
 import json
 import shutil
 import subprocess
 import time
 
 from blake3 import blake3
+
+from cas.encoding.entry import HEADER_SIZE
+from cas.encoding.pack import Pack, build_pack
+from cas.encoding.streams import reader
+from cas.store.vault import Vault
 
 # Where SPEC.md says that things are. The journals are in the order of writing.
 STORE, MANIFEST = ".ralph-cas", "asset-manifest.json"
@@ -46,21 +52,48 @@ def flipped(content, at, bit=1):
     return bytes(changed)
 
 
+def _name(content):
+    return content if isinstance(content, str) else digest(content)
+
+
+def _entries(pack):
+    """The digest, start and end of each entry of a sound pack."""
+    data = pack.read_bytes()
+    rows = sorted(Pack(reader(data), len(data)), key=lambda row: row[1])
+    ends = [*(offset for _, offset in rows[1:]), len(data)]
+    return {name: (offset, end) for (name, offset), end in zip(rows, ends, strict=False)}
+
+
 def stored_at(root, content, copy="vault"):
-    """The file that holds this copy of the content, or would hold it."""
-    name = content if isinstance(content, str) else digest(content)
-    return root / _FOLDERS[copy] / name[:2] / name[2:]
+    """The file that holds this copy of the content, or would hold it raw."""
+    name = _name(content)
+    raw = root / _FOLDERS[copy] / name[:2] / name[2:]
+    if copy != "vault" or raw.exists():
+        return raw
+    packs = (pack for pack in sorted(root.glob(f"{VAULT}/packs/*")) if name in _entries(pack))
+    return next(itertools.chain(root.glob(f"{VAULT}/entries/{name[:2]}/{name[2:]}"), packs), raw)
 
 
 def is_stored(root, content, copy="vault"):
     """Whether this copy is there, and is sound."""
+    if copy == "vault":
+        return Vault.of(str(root)).is_sound(_name(content))
     path = stored_at(root, content, copy)
-    return path.is_file() and digest(path.read_bytes()) == path.parent.name + path.name
+    return path.is_file() and digest(path.read_bytes()) == _name(content)
 
 
 def stored_files(root, copy="vault"):
     """Every file that holds content of this kind of copy."""
-    return sorted((root / _FOLDERS[copy]).glob("*/*"))
+    encoded = (f"{VAULT}/entries/*/*", f"{VAULT}/packs/*") if copy == "vault" else ()
+    return sorted(
+        path for where in (f"{_FOLDERS[copy]}/*/*", *encoded) for path in root.glob(where)
+    )
+
+
+def stored_contents(root):
+    """All that the vault holds, decoded, whether or not the journal names it."""
+    vault = Vault.of(str(root))
+    return [b"".join(map(bytes, vault.chunks(name))) for name in vault.digests()]
 
 
 def damage_stored(root, content, how, copy="vault", *, at=0):
@@ -70,7 +103,9 @@ def damage_stored(root, content, how, copy="vault", *, at=0):
     An object is one file with its working names, so all but "lose" damage those too.
     """
     path = stored_at(root, content, copy)
-    if how == "lose":
+    if path.suffix == ".pack":
+        _damage_in_pack(path, _name(content), how, at)
+    elif how == "lose":
         path.unlink()
     elif how == "flip":
         overwrite(path, flipped(path.read_bytes(), at))
@@ -80,6 +115,18 @@ def damage_stored(root, content, how, copy="vault", *, at=0):
         assert isinstance(how, bytes), f"{how!r} is no kind of damage"
         overwrite(path, how)
     return path.relative_to(root).as_posix()
+
+
+def _damage_in_pack(pack, name, how, at):
+    """Only the one entry is hit. Whatever the damage is called, a byte of its payload changes."""
+    data, entries = pack.read_bytes(), _entries(pack)
+    start, end = entries.pop(name)
+    if how != "lose":
+        overwrite(pack, flipped(data, min(start + HEADER_SIZE + max(at, 0), end - 1)))
+    elif entries:
+        overwrite(pack, b"".join(build_pack(data[a:b] for a, b in entries.values())))
+    else:
+        pack.unlink()
 
 
 def lose_objects(root):

@@ -34,7 +34,7 @@ from ..store.files import Changing, Tick, fingerprint
 from ..store.handle import Progress, Store
 from ..store.layout import CONFIG, MANIFEST
 from ..store.survey import Copied, Seen
-from ..store.vault import Vault
+from ..store.vault import StagedVault, Vault
 from ..store.workers import map_files
 from . import known_files
 from .free_space import check_free_space, past_floor
@@ -134,7 +134,7 @@ def _attempt(
         elif unread:
             staging.sweep(root)  # A hook that ran out of time was killed in mid-copy.
             no_room = past_floor(root, unread, settings.store.min_free_mb << 20)
-        _copy_in(writer, scanned, {p: unread[p] for p in unread.keys() - no_room}, progress)
+        _copy_in(writer, state, scanned, {p: unread[p] for p in unread.keys() - no_room}, progress)
         with writer.transaction(op) as txn:
             record_absences(txn, scanned)  # First, since a new file may need one of their paths.
             skip_clashing(txn, scanned)
@@ -205,14 +205,20 @@ def _unread(
 
 
 def _copy_in(
-    writer: Writer, scanned: Scan, sizes: dict[str, int], progress: Progress | None
+    writer: Writer, state: State, scanned: Scan, sizes: dict[str, int], progress: Progress | None
 ) -> None:
     """Outside the lock. A file that is still being written gets no digest."""
+    if not sizes:
+        return
+    compactor = StagedVault(writer.survey).compactor(writer.staging, state)
 
     def work(path: str, tick: Tick) -> Copied | str | None:
         location = writer.store.path(path)
         try:
-            return writer.survey.copy(writer.staging, location, tick, finished_only=True)
+            encode = compactor.for_file(path) if path in scanned.tracked else None
+            return writer.survey.copy(
+                writer.staging, location, tick, finished_only=True, encode=encode
+            )
         except Changing:
             pass
         except (PermissionError, FileNotFoundError, NotADirectoryError) as error:
@@ -222,14 +228,25 @@ def _copy_in(
                 raise
         return None
 
-    jobs = sorted(sizes.items())
-    outcomes = map_files(work, jobs, progress)
-    writer.staging.write_back(len(jobs))
-    for (path, _), outcome in zip(jobs, outcomes, strict=True):
-        if isinstance(outcome, Copied):
-            writer.survey.note(outcome)
-        elif outcome:
-            scanned.skipped.append((path, outcome))
+    waves = compactor.waves({path: sizes[path] for path in sizes if path in scanned.tracked})
+    waves[0] += (path for path in sizes if path not in scanned.tracked)
+    done, total = 0, sum(sizes.values())
+
+    def report(count: int, _total: int) -> None:
+        if progress:
+            progress(done + count, total)
+
+    for wave in map(sorted, waves):
+        outcomes = map_files(work, [(path, sizes[path]) for path in wave], report)
+        done += sum(sizes[path] for path in wave)
+        for path, outcome in zip(wave, outcomes, strict=True):
+            if isinstance(outcome, Copied):
+                writer.survey.note(outcome)
+                if waves[1:] and path in scanned.tracked:
+                    compactor.fresh[path] = outcome.staged.digest
+            elif outcome:
+                scanned.skipped.append((path, outcome))
+    writer.staging.write_back(sum(path not in scanned.tracked for path in sizes))
 
 
 def _could_be(writer: Writer, path: str, recorded: dict[str, str], status: os.stat_result) -> bool:

@@ -4,9 +4,9 @@ from collections.abc import Iterable, Iterator
 
 from blake3 import blake3
 
-from cas.encoding.blocks import WINDOW_FACTOR
-from cas.encoding.sampling import ANCHOR_SIZE, Counterpart, places
-from cas.encoding.streams import ForwardReader
+from .blocks import WINDOW_FACTOR
+from .sampling import ANCHOR_SIZE, Counterpart, places
+from .streams import ForwardReader
 
 _REACH_BLOCKS = 16
 _NEAR = 1 << 14

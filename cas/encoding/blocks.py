@@ -9,8 +9,8 @@ from collections.abc import Iterable, Iterator
 from enum import IntEnum
 from typing import TYPE_CHECKING, NamedTuple
 
-from cas.encoding.streams import ForwardReader, Read
-from cas.model.errors import Damaged
+from ..model.errors import Damaged
+from .streams import ForwardReader, Read
 
 if sys.version_info >= (3, 14):
     from compression import zstd

@@ -4,13 +4,13 @@ from collections.abc import Iterable, Iterator
 
 from blake3 import blake3
 
-from cas.encoding import blocks, sampling
-from cas.encoding.alignment import Alignment
-from cas.encoding.blocks import BLOCK_SIZE, Block
-from cas.encoding.entry import CHECK_SIZE, MAX_DEPTH, Find, Header, find_chain, read_chain
-from cas.encoding.sampling import Method
-from cas.encoding.streams import ForwardReader, reader
-from cas.model.errors import Rejected
+from ..model.errors import Rejected
+from . import blocks, sampling
+from .alignment import Alignment
+from .blocks import BLOCK_SIZE, Block
+from .entry import CHECK_SIZE, MAX_DEPTH, Find, Header, find_chain, read_chain
+from .sampling import Method
+from .streams import ForwardReader, reader
 
 # A delta must save a tenth to be worth its time, and the dependence on a base.
 _WORTHWHILE = 0.9

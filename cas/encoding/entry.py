@@ -6,8 +6,8 @@ from typing import NamedTuple, Self
 
 from blake3 import blake3
 
-from cas.encoding.blocks import Undecodable, decode_blocks
-from cas.encoding.streams import Read, read_range
+from .blocks import Undecodable, decode_blocks
+from .streams import Read, read_range
 
 MARKER = b"\x89RCE"
 MAX_DEPTH = 8

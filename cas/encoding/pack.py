@@ -12,9 +12,9 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import pairwise
 
-from cas.encoding.blocks import Undecodable
-from cas.encoding.entry import CHECK_SIZE, MARKER, Entry, Header, checksum
-from cas.encoding.streams import CHUNK_SIZE, Read
+from .blocks import Undecodable
+from .entry import CHECK_SIZE, MARKER, Entry, Header, checksum
+from .streams import CHUNK_SIZE, Read
 
 PACK_MARKER = b"\x89RCP"
 MAX_PACK_SIZE = 1 << 32

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
-from cas.encoding import blocks
-from cas.encoding.blocks import Block
-from cas.encoding.streams import Read, reader
+from . import blocks
+from .blocks import Block
+from .streams import Read, reader
 
 ANCHOR_SIZE = 48
 PIECES = 8

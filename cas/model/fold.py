@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from . import clashes, operations
 from . import records as event
+from .errors import Rejected
 from .modes import narrowed
 from .names import folded
 from .records import LOST_RECORDS, Commit, Event
@@ -108,7 +109,11 @@ def apply(state: State, each: Event, time: str) -> None:
         case event.Configured():
             summary.config = each
         case event.Started():
-            summary.started = each
+            summary.started, summary.format = each, each.format
+        case event.Upgraded():
+            if each.format > event.FORMAT:
+                raise too_new(each.format)
+            summary.format = each.format
         case event.Noted(subject=subject, data={"spent": dict(spent)}) if subject == LOST_RECORDS:
             for name, number in spent.items():
                 if isinstance(number, int) and 0 < number < 1 << 30:
@@ -117,6 +122,13 @@ def apply(state: State, each: Event, time: str) -> None:
             pass  # These are for people to read, and change no file.
         case _:
             assert_never(each)
+
+
+def too_new(found: int) -> Rejected:
+    return Rejected(
+        f"this store has format {found}, newer than the {event.FORMAT} that this "
+        "ralph-cas reads; upgrade ralph-cas"
+    )
 
 
 def _delete(state: State, path: str) -> None:

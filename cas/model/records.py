@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from .settings import Settings
 
-FORMAT = 1
+FORMAT = 2
 LOST_RECORDS = "lost-records"  # The subject of a note that says which numbers are spent.
 UNKNOWN_PATH = "(unknown)"  # For the rescue of content that only a lost record named.
 
@@ -49,6 +49,12 @@ class Started(_Event, tag="start", frozen=True):
     format: int
     project: str
     name: str
+
+
+class Upgraded(_Event, tag="upgrade", frozen=True):
+    """A store of an earlier format has this one from here on. Release 0.1.0 stops at it."""
+
+    format: int
 
 
 class Configured(_Event, tag="config", frozen=True):
@@ -168,6 +174,7 @@ class Noted(_Event, tag="note", frozen=True):
 
 Event = (
     Started
+    | Upgraded
     | Configured
     | Added
     | Archived

@@ -105,6 +105,7 @@ class Summary(Struct):
 
     head: str = ""
     started: Started | None = None
+    format: int = 0
     config: Configured | None = None
     mark: ManifestMark | None = None
     slot_count: int = 0

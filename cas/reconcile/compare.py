@@ -61,10 +61,10 @@ class Comparison:
             if wanted.slot or not self._rules.ignores(path):
                 take = wanted.take if wanted.slot else self._tracked_takes[path]
                 self._homes[take.blake3].append(path)
-        sizes = {digest: blob.size for digest, blob in state.objects.items()} if quick else None
-        self._seen, unsound = self._vault.examine(self._homes, sizes, progress)
+        examined = self._vault.examine(state, self._homes, quick=quick, progress=progress)
+        self._seen, self._damaged_packs = examined.files, examined.damaged_packs
         self._withheld = {digest for digest in withheld if not self._vault.has(digest)}
-        self._unsound = unsound - self._withheld
+        self._unsound = examined.unsound - self._withheld
         self._explained: set[tuple[int, int]] = set()
         self._accounted = {path for homes in self._homes.values() for path in homes}
 
@@ -84,12 +84,17 @@ class Comparison:
             yield from self._slot(slot, lost)
         for path, take in self._tracked_takes.items():
             yield from self._tracked(self._state.files[path], take, lost)
+        by_file: dict[str, Work] = {}  # One pack may hold many of them.
         for digest in sorted(self._unsound - lost):
-            finding = self._corrupt(self._vault.name_of(digest))
+            work = by_file.setdefault(self._stored_name(digest), Work())
             if digest in in_logs:
-                yield Fault(finding, Work(stored_seals=[in_logs[digest]]))
+                work.stored_seals.append(in_logs[digest])
             else:
-                yield Fault(finding, Work(stored={digest: self._homes[digest]}))
+                work.stored[digest] = self._homes[digest]
+        yield from (Fault(self._corrupt(path), work) for path, work in by_file.items())
+        for path in self._damaged_packs:
+            detail = "this pack is damaged, though no content is lost with it"
+            yield Fault(Finding("corrupt", path, detail, REPAIR), Work(packs=[path]))
         for digest, blob in self._state.objects.items():
             is_due = digest not in lost and digest not in self._withheld
             if blob.slot and is_due and not self._holds(object_path(digest), digest):
@@ -109,8 +114,12 @@ class Comparison:
         size = self._state.objects[digest].size if self._quick else None
         return seen is not None and seen.holds(digest, size)
 
+    def _stored_name(self, digest: str) -> str:
+        return self._vault.name_of(digest, raw=self._state.objects[digest].slot is not None)
+
     def _has_copy(self, digest: str) -> bool:
-        return any(self._holds(path, digest) for path in self._homes[digest])
+        is_home = any(self._holds(path, digest) for path in self._homes[digest])
+        return is_home or (not self._quick and self._vault.is_sound(digest))  # In another form.
 
     def _corrupt(self, path: str) -> Finding:
         what = "does not match its hash" if path in self._seen else "is missing"
@@ -130,7 +139,7 @@ class Comparison:
                         work[take.blake3].files.append(series.name)
         for digest, named in sorted(labels.items()):
             homes, blob = self._homes[digest], self._state.objects[digest]
-            path = homes[-1] if len(homes) > bool(blob.slot) else self._vault.name_of(digest)
+            path = homes[-1] if len(homes) > bool(blob.slot) else self._stored_name(digest)
             ref = digest[:16]
             what, way_out = ", ".join(named) or ref, f"put the file again, or ralph-cas purge {ref}"
             if log := logs.get(digest):

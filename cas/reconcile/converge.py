@@ -39,6 +39,7 @@ class Work(Struct, kw_only=True, omit_defaults=True):
     # Files that it does call for.
     stored: dict[str, list[str]] = {}  # Vault copies, each with the files that may supply it.
     stored_seals: list[Sealed] = []  # Vault copies that a log can supply.
+    packs: list[str] = []  # Packs to write again.
     slots: dict[str, set[str]] = {}  # By slot, the digests whose objects and names to check.
     relink: bool = False  # Names that are sound copies become links again.
     files: list[str] = []
@@ -102,6 +103,10 @@ def converge(
         with attempt():
             if not txn.secure(digest, candidates):
                 lost.add(digest)
+            elif state.objects[digest].slot:
+                txn.vault.keep_raw(digest)
+    for path in work.packs:
+        txn.vault.rewrite_pack(path)
     for name, digests in work.slots.items():
         lost |= plan_slot(txn, state.slots[name], digests - lost, attempt, relink=work.relink)
     for path in work.files:
@@ -134,7 +139,11 @@ def plan_removals(
                 goes = held.digest in digests
             else:
                 is_known = held.digest in txn.state.objects or held.digest in txn.purged
-                goes = path in cleared or is_known or txn.vault.is_sound(held.digest or "00")
+                goes = (
+                    path in cleared
+                    or is_known
+                    or bool(held.digest and txn.vault.is_sound(held.digest))
+                )
             if goes:
                 txn.way.check_name(path)
                 txn.remove(held)
@@ -203,9 +212,10 @@ def _plan_erasure(txn: Transaction, digest: str) -> None:
     blob = txn.state.objects.get(digest)
     if not (blob and blob.slot) and (held := txn.survey.look(object_path(digest))):
         txn.remove(held)
-    if blob is None and (held := txn.vault.in_the_way(digest)):
-        txn.rescue(held)
-        txn.vault.erase(held)
+    if blob is None:
+        if held := txn.vault.in_the_way(digest):
+            txn.rescue(held)
+        txn.vault.erase(digest)
 
 
 def _attempts(

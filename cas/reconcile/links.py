@@ -71,6 +71,7 @@ def _plan_content(
         good = [outgoing] if outgoing and outgoing.digest == digest else []
     if not txn.secure(digest, [object_path(digest), *(held.path for held in good)]):
         return False
+    txn.vault.keep_raw(digest)
     to_write = {
         path
         for path, take, held in names

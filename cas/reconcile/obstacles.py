@@ -6,7 +6,7 @@ import shlex
 import stat
 from collections.abc import Collection
 
-from ..model.errors import Rejected
+from ..model.errors import Failed, Rejected
 from ..model.names import path_fault
 from ..store import files
 
@@ -22,12 +22,16 @@ class Obstacle(Rejected):
         return f"{self.cause}; {self.remedy}" if self.remedy else self.cause
 
 
+class Closed(Obstacle, Failed):
+    """The disk's permissions do not allow the work."""
+
+
 def obstructed(path: str) -> Obstacle:
     return Obstacle(f"{path} is a folder, where a file must go", _move_away(path))
 
 
 def unreadable(path: str, reason: str) -> Obstacle:
-    return Obstacle(f"{path} cannot be read: {reason}", f"make {shlex.quote(path)} readable")
+    return Closed(f"{path} cannot be read: {reason}", f"make {shlex.quote(path)} readable")
 
 
 def leads_outside(link: str) -> Obstacle:
@@ -84,7 +88,7 @@ class Way:
             if not os.access(location, os.X_OK):
                 raise unreadable(folder, os.strerror(errno.EACCES))
             if not os.access(location, os.W_OK):
-                raise Obstacle(
+                raise Closed(
                     f"{path} cannot be written, as its folder is read-only",
                     f"make {shlex.quote(folder or '.')} writable",
                 )

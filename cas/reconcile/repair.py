@@ -102,8 +102,9 @@ def _is_settled(txn: Transaction, fault: Fault) -> bool:
 
 
 def _is_dealt_with(txn: Transaction, fault: Fault) -> bool:
-    if fault.work and fault.finding.kind == "lost":
-        return all(map(txn.vault.is_sound, fault.work.stored))
+    if fault.work and (fault.work.stored or fault.work.stored_seals):
+        digests = (*fault.work.stored, *(seal.blake3 for seal in fault.work.stored_seals))
+        return all(map(txn.vault.is_sound, digests))
     return bool(fault.unrecorded or (fault.work and txn.is_planned(fault.finding.path)))
 
 

@@ -15,7 +15,7 @@ from ..store import files, journal, lock, pending, scaffold
 from ..store import manifest as manifest_text
 from ..store.handle import Progress, Store
 from ..store.history import History, LastSeen, events_of
-from ..store.layout import CONFIG, JOURNAL, MANIFEST, STORE
+from ..store.layout import CONFIG, JOURNAL, MANIFEST, STORE, Layout
 from ..store.survey import Survey
 from . import config_file, trust
 from .compare import Comparison, log_faults
@@ -133,7 +133,10 @@ def _with_obstacle(way: Way, fault: Fault) -> Fault:
     try:
         if not finding.path.startswith(f"{STORE}/"):
             way.check(finding.path)
-        if is_folder(way.root, finding.path):
+        if (
+            is_folder(way.root, finding.path)
+            and Layout(way.root).path(finding.path) != Layout(way.root).vault
+        ):
             raise obstructed(finding.path)
     except Obstacle as obstacle:
         return Fault(replace(finding, fix=f"{obstacle.remedy}, then {REPAIR}"))

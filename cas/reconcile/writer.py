@@ -8,7 +8,7 @@ from ..model import operations
 from ..model.errors import CasError, Damaged, Failed, Unfinished
 from ..model.fold import moves_manifest
 from ..model.operations import Operation
-from ..model.records import FORMAT, Event, ForeignKeys, Repaired, Started
+from ..model.records import FORMAT, Event, ForeignKeys, Repaired, Started, Upgraded
 from ..store import files, history, journal, lock, pending, scaffold
 from ..store.handle import Store
 from ..store.history import History
@@ -94,19 +94,20 @@ class Writer:
             plan.targets.update(action.path for action in self.actions)
         return Transaction(self.store, op, past, self.staging, self.survey, plan)
 
-    def store_content(self, txn: Transaction) -> None:
+    def store_content(self, txn: Transaction, *, remember: bool = False) -> None:
         """Step 4: make the new content durable in the store. No working file changes."""
+        txn.vault.close(txn.state, txn.events, may_encode=txn.state.summary.format > 1)
         self.actions += txn.plan.actions
         if self.rehearses:
             self.survey.gone.update(a.path for a in txn.plan.actions if a.kind == "remove")
             return
         txn.plan.prepare()
-        txn.vault.forget_staged()
         if txn.events or txn.plan.targets:
             # Before any name changes, so that the next writer knows to sync what we could not.
             pending.mark(self.store.root, txn.history.length)
         layout = self.store.layout
         txn.plan.install(*([layout.relative(layout.vault)] if txn.events else []))
+        txn.vault.note_installed(remember=remember)
 
     @contextmanager
     def _locked(self, op: Operation) -> Iterator[Callable[[], None]]:
@@ -275,6 +276,9 @@ class _Session:
         moves = moves_manifest(txn.state, txn.op, txn.events)
         if moves and not mark and manifest.status and (held := txn.survey.look(MANIFEST)):
             txn.rescue(held)  # Whatever it says, the first write replaces it.
+
+        if txn.events and txn.state.summary.format < FORMAT:
+            txn.emit(Upgraded(FORMAT))
 
         # Step 4: the journal may name only what is durable.
         writer.store_content(txn)

@@ -203,6 +203,9 @@ class Join:
                 pass  # This join's note carries on what it said.
             case records.Rescued() | records.Repaired() | records.Noted():
                 emit(event)
+            case records.Upgraded():
+                if event.format > self._state.summary.format:
+                    emit(event)
             case records.Started() | records.Configured():
                 pass  # Both sides have the same start, and `_join_config` joins the configs.
             case _:

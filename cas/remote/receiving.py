@@ -17,12 +17,12 @@ from ..model.refs import all_series
 from ..model.state import Slot, State, Tracked
 from ..reconcile.transaction import Transaction
 from ..reconcile.writer import Writer
-from ..store import disk, files
+from ..store import disk
 from ..store.files import Chunks, Tick
 from ..store.handle import Progress
 from ..store.layout import Layout
 from ..store.staging import Staged
-from ..store.vault import Vault
+from ..store.vault import StagedVault
 from . import content
 from .backend import Backend
 from .content import Place
@@ -42,7 +42,7 @@ class Receiver:
         # Threads that make small files only fight over the GIL.
         self._one_unpacker = threading.Lock()
         self._folder = writer.store.layout.fetched
-        self._vault = Vault(writer.survey)
+        self._vault = StagedVault(writer.survey)
         self._descriptor: int | None = None
         self._keeps = False
         self.objects = self.bytes = 0
@@ -67,8 +67,8 @@ class Receiver:
 
     def content(self, digest: str) -> Chunks | None:
         """Good bytes that are in the vault, or have been fetched."""
-        if staged := self._survey.staged.get(digest):
-            return files.file_chunks(staged.copies[0])
+        if digest in self._survey.staged:
+            return self._vault.chunks(digest)
         return self._vault.sound_chunks(digest)
 
     def fetch(self, state: State, digests: Iterable[str], progress: Progress | None) -> set[str]:

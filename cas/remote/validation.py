@@ -42,7 +42,9 @@ def _faults(state: State, event: Event) -> Iterator[str]:
     if (state.summary.started is None) != isinstance(event, records.Started):
         yield "does not start the project exactly once"
     match event:
-        case records.Started() if event.format != FORMAT:
+        case records.Started() | records.Upgraded() if (
+            not state.summary.format < event.format <= FORMAT
+        ):
             yield f"has format {event.format}"
         case records.Added(slot=name, stem=stem, take=take):
             slot = state.slots.get(name)

@@ -35,6 +35,11 @@ def write(descriptor: int, data: bytes | memoryview) -> None:
         done += os.write(descriptor, memoryview(data)[done:])
 
 
+def skip(descriptor: int, length: int) -> None:
+    """Grow a file that is being written by a hole, which reads as zeros and takes no room."""
+    os.ftruncate(descriptor, os.lseek(descriptor, length, os.SEEK_CUR))
+
+
 def clone(source: int, target: int) -> bool:
     """Share the source's blocks with the target, where the file system has reflinks."""
     try:

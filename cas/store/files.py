@@ -98,6 +98,30 @@ def file_chunks(path: str) -> Iterator[bytes | memoryview]:
         os.close(descriptor)
 
 
+def file_pieces(path: str) -> Iterator[bytes]:
+    """Like `file_chunks`, for a reader that keeps the pieces."""
+    with open(open_to_read(path), "rb", buffering=0) as file:
+        yield from iter(lambda: file.read(CHUNK_BYTES), b"")
+
+
+def read_from(descriptor: int, offset: int, length: int) -> bytes:
+    """Fewer than `length` bytes only at the file's end."""
+    data = os.pread(descriptor, length, offset)
+    while 0 < len(data) < length and (
+        more := os.pread(descriptor, length - len(data), offset + len(data))
+    ):
+        data += more
+    return data
+
+
+def read_at(path: str, offset: int, length: int) -> bytes:
+    descriptor = open_to_read(path)
+    try:
+        return read_from(descriptor, offset, length)
+    finally:
+        os.close(descriptor)
+
+
 def hash_file(path: str, size: int, tick: Tick | None = None) -> str:
     descriptor = open_to_read(path)
     try:

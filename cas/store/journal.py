@@ -7,7 +7,7 @@ from blake3 import blake3
 from msgspec import Struct
 
 from ..model.chain import body_of, format_of, hash_of, record_at, valid_prefix
-from ..model.errors import Rejected
+from ..model.fold import too_new
 from ..model.modes import is_wider
 from ..model.records import FORMAT
 from . import disk, files
@@ -73,10 +73,7 @@ def _merged(first: bytes, second: bytes) -> tuple[bytes, str, bool]:
 
 def _check_format(data: bytes) -> None:
     if (found := format_of(data)) > FORMAT:
-        raise Rejected(
-            f"this store has format {found}, newer than the {FORMAT} that this "
-            "ralph-cas reads; upgrade ralph-cas"
-        )
+        raise too_new(found)
 
 
 def kept_copies(found: Scan) -> dict[str, bytes]:

@@ -48,14 +48,16 @@ class Plan:
         self.unsynced: list[str] = []
         self.actions: list[Action] = []
 
-    def store_copy(self, step: Step, action: Action) -> None:
+    def store_copy(self, step: Step, action: Action | None = None) -> None:
         """New copies go in before the commit. Old ones go after it records their bytes."""
         (self._installs if step.expected is None else self._mends).append(step)
-        self.add(action)
+        self.targets.add(step.target)
+        self.actions += [action] if action else []
 
-    def name(self, step: Step, action: Action) -> None:
+    def name(self, step: Step, action: Action | None = None) -> None:
         self._swaps.append(step)
-        self.add(action)
+        self.targets.add(step.target)
+        self.actions += [action] if action else []
 
     def add(self, action: Action) -> None:
         """Note a change. One that is not a step, such as an append, is made by its planner."""

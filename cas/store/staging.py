@@ -16,6 +16,7 @@ from .layout import Layout
 
 _WRITE_BACK_BYTES = 256 << 10
 _WRITE_BACK_FILES = 512
+_HOLE = bytes(64 << 10)
 
 
 class Staged(Struct, frozen=True, gc=False):
@@ -23,6 +24,8 @@ class Staged(Struct, frozen=True, gc=False):
     size: int
     copies: list[str]
     modes: Sequence[int]
+    offset: int | None = None  # Set for encoded content: where its entry starts in the first copy.
+    base: str | None = None  # The digest on which that entry is built.
 
 
 class Staging:
@@ -36,6 +39,7 @@ class Staging:
         self._numbers = itertools.count()
         self._owner = os.getpid()
         self._forks: set[int] = set()
+        self._spools: dict[tuple[int, int], tuple[str, int]] = {}
         self._clones = True
         self._waiting = 0
         self._writing_back: threading.Thread | None = None
@@ -56,7 +60,7 @@ class Staging:
                     os.close(descriptor)
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, *_error: object) -> None:
         try:
             with suppress(OSError):
                 disk.remove_tree(self._folder)
@@ -64,6 +68,8 @@ class Staging:
                     disk.remove_folder(self._layout.tmp)
                     disk.remove_folder(self._layout.store)
         finally:
+            for _, descriptor in self._spools.values():
+                os.close(descriptor)
             os.close(self._descriptor)
 
     def _is_all_of_the_store(self) -> bool:
@@ -79,6 +85,15 @@ class Staging:
                 disk.make_folders(f"{self._folder}/fork-{pid}")
             return f"{self._folder}/fork-{pid}/{number}"
         return f"{self._folder}/{number}"
+
+    def spool(self, data: bytes) -> tuple[str, int]:
+        """Keep a small piece in a file that the calling thread shares out. Returns its place."""
+        if (key := (os.getpid(), threading.get_ident())) not in self._spools:
+            self._spools[key] = (path := self.new_path()), disk.create(path, 0o600)
+        path, descriptor = self._spools[key]
+        offset = os.lseek(descriptor, 0, os.SEEK_END)
+        disk.write(descriptor, data)
+        return path, offset
 
     def write_back(self, new_files: int) -> None:
         """Small files are not worth a call each; they go to the disk together while we work on."""
@@ -163,13 +178,26 @@ def _pour(
     for chunk in chunks:
         hasher.update(chunk)
         for target in targets:
-            disk.write(target, chunk)
+            _write_with_holes(target, chunk)
             if len(chunk) >= _WRITE_BACK_BYTES:
                 disk.start_write_back(target)
         size += len(chunk)
         if tick:
             tick(len(chunk))
     return hasher.hexdigest(), size
+
+
+def _write_with_holes(target: int, chunk: bytes | memoryview) -> None:
+    """Long runs of zeros are passed over, so that a sparse file stays sparse."""
+    view, start = memoryview(chunk), 0
+    for at in range(0, len(view) - len(_HOLE) + 1, len(_HOLE)):
+        if _HOLE.startswith(view[at : at + len(_HOLE)]):
+            if start < at:
+                disk.write(target, view[start:at])
+            disk.skip(target, len(_HOLE))
+            start = at + len(_HOLE)
+    if start < len(view):
+        disk.write(target, view[start:] if start else chunk)
 
 
 def sweep(root: str, *, dry_run: bool = False) -> list[str]:

@@ -3,7 +3,7 @@
 import errno
 import os
 import stat
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from msgspec import Struct
 
@@ -56,6 +56,10 @@ class Survey:
         self.spares: dict[tuple[str, int], str] = {}
         # Why each of these paths could not be looked at. It may exist, whatever `look` said.
         self.unreadable: dict[str, str] = {}
+        # What the vault has learnt, which holds for as long as `digests` does.
+        self.pack_indexes: dict[Fingerprint, object] = {}
+        self.decoded: set[object] = set()
+        self.rehearsed: set[str] = set()  # In a dry run, the digests that would be stored by now.
         self._listings: dict[Fingerprint, dict[str, list[str]]] = {}
 
     def status(self, path: str) -> os.stat_result | None:
@@ -135,11 +139,15 @@ class Survey:
         except FileNotFoundError:
             return None
         except OSError as error:
-            if error.errno in _NO_ACCESS:
-                self.unreadable[path] = os.strerror(error.errno)
-            elif error.errno != errno.EIO:
-                raise
-            return ""  # A bad sector is damage to mend, not a reason to stop.
+            self.note_failure(path, error)
+            return ""
+
+    def note_failure(self, path: str, error: OSError) -> None:
+        """A closed file is noted, and a bad sector is damage to mend. Any other error is raised."""
+        if error.errno in _NO_ACCESS:
+            self.unreadable[path] = os.strerror(error.errno)
+        elif not files.is_damage(error):
+            raise error
 
     def stage(self, staging: Staging, path: str) -> Copied:
         """Copy the file at an absolute path, for the vault."""
@@ -163,6 +171,7 @@ class Survey:
         *,
         as_object: bool = False,
         finished_only: bool = False,
+        encode: Callable[[int, int, int, Tick | None], Staged] | None = None,
     ) -> Copied:
         """The part of `stage` that any worker can do. The result is then for `note`."""
         descriptor = files.open_to_read(path)
@@ -174,7 +183,10 @@ class Survey:
                 raise Changing(path)
             mode = self.privacy.mode_for(path, status)
             modes = (mode & READ_ONLY, mode & READ_AND_RUN) if as_object else (mode & READ_ONLY,)
-            staged = staging.copy_file(descriptor, status.st_size, modes, tick)
+            if encode:
+                staged = encode(descriptor, status.st_size, modes[0], tick)
+            else:
+                staged = staging.copy_file(descriptor, status.st_size, modes, tick)
             after = os.fstat(descriptor)
             if staged.size != status.st_size or not files.same_content(status, after):
                 raise Changing(path)

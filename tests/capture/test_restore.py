@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 import pytest
 
 import cas
-from tests.by_hand import stored_at, write
+from tests.by_hand import damage_stored, write
 
 from .tools import AGENT, LOOP, journal, state, takes, working_files
 
@@ -153,9 +153,7 @@ def test_nothing_is_written_through_a_symlink(loop, source):
 
 
 def test_a_damaged_copy_is_never_restored(loop):
-    copy = stored_at(loop.root, state(loop).files[AGENT].current.blake3)
-    copy.chmod(0o644)
-    copy.write_text("rot")
+    damage_stored(loop.root, state(loop).files[AGENT].current.blake3, "flip")
     write(loop.root, {AGENT: "edited"})
 
     with pytest.raises(cas.Damaged):

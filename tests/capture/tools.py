@@ -22,7 +22,7 @@ LOOP = {
 }
 _PRELUDE = """
 soon() { n=0; until eval "$1"; do n=$((n+1)); [ $n -lt 600 ] || exit 99; sleep 0.05; done; }
-stored() { soon "grep -rqs '$1' .ralph-cas/vault/objects"; }
+stored() { soon "decode_all | grep -qa '$1'"; }
 export GIT_AUTHOR_NAME=Test GIT_AUTHOR_EMAIL=test@example.com
 export GIT_COMMITTER_NAME=Test GIT_COMMITTER_EMAIL=test@example.com
 set -e
@@ -91,6 +91,16 @@ def set_floor(project, megabytes):
     config.write_text(
         re.sub(r"min_free_mb = \d+", f"min_free_mb = {megabytes}", config.read_text())
     )
+
+
+_DECODE_ALL = """
+import sys
+from cas.store.vault import Vault
+vault = Vault.of(".")
+for digest in vault.digests():
+    sys.stdout.buffer.writelines(map(bytes, vault.chunks(digest)))
+"""
+_PRELUDE = f"decode_all() {{ {sys.executable} -P -c '{_DECODE_ALL}' 2>/dev/null; }}" + _PRELUDE
 
 
 def run(project, script, *, guarded=False, code=0):

@@ -140,7 +140,8 @@ def _push_clone_and_pull(w):
     w.put(A, B)
     w.log("first")
     w.save("notes/plan.md", C)
-    w.project.track("notes/**")
+    w.save(".ralphrc", b"never pushed")
+    w.project.track(["notes/**", ".ralphrc"])
     w.project.push(remote := f"{w.base}/remote")
     (clone := cas.Project(f"{w.base}/new/clone", warn=lambda text: None)).clone(remote)
     w.save("notes/plan.md", A)
@@ -165,6 +166,9 @@ def _narrow_a_mode(w):
     notes = w.save("notes.md", A)
     w.project.track("notes.md")
     notes.chmod(0o600)
+    w.log("first")
+    for log in w.root.glob("logs/*"):
+        log.chmod(0o600)
     w.project.snapshot()
 
 

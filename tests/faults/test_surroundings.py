@@ -106,7 +106,8 @@ def test_a_read_only_project_is_read_and_checked_but_not_written(users_world):
 
     def use():
         assert [each.kind for each in project.verify().problems] == ["missing"]
-        assert project.ls() and project.repair(dry_run=True).mended
+        (stuck,) = project.repair(dry_run=True).remaining
+        assert project.ls() and "make assets writable" in stuck.fix
         project.export("s@v2", out := Path(users_world.base, "out.png"))
         assert out.read_bytes() == B
         for write in (lambda: users_world.put(C), lambda: users_world.log("no"), project.repair):
@@ -128,7 +129,7 @@ def test_a_closed_folder_refuses_a_put_before_its_commit(users_world):
     (users_world.root / "assets").chmod(0o555)
 
     def put():
-        with pytest.raises(cas.Failed, match="assets: Permission denied"):
+        with pytest.raises(cas.Failed, match="read-only; make assets writable"):
             users_world.put(C)
 
     Child(put, as_user=True).result()

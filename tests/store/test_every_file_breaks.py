@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.by_hand import digest, flipped, stored_at
+from tests.by_hand import VAULT, digest, flipped, stored_at
 
 from .looking import (
     JOURNALS,
@@ -42,8 +42,9 @@ def right_kind(root, path, content, how):
         return "journal"
     if path == "asset-manifest.json":
         return "changed" if how == "cut one byte" else "manifest"
-    if root / path == stored_at(root, content) and content in ONE_COPY_ONLY:
-        return "lost"
+    if any(root / path == stored_at(root, each) for each in ONE_COPY_ONLY):
+        # The first bytes of a pack are its index, which its entries give again.
+        return "corrupt" if how == "flip the first byte" else "lost"
     if (
         root / path == stored_at(root, content, "object")
         and content != b"forced out"
@@ -68,13 +69,13 @@ def test_each_file_gives_one_right_finding_and_is_mended(original, tmp_path, how
     for number, (path, content) in enumerate(sorted(before.items())):
         project = copy_of(original, tmp_path / str(number))
         left = damage(project.root / path, how)
-        kind = right_kind(project.root, path, content, how)
+        kind = right_kind(original, path, content, how)
 
         verdict = project.verify()
         found = verdict.problems + verdict.notes
         assert [each.kind for each in found] == [kind], (path, found)
         assert verdict.ok == (kind == "changed")
-        assert found[0].path == path or before[found[0].path] == content
+        assert found[0].path in (path, VAULT) or before[found[0].path] == content
         if kind == "lost":
             assert [each.kind for each in project.repair().remaining] == ["lost"]
             continue
@@ -82,6 +83,7 @@ def test_each_file_gives_one_right_finding_and_is_mended(original, tmp_path, how
 
         assert_repairs(project)
         expected = without_history(before | ({path: left} if kind == "changed" else {}))
+        expected.pop(path) if path.endswith(".pack") else None  # Its entries are in a new pack.
         assert expected.items() <= tree(project.root).items(), path
         assert all(tree(project.root)[each].startswith(before[each]) for each in JOURNALS)
         assert project.verify(strict=True).ok or kind == "changed", path

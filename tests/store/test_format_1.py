@@ -12,6 +12,7 @@ from tests.internals import EVENT_NAMES, events_in
 from .looking import PROMPTS, assert_repairs, assets, entries, tree
 from .small_project import RESCUED, VERSIONS
 
+SINCE_FORMAT_2 = {"upgrade"}
 HEAD = "ab34c792289e0a306cd912287eea92a226836fe05b6d8387d9dafa02861b7a07"
 
 
@@ -49,7 +50,8 @@ def test_its_remote_can_be_cloned(cloned):
 
 
 def test_they_hold_every_kind_of_event(old, cloned):
-    assert {kind for each in (old, cloned) for kind, _ in events_in(each.root)} == EVENT_NAMES
+    kinds = {kind for each in (old, cloned) for kind, _ in events_in(each.root)}
+    assert kinds == EVENT_NAMES - SINCE_FORMAT_2
 
 
 def test_it_can_be_rebuilt_and_written_to(old):

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from tests.by_hand import CONFIG, COPIES, JOURNALS, stored_files, write
+from tests.by_hand import CONFIG, JOURNALS, stored_at, stored_contents, stored_files, write
 from tests.conftest import COMMAND
 
 LOG = "logs/generations.jsonl"
@@ -35,10 +35,9 @@ def pair(project):
 
 
 def open_copies(root, text):
-    found = [path for copy in COPIES for path in stored_files(root, copy)]
-    holding = [
-        path for path in (*found, *(root / j for j in JOURNALS)) if text in path.read_bytes()
-    ]
+    plain = (*stored_files(root, "object"), *(root / name for name in JOURNALS))
+    holding = [path for path in plain if text in path.read_bytes()]
+    holding += (stored_at(root, content) for content in stored_contents(root) if text in content)
     assert holding
     return [path for path in holding if path.stat().st_mode & 0o044]
 

@@ -1,0 +1,345 @@
+"""Finding content in the vault, reading it and checking it. None of this needs the lock."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from functools import partial
+
+from blake3 import blake3
+from msgspec import Struct
+
+from ...encoding.blocks import Undecodable
+from ...encoding.entry import Entry, read_content
+from ...model.errors import Damaged
+from ...model.modes import READERS, is_wider, narrowed
+from ...model.names import is_digest
+from ...model.refs import holders
+from ...model.state import Slot, State
+from .. import disk, files
+from ..files import Chunks, Tick
+from ..handle import Progress
+from ..layout import object_path
+from ..survey import Seen, Survey
+from ..workers import map_files
+from .packs import Packs, Place, entry_at, is_whole
+
+RAW, ENTRIES = "objects", "entries"
+
+
+class Mismatch(Exception):
+    """This copy is damaged, and another may serve."""
+
+
+def checked(chunks: Chunks, digest: str, tick: Tick | None = None) -> Iterator[bytes | memoryview]:
+    """Raises Mismatch in place of ending, so that no reader takes wrong bytes for whole."""
+    hasher = blake3()
+    try:
+        for chunk in chunks:
+            hasher.update(chunk)
+            yield chunk
+            if tick:
+                tick(len(chunk))
+    except Undecodable:
+        raise Mismatch from None
+    except OSError as error:
+        if not files.is_damage(error):
+            raise
+    if hasher.hexdigest() != digest:
+        raise Mismatch
+
+
+def no_good_copy(what: str) -> Damaged:
+    return Damaged(f"no good copy of {what} is left; see `ralph-cas verify`")
+
+
+class Examined(Struct):
+    """What a check of the whole vault found."""
+
+    files: dict[str, Seen]  # Each file that was looked at, in the vault or outside it.
+    unsound: set[str]  # The digests that have no sound copy in the form that they need.
+    damaged_packs: list[str]  # Those with a fault that costs no content that is needed.
+
+
+class Vault:
+    def __init__(self, survey: Survey) -> None:
+        self.survey = survey
+        self._layout = survey.layout
+        self._top = survey.layout.relative(survey.layout.vault)
+        self._packs = Packs(survey)
+        self._follows_writers = True  # Without the lock, a writer may repack at any time.
+
+    @classmethod
+    def of(cls, root: str) -> "Vault":
+        return cls(Survey(root))
+
+    # What is here
+
+    def has(self, digest: str) -> bool:
+        """Whether there is a copy, sound or not."""
+        return self._file_of(digest) is not None
+
+    def is_empty(self) -> bool:
+        return not self.folders()
+
+    def digests(self, prefix: str = "") -> Iterator[str]:
+        """Those of the content that is here, whether or not the journal names it."""
+        found = {*self._loose(RAW, prefix), *self._loose(ENTRIES, prefix), *self._packs.table()}
+        return (digest for digest in sorted(found) if digest.startswith(prefix))
+
+    def name_of(self, digest: str, *, raw: bool = False) -> str:
+        """What a finding calls the stored copy. `raw` says that it is a slot's content."""
+        return self._path(RAW, digest) if raw else self._file_of(digest) or self._top
+
+    def size_of(self, digest: str) -> int | None:
+        """The size of the content that is here, without reading it."""
+        if status := self._raw_status(digest):
+            return status.st_size
+        return entry.header.size if (entry := self.entry_of(digest)) else None
+
+    def bytes_on_disk(self, digest: str) -> int:
+        statuses = (self.survey.status(self._path(form, digest)) for form in (RAW, ENTRIES))
+        loose = sum(status.st_blocks * files.BLOCK_BYTES for status in statuses if status)
+        packed = map(self._entry, self._packs.places(digest))
+        return loose + sum(entry.header.stored_size for entry in packed if entry)
+
+    def folders(self) -> list[str]:
+        """Every folder that holds content."""
+        tops = (f"{self._layout.vault}/{name}" for name in (RAW, ENTRIES, "packs"))
+        return [folder for top in tops for folder, _, _ in os.walk(top)]
+
+    # Reading
+
+    def chunks(self, digest: str) -> Iterator[bytes | memoryview]:
+        """The stored bytes, which the caller checks, or knows to be sound."""
+        found = self._find(digest)
+        if isinstance(found, Entry):
+            yield from read_content(digest, lambda d: found if d == digest else self._find(d))
+        else:
+            yield from found
+
+    def sound_chunks(self, digest: str) -> Chunks | None:
+        return self.chunks(digest) if self.is_sound(digest) else None
+
+    def entry_of(self, digest: str) -> Entry | None:
+        """Encoded content as it is stored, for a remote. None if it is raw or is not here."""
+        with suppress(Undecodable):
+            found = self._find(digest)
+            return found if isinstance(found, Entry) else None
+        return None
+
+    def copies(
+        self, state: State, digest: str, *, object_first: bool = False
+    ) -> Iterator[Callable[[], Chunks]]:
+        """A way to read each local copy, unchecked.
+
+        The vault's comes first, as nothing writes to it meanwhile. A slot's object is more likely
+        to be in memory, which matters more to a reader that can start again.
+        """
+        if object_first:
+            yield from self._readable([object_path(digest)])
+        if self.has(digest):
+            yield partial(self.chunks, digest)
+        yield from self._readable(_other_homes(state, digest))
+
+    def plain_file(self, digest: str, size: int) -> str | None:
+        """A file that holds just these bytes, for a page to link to, if there is one."""
+        for path in (self._path(RAW, digest), object_path(digest)):
+            status, location = self.survey.status(path), self._layout.path(path)
+            if status and status.st_size == size and os.access(location, os.R_OK):
+                return location
+        return None
+
+    # Checking
+
+    def is_sound(self, digest: str) -> bool:
+        if seen := self.survey.look(self._path(RAW, digest)):
+            return seen.digest == digest
+        if (key := self._check_key(digest)) is None:
+            return False
+        if key not in self.survey.decoded and self._decodes(digest):
+            self.survey.decoded.add(key)
+        return key in self.survey.decoded
+
+    def has_good_copy(self, state: State, digest: str) -> bool:
+        """Whether any local file has the bytes, or cannot be read and so may have them."""
+        found = map(self.survey.look, _other_homes(state, digest))
+        is_found = self.is_sound(digest) or any(seen and seen.digest == digest for seen in found)
+        return is_found or bool(self.survey.unreadable)
+
+    def examine(
+        self,
+        state: State,
+        homes: dict[str, list[str]],
+        *,
+        quick: bool = False,
+        progress: Progress | None = None,
+    ) -> Examined:
+        """Check each digest's copy here. A raw one is read with its other `homes`, to be faster.
+
+        A `quick` check goes by sizes, and reads no content.
+        """
+        blobs, raw = state.objects, set(self._loose(RAW))
+        raw.update(digest for digest in homes if blobs[digest].slot)
+        paths = (
+            path
+            for digest, others in homes.items()
+            for path in ((self._path(RAW, digest), *others) if digest in raw else others)
+        )
+        found = self.survey.look_at_all(paths, progress, read=not quick)
+        unsound = set()
+        for digest in raw.intersection(homes):
+            seen = found.get(self._path(RAW, digest))
+            if not (seen and seen.holds(digest, blobs[digest].size if quick else None)):
+                unsound.add(digest)
+        encoded = [digest for digest in homes if digest not in raw]
+        if quick:
+            unsound.update(d for d in encoded if self.size_of(d) != blobs[d].size)
+        else:
+            unsound |= self._undecodable({d: blobs[d].size for d in encoded}, progress)
+        holding = {*self._packs.all(), *filter(None, map(self._file_of, encoded))}
+        found |= self.survey.look_at_all(holding, read=False)
+        closed = self.survey.unreadable
+        if any(path.startswith(self._packs.folder) for path in closed):
+            unsound.difference_update(encoded)  # They may well be in the pack that is closed.
+        unsound = {d for d in unsound if self.name_of(d, raw=d in raw) not in closed}
+        blamed = {self._file_of(digest) for digest in unsound}
+        packs = [path for path in self._packs.all() if path not in blamed]
+        if None in blamed:  # What is missing was most likely in a pack that has lost its index.
+            packs = [path for path in packs if not self._packs.all()[path].index_damaged]
+        return Examined(found, unsound, [p for p in packs if self._is_faulty(p, homes, quick)])
+
+    # Permissions
+
+    def readers(self, digest: str) -> int:
+        """The mode for another copy, which allows for the folders around the original file."""
+        status = self.survey.status(path) if (path := self._file_of(digest)) else None
+        return 0o400 | (status.st_mode & READERS if status else 0)
+
+    def narrow(self, digest: str, limit: int) -> list[str]:
+        """Close each copy to those whom `limit` keeps out. Returns the files to be synced."""
+        changed = []
+        loose = (self._path(form, digest) for form in (RAW, ENTRIES))
+        for path in (*loose, *(place.path for place in self._packs.places(digest))):
+            status = self.survey.status(path)
+            if status and files.is_file(status) and is_wider(status.st_mode, limit):
+                disk.set_mode(location := self._layout.path(path), narrowed(status.st_mode, limit))
+                changed.append(location)
+        return changed
+
+    def _path(self, form: str, digest: str) -> str:
+        return f"{self._top}/{form}/{digest[:2]}/{digest[2:]}"
+
+    def _raw_status(self, digest: str) -> os.stat_result | None:
+        return self.survey.status(self._path(RAW, digest))
+
+    def _loose(self, form: str, prefix: str = "") -> Iterator[str]:
+        top = f"{self._layout.vault}/{form}"
+        for folder, _, names in os.walk(f"{top}/{prefix[:2]}" if prefix[1:] else top):
+            yield from filter(is_digest, (folder[-2:] + name for name in names))
+
+    def _places(self, digest: str) -> list[Place]:
+        """Every entry of a digest. There are several only after a crash or a repair."""
+        places = self._packs.places(digest)
+        if not places and self.survey.status(path := self._path(ENTRIES, digest)):
+            return [Place(path, 0)]
+        if not places and self._follows_writers and self._packs.refresh():
+            return self._packs.places(digest)
+        return places
+
+    def _file_of(self, digest: str) -> str | None:
+        if self._raw_status(digest):
+            return self._path(RAW, digest)
+        return places[0].path if (places := self._places(digest)) else None
+
+    def _entry(self, place: Place) -> Entry | None:
+        try:
+            return entry_at(self._layout.path(place.path), place.offset)
+        except Undecodable:
+            return None
+        except OSError as error:
+            self.survey.note_failure(place.path, error)
+            return None
+
+    def _find(self, digest: str) -> Entry | Iterable[bytes]:
+        """The raw bytes or the entry. A raw file comes first, as it depends on nothing."""
+        if files.is_file(self._raw_status(digest)):
+            return files.file_pieces(self._layout.path(self._path(RAW, digest)))
+        places = self._places(digest)
+        entries = [e for e in map(self._entry, places) if e and e.header.digest == digest]
+        if entries[1:]:
+            entries.sort(key=lambda entry: (not self._is_usable(entry), entry.header.depth))
+        if entries:
+            return entries[0]
+        if places and self._packs.refresh():
+            return self._find(digest)
+        raise Undecodable(f"the vault has no sound entry of {digest}")
+
+    def _is_usable(self, entry: Entry) -> bool:
+        return is_whole(entry) and (entry.header.base is None or self.has(entry.header.base))
+
+    def _decodes(self, digest: str, tick: Tick | None = None) -> bool:
+        try:
+            if isinstance(entry := self._find(digest), Entry):
+                entry.check()  # A changed byte need not change the content, and is still damage.
+                for chunk in read_content(
+                    digest, lambda d: entry if d == digest else self._find(d)
+                ):
+                    if tick:
+                        tick(len(chunk))
+            else:
+                deque(checked(entry, digest), maxlen=0)
+        except (Undecodable, Mismatch):
+            return False
+        except OSError as error:
+            self.survey.note_failure(self.name_of(digest), error)
+            return False
+        return True
+
+    def _check_key(self, digest: str) -> object | None:
+        """Equal for as long as the file with the entry is unchanged, so that it is decoded once."""
+        places = self._places(digest)
+        status = self.survey.status(places[0].path) if places else None
+        return (digest, files.fingerprint(status)) if status else None
+
+    def _undecodable(self, sizes: dict[str, int], progress: Progress | None) -> set[str]:
+        self._packs.table()  # Before the workers start, so that each does not build its own.
+        keys = {digest: self._check_key(digest) for digest in sizes}
+        jobs = [(d, sizes[d]) for d, key in keys.items() if key and key not in self.survey.decoded]
+        for (digest, _), is_sound in zip(
+            jobs, map_files(self._decodes, jobs, progress), strict=True
+        ):
+            # A worker cannot note why it failed, so a failure is tried again here.
+            if is_sound or self._decodes(digest):
+                self.survey.decoded.add(keys[digest])
+        return {digest for digest, key in keys.items() if key not in self.survey.decoded}
+
+    def _is_faulty(self, path: str, needed: dict[str, list[str]], quick: bool) -> bool:
+        """Whether a pack has a damaged index, or damage outside the entries that were decoded."""
+        pack = self._packs.all()[path]
+        if pack.index_damaged or quick:
+            return pack.index_damaged
+        members = list(self._packs.members(path))
+        spare = (
+            self._entry(place)
+            for digest, place in members
+            if digest not in needed or self._packs.places(digest)[1:] or self._raw_status(digest)
+        )
+        last = self._entry(members[-1][1]) if members else None
+        end = members[-1][1].offset + last.header.stored_size if last else 0
+        ends_there = end == self._packs.status(path).st_size
+        return not (ends_there and all(entry and is_whole(entry) for entry in spare))
+
+    def _readable(self, paths: Iterable[str]) -> Iterator[Callable[[], Chunks]]:
+        for path in paths:
+            location = self._layout.path(path)
+            if files.is_file(self.survey.status(path)) and os.access(location, os.R_OK):
+                yield partial(files.file_chunks, location)
+
+
+def _other_homes(state: State, digest: str) -> Iterator[str]:
+    """The files outside the vault that should hold these bytes, from the project's root."""
+    yield object_path(digest)
+    for series, take in holders(state, digest):
+        if path := series.file_of(take) if isinstance(series, Slot) else series.name:
+            yield path
