@@ -53,11 +53,12 @@ def _new_home(tmp_path_factory):
     # A patch of its own, so that a test's `monkeypatch.undo()` does not bring the user's back.
     with pytest.MonkeyPatch.context() as patch:
         for name in list(os.environ):
-            if name.startswith(("GIT_", "XDG_")):
+            if name.startswith(("GIT_", "XDG_", "RALPH_CAS_HOME")):
                 patch.delenv(name)
         patch.setenv("PYTHONUSERBASE", site.getuserbase())  # Keeps `pip install --user` working.
         patch.setenv("HOME", str(home))
         patch.setenv("XDG_DATA_HOME", str(home / ".local/share"))
+        patch.setenv("RALPH_CAS_VOLUME", str(home))  # Never the top of a real file system.
         patch.setenv("GIT_CONFIG_GLOBAL", str(home / ".gitconfig"))
         patch.setenv("GIT_CONFIG_NOSYSTEM", "1")
         yield home

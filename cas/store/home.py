@@ -1,0 +1,45 @@
+"""The user's data folder, and each project's place in it.
+
+The hook loads this, so it imports little. That is also why `platformdirs` is not used.
+"""
+
+import os
+import sys
+from contextlib import suppress
+
+
+def data_folder() -> str | None:
+    """Where ralph-cas keeps this user's data, which may not exist yet. None without a home."""
+    if given := os.environ.get("RALPH_CAS_HOME"):
+        return os.path.realpath(os.path.expanduser(given))
+    # The XDG specification says to ignore a relative path.
+    if not os.path.isabs(shared := os.environ.get("XDG_DATA_HOME", "")):
+        usual = "Library/Application Support" if sys.platform == "darwin" else ".local/share"
+        shared = os.path.expanduser(f"~/{usual}")
+    return os.path.realpath(f"{shared}/ralph-cas") if os.path.isabs(shared) else None
+
+
+def projects_folder() -> str | None:
+    """It has a folder for each copy of a project, named by the copy's id."""
+    return (data := data_folder()) and f"{data}/projects"
+
+
+def private_folder(root: str, create: bool = False) -> str | None:
+    """The folder, closed to other users, for what this copy of a project keeps outside itself.
+
+    A move keeps it. A copy, or a new project at an old path, gets another. With `create` it is
+    made durably, whether or not the store's lock is held. The result is None if the folder is not
+    there and cannot be made, as where there is no store or no data folder that can be written.
+    """
+    from . import identity
+
+    with suppress(OSError):
+        projects = projects_folder()
+        mark = projects and (identity.claim(root) if create else identity.find(root))
+        if mark:
+            private = f"{projects}/{mark.id}/private"
+            if create:
+                identity.register(f"{projects}/{mark.id}", root)
+                identity.make_private(private)
+            return private if os.path.isdir(private) else None
+    return None
