@@ -127,11 +127,18 @@ class Project:
         return tag(self._store, ref, name, delete=delete)
 
     @_public
-    def ls(self, pattern: str | None = None) -> list[results.Item]:
-        """Slots and tracked files."""
+    def rm(self, slots: AnyPath | Sequence[AnyPath]) -> list[results.Removed]:
+        """Take slots, or folders of them, out of the project. Their versions stay readable."""
+        from .slots.remove import remove
+
+        return remove(self._store, _paths(slots))
+
+    @_public
+    def ls(self, pattern: str | None = None, *, removed: bool = False) -> list[results.Item]:
+        """Slots and tracked files, or with `removed`, the slots that were removed."""
         from .slots.listing import items
 
-        return items(history.read_state(self._store), pattern)
+        return items(history.read_state(self._store), pattern, removed=removed)
 
     @_public
     def rescued(self, pattern: str | None = None) -> list[results.Rescue]:

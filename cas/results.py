@@ -30,6 +30,7 @@ from .slots.listing import Item
 from .slots.promote import Tag
 from .slots.purge import Purge
 from .slots.put import Stored
+from .slots.remove import Removed
 
 __all__ = [
     "Adoption",
@@ -47,6 +48,7 @@ __all__ = [
     "Purge",
     "Pushed",
     "Remote",
+    "Removed",
     "Renumbered",
     "Repair",
     "Rescue",

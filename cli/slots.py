@@ -1,4 +1,4 @@
-"""put, promote, tag, ls and get."""
+"""put, promote, tag, rm, ls and get."""
 
 import io
 import os
@@ -114,17 +114,36 @@ def tag(
         say(f"{done.name}@v{done.version} is {'no longer ' * delete}tagged {done.tag}")
 
 
+@app.command(epilog=examples("rm scene-07-bg", "rm assets/drafts"))
+def rm(
+    slots: Annotated[list[str], typer.Argument(help="Slots, their files, or folders of them.")],
+    as_json: Json = False,
+    where: Where = None,
+) -> None:
+    """Take slots out of the project. Their versions stay in the store."""
+    removed = open_project(where).rm(slots)
+    if as_json:
+        print_json(removed)
+        return
+    for each in removed:
+        say(f"removed {each.slot} ({counted(len(each.files), 'file')})")
+    say("the versions stay in the store; `ralph-cas restore SLOT` brings a slot back")
+
+
 @app.command(epilog=examples("ls 'scene-*'", "ls --rescued"))
 def ls(
     pattern: Annotated[str | None, typer.Argument(help="A name, a folder or a glob.")] = None,
     rescued: Annotated[bool, typer.Option("--rescued", help="List rescued bytes.")] = False,
+    removed: Annotated[bool, typer.Option("--removed", help="List removed slots.")] = False,
     as_json: Json = False,
     where: Where = None,
 ) -> None:
     """List slots and tracked files."""
+    if rescued and removed:
+        raise typer.BadParameter("give --rescued or --removed, not both")
     project = open_project(where)
     if as_json:
-        print_json(project.rescued(pattern) if rescued else project.ls(pattern))
+        print_json(project.rescued(pattern) if rescued else project.ls(pattern, removed=removed))
     elif rescued:
         rows = (
             (r.blake3[:16], human_size(r.size), r.time, r.path) for r in project.rescued(pattern)
@@ -140,9 +159,9 @@ def ls(
                     f"v{i.version}",
                     i.versions,
                     human_size(i.size),
-                    i.file or "(deleted)",
+                    i.file or ("(removed)" if removed else "(deleted)"),
                 )
-                for i in project.ls(pattern)
+                for i in project.ls(pattern, removed=removed)
             ),
         )
 

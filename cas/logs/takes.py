@@ -229,6 +229,8 @@ class Past:
             case records.FileDeleted():
                 self.deleted.setdefault(event.path, []).append(time)
                 self._changed(Tracked, event.path, Change(index, None))
+            case records.Removed():
+                self._changed(Slot, event.slot, Change(index, None))
             case records.Promoted():
                 self.promoted.setdefault(event.slot, []).append((time, event.version))
                 self._changed(Slot, event.slot, Change(index, event.version, is_promotion=True))
@@ -244,7 +246,10 @@ class Past:
 def lines_of(state: State, past: Past) -> tuple[dict[str, Line], dict[str, Line]]:
     """Those of the slots, and those of the tracked files."""
     return (
-        {name: _line(slot, slot.vacant, past) for name, slot in state.slots.items()},
+        {
+            name: _line(slot, slot.vacant or slot.removed, past)
+            for name, slot in state.slots.items()
+        },
         {path: _line(file, file.deleted, past) for path, file in state.files.items()},
     )
 

@@ -25,16 +25,33 @@ class Holder(NamedTuple):
 
 def wanted_by(state: State, event: Event) -> list[Holder]:
     """The paths that an event gives to a holder which does not have them yet."""
+    wanted = _named_by(state, event)
+    if slot := revived_by(state, event):
+        wanted += (Holder("slot", slot.name, path) for path, _ in slot.archives())
+    return wanted
+
+
+def revived_by(state: State, event: Event) -> Slot | None:
+    """The removed slot that an event brings back."""
+    slot = state.slots.get(event.slot) if isinstance(event, Added | Promoted) else None
+    return slot if slot and slot.removed else None
+
+
+def is_held(state: State, path: str) -> bool:
+    return any(_holders(state, path))
+
+
+def _named_by(state: State, event: Event) -> list[Holder]:
     match event:
         case FileChanged(path=path):
             tracked = state.files.get(path)
             return [Holder("tracked", path, path)] if not tracked or tracked.deleted else []
         case Added(slot=name, take=take) if not take.purged:
             slot, path = state.slots.get(name), event.stem + take.ext
-            is_held = event.vacant or (slot and not slot.vacant and slot.path == path)
-            paths = (take.file, None if is_held else path)
+            has_it = event.vacant or (slot and _has_name(slot, path, is_archive=False))
+            paths = (take.file, None if has_it else path)
             return [Holder("slot", name, each) for each in paths if each]
-        case Archived():
+        case Archived() if not state.slots[event.slot].removed:
             return [Holder("slot", event.slot, event.file)]
         case Promoted():
             slot = state.slots[event.slot]
@@ -97,6 +114,8 @@ def _holders(state: State, path: str) -> Iterator[Holder]:
 
 
 def _has_name(slot: Slot, path: str, *, is_archive: bool) -> bool:
+    if slot.removed:
+        return False
     if is_archive:
         return any(take.file == path and not take.purged for take in reversed(slot.versions))
     return not slot.vacant and slot.path == path

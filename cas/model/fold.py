@@ -17,6 +17,7 @@ _SHOWN_IN_MANIFEST = (
     event.Added,
     event.Archived,
     event.Promoted,
+    event.Removed,
     event.Tagged,
     event.ForeignKeys,
     event.Purged,
@@ -55,7 +56,7 @@ def moves_manifest(state: State, op: operations.Operation, events: list[Event]) 
 
 def apply(state: State, each: Event, time: str) -> None:
     """No writer records two holders for a path, but release 0.1.0 did. The earlier one keeps it."""
-    refused = set()
+    refused, entered = set(), 0
     for wanted in clashes.wanted_by(state, each):
         rivals = clashes.rivals(state, wanted)
         if any(rival.kind != "tracked" for rival in rivals) and wanted.kind != "log":
@@ -65,6 +66,9 @@ def apply(state: State, each: Event, time: str) -> None:
             if rival.kind == "tracked":
                 _delete(state, rival.path)
         clashes.enter(state, wanted.path)
+        entered += 1
+    if revived := clashes.revived_by(state, each):
+        _revive(revived, refused)
     summary = state.summary
     match each:
         case event.Added():
@@ -83,7 +87,10 @@ def apply(state: State, each: Event, time: str) -> None:
             _delete(state, each.path)
         case event.Promoted():
             slot = state.slots[each.slot]
-            slot.promoted, slot.vacant = each.version, bool(refused)
+            slot.promoted = each.version
+            slot.vacant = slot.path in refused
+        case event.Removed():
+            _remove(state, state.slots[each.slot])
         case event.Tagged():
             tags = (state.files if each.tracked else state.slots)[each.name].tags
             if each.version is None:
@@ -122,6 +129,8 @@ def apply(state: State, each: Event, time: str) -> None:
             pass  # These are for people to read, and change no file.
         case _:
             assert_never(each)
+    if isinstance(each, event.Added | event.Archived | event.Promoted):
+        state.slots[each.slot].counted += entered
 
 
 def too_new(found: int) -> Rejected:
@@ -135,6 +144,19 @@ def _delete(state: State, path: str) -> None:
     if not (tracked := state.files[path]).deleted:
         tracked.deleted = True
         clashes.leave(state, path)
+
+
+def _remove(state: State, slot: Slot) -> None:
+    for _ in range(slot.counted):
+        clashes.leave(state, slot.stem)
+    slot.removed, slot.counted = True, 0
+
+
+def _revive(slot: Slot, refused: set[str]) -> None:
+    slot.removed = False
+    for path, take in slot.archives():
+        if path in refused:
+            _amend(slot, take.version, file=None)
 
 
 def _add_version(state: State, added: event.Added, refused: set[str]) -> None:
@@ -203,6 +225,8 @@ def _purge(state: State, purge: event.Purged) -> None:
     for name, number in purge.versions:
         _amend(slot := state.slots[name], number, purged=True)
         slot.vacant |= slot.current.purged
+        if slot.removed:  # The name may be another file's by now, and must not be cleared.
+            _amend(slot, number, file=None)
     for path, number in purge.files:
         _amend(state.files[path], number, purged=True)
         if state.files[path].current.purged:

@@ -81,6 +81,12 @@ class Promoted(_Event, tag="promote", frozen=True):
     version: int
 
 
+class Removed(_Event, tag="remove", frozen=True):
+    """The slot has no names from here on, until a version is added or promoted."""
+
+    slot: str
+
+
 class Tagged(_Event, tag="tag", frozen=True):
     name: str
     tag: str
@@ -179,6 +185,7 @@ Event = (
     | Added
     | Archived
     | Promoted
+    | Removed
     | Tagged
     | FileChanged
     | FileDeleted

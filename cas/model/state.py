@@ -42,6 +42,8 @@ class Slot(Series, kw_only=True):
     order: int
     promoted: int | None = None
     vacant: bool = False
+    removed: bool = False  # It has no names. Its versions remember theirs, for a revival.
+    counted: int = 0  # How often its names were counted in `State.folders`.
 
     @property
     def current(self) -> Version:
@@ -52,14 +54,20 @@ class Slot(Series, kw_only=True):
         return self.stem + self.current.ext
 
     def file_of(self, take: Version) -> str | None:
-        if take.purged:
+        if take.purged or self.removed:
             return None
         is_current = take.version == self.current.version and not self.vacant
         return take.file or (self.path if is_current else None)
 
+    def archives(self) -> list[tuple[str, Version]]:
+        """The .vN names that it has, or would have again if it were revived."""
+        return [(take.file, take) for take in self.versions if take.file and not take.purged]
+
     def names(self) -> list[tuple[str, Version]]:
         """Every working name that the slot calls for, the current one last."""
-        names = [(take.file, take) for take in self.versions if take.file and not take.purged]
+        if self.removed:
+            return []
+        names = self.archives()
         if not self.vacant:
             current = self.current
             names.append((self.stem + current.ext, current))

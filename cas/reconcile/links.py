@@ -24,10 +24,10 @@ _Attempt = Callable[[], AbstractContextManager[None]]
 def plan_slot(
     txn: Transaction, slot: Slot, digests: Container[str], attempt: _Attempt, *, relink: bool
 ) -> set[str]:
-    """Plan for the versions with these digests. Returns those with no good copy left."""
+    """Plan for these digests, or all of a revived slot's. Returns those with no good copy left."""
     firsts: dict[str, Version] = {}
     for take in slot.versions:
-        if take.blake3 in digests and not take.purged:
+        if (take.blake3 in digests or slot.name in txn.revived) and not take.purged:
             firsts.setdefault(take.blake3, take)
     if (current := slot.current.blake3) in firsts:
         # Last of all, since the archived names may be linked from what the current one holds now.

@@ -11,7 +11,7 @@ import msgspec
 
 from ..model.errors import Rejected
 from ..model.names import is_digest
-from ..model.records import Added, Archived, ForeignKeys, Promoted, Purged, Tagged
+from ..model.records import Added, Archived, ForeignKeys, Promoted, Purged, Removed, Tagged
 from ..model.state import Slot, State
 from ..store import disk, files, manifest
 from ..store.layout import MANIFEST
@@ -79,7 +79,10 @@ class ManifestFile:
         if "cas" not in self.document and _has_foreign_shape(self.document):
             return None
         for name, slot in self._state.slots.items():
-            if not _agrees(entries.get(name), slot):
+            if slot.removed:
+                if _has_hashes(entries.get(name)):
+                    return f"lists {name}, which was removed"
+            elif not _agrees(entries.get(name), slot):
                 return f"does not list {name} as the journal does"
         for name, entry in entries.items():
             if name not in self._state.slots and _has_hashes(entry):
@@ -177,7 +180,7 @@ def _changed_slots(txn: Transaction) -> set[str] | None:
     """None where the whole manifest must be written."""
     changed: set[str] = set()
     for event in txn.events:
-        if isinstance(event, ForeignKeys | Purged):
+        if isinstance(event, ForeignKeys | Purged | Removed):
             return None
         if isinstance(event, Added | Archived | Promoted):
             changed.add(event.slot)
@@ -187,7 +190,8 @@ def _changed_slots(txn: Transaction) -> set[str] | None:
             return None
     # Another tool's entry moves to the end when its slot becomes ours.
     moves = any(name in txn.state.foreign for name in changed)
-    return None if moves else changed
+    is_absent = txn.revived or any(txn.state.slots[name].removed for name in changed)
+    return None if moves or is_absent else changed
 
 
 def _rows(entry: object) -> list[dict[str, Any]]:

@@ -138,7 +138,8 @@ def _catch_up_name(
     ext = slot.current.ext if slot else ext
     txn.way.check_name(stem + ext)
     current = txn.survey.look(stem + ext)
-    if slot and current and current.digest == slot.current.blake3 and not slot.vacant:
+    is_there = slot and not (slot.vacant or slot.removed)
+    if slot and is_there and current and current.digest == slot.current.blake3:
         return set()
     first_archive = txn.store.path(archived_name(stem, 1, ext))
     if not (slot or current or os.access(first_archive, os.F_OK)):
@@ -164,9 +165,18 @@ def record_slot(
     Returns the digests whose copies and names the planner must check.
     """
     slot = txn.state.slots.get(name)
+    touched: set[str] = set()
+    if slot and slot.removed:
+        # A file at one of its names brings it back, as when git checks an older commit out.
+        if not (current or archives):
+            return touched
+        if not slot.vacant:
+            txn.emit(Promoted(name, slot.current.version))
+            touched.add(slot.current.blake3)
+        known_names = dict(slot.archives())
+        archives = [seen for seen in archives if seen.path not in known_names]
     before = slot.current if slot and not slot.vacant else None
     kind = kind or (slot.kind if slot else None)
-    touched: set[str] = set()
     moved = False
 
     def add(seen: Seen, at_least: int, **fields: Any) -> None:
@@ -189,7 +199,8 @@ def record_slot(
     numbered = [(split_name(s.path)[1] or 0, s) for s in (*archives, *displaced.values())]
     numbered.sort(key=lambda each: each[0])
     if slot and before and replaced and not was_regenerated(txn.survey, slot, archives):
-        if current and current.path == slot.path:  # In another extension, the old file stays.
+        # In another extension, the old file stays, and a removed slot had none.
+        if current and current.path == slot.path and name not in txn.revived:
             txn.emit(Noted("overwritten", {"path": slot.path, "blake3": current.digest}))
         taken = archived_name(stem, before.version, before.ext)
         if all(seen.path != taken for seen in archives):

@@ -23,6 +23,7 @@ from ..model.records import (
     Mended,
     Promoted,
     Purged,
+    Removed,
     Sealed,
 )
 from ..model.state import Slot, State, Tracked
@@ -34,6 +35,7 @@ from .converge import Work, converge, plan_empty_folder, plan_removals, purge_wo
 from .log_repair import with_folders
 from .obstacles import Obstacle
 from .outside_takes import catch_up
+from .removal import removal_work
 from .transaction import Transaction
 
 
@@ -120,7 +122,7 @@ def _work_of(txn: Transaction, commits: list[Commit]) -> Work:
     for commit in commits:
         for event in commit.events:
             match event:
-                case Added() | Archived() | Promoted():
+                case Added() | Archived() | Promoted() | Removed():
                     swaps = operations.named(commit.op).swaps_names
                     swapped[event.slot] = swapped.get(event.slot) or swaps
                 case Sealed() | Mended() | Accepted():
@@ -134,6 +136,9 @@ def _work_of(txn: Transaction, commits: list[Commit]) -> Work:
                     work.config = _config_is_as_before(txn)
     for name, swaps in swapped.items():
         slot = txn.state.slots[name]
+        if slot.removed:
+            work.add(removal_work(txn.state, slot))
+            continue
         if not swaps:
             # Another tool may have just made room there, and would write through our link.
             txn.plan.leave(slot.path)

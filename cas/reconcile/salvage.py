@@ -136,6 +136,8 @@ class _Salvage:
                 self._fill(event.slot, event.take.version - 1)
             case records.Archived() | records.Promoted():
                 self._version(False, event.slot, event.version)
+            case records.Removed():
+                self._series(False, event.slot)
             case records.Tagged(version=None):
                 self._series(event.tracked, event.name).tags[event.tag]
             case records.Tagged(version=int(number)):

@@ -54,6 +54,7 @@ class Transaction:
         self.journal_readers = 0o777
         self.config_error: Rejected | None = None
         self.new_objects: set[str] = set()  # The digests whose object this commit gives to a slot.
+        self.revived: set[str] = set()  # The removed slots that this commit brings back.
         self.purged: set[str] = set()  # The digests that this commit erases.
 
     @property
@@ -80,6 +81,8 @@ class Transaction:
             blob = self.state.objects.get(event.take.blake3)
             if blob is None or blob.slot is None:
                 self.new_objects.add(event.take.blake3)
+        if slot := clashes.revived_by(self.state, event):
+            self.revived.add(slot.name)
         fold.apply(self.state, event, self.now)
         self.events.append(event)
 

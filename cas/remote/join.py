@@ -115,6 +115,16 @@ class Join:
             for path, kept in state.files.items()
             if not kept.deleted and self._is_theirs(True, kept)
         }
+        # The slots that the remote has removed, and the takes that it has made current.
+        self._their_removals: set[str] = set()
+        self._their_choices: dict[str, int] = {}
+        for event in events_of(decode_records(theirs[shared:])):
+            if isinstance(event, records.Removed):
+                self._their_removals.add(event.slot)
+                self._their_choices.pop(event.slot, None)
+            elif isinstance(event, records.Added | records.Promoted):
+                self._their_removals.discard(event.slot)
+                self._their_choices[event.slot] = state.slots[event.slot].current.version
         # The newest version of each file that both sides have, from which a merge starts.
         self._common = {p: kept.current for p, kept in self._base.files.items() if not kept.deleted}
         self._slot_names: dict[str, str] = {}
@@ -142,6 +152,11 @@ class Join:
         sealed = {e.path for e in events_of(self._commits) if isinstance(e, records.Sealed)}
         self._join_logs(sealed & self._their_logs | self._logs_aside.keys(), content)
         self._merge_files(merger)
+        self.notes += (
+            f"{name} was removed there and changed here, so it stays"
+            for name in sorted(self._their_removals)
+            if not self._state.slots[name].removed
+        )
         self._join_config()
         conflicts = [
             f"{c.ours} and {c.theirs} were not merged: {c.reason}" for c in merger.conflicts
@@ -179,6 +194,8 @@ class Join:
                 self._archive(slot, take, event.file if take.version == event.version else None)
             case records.Promoted():
                 self._promote(event)
+            case records.Removed():
+                self._remove(event.slot)
             case records.Tagged():
                 self._tag(event)
             case records.FileChanged():
@@ -374,6 +391,15 @@ class Join:
                 self._archive(slot, slot.current)
             self._txn.emit(records.Promoted(slot.name, take.version))
 
+    def _remove(self, name: str) -> None:
+        for slot in self._series_holding(False, name):
+            assert isinstance(slot, Slot)
+            chosen = self._their_choices.get(slot.name)
+            if chosen and (False, slot.name, chosen) not in self._added:
+                self.notes.append(f"{slot.name} was removed here and changed there, so it stays")
+            elif not slot.removed:
+                self._txn.emit(records.Removed(slot.name))
+
     def _tag(self, event: records.Tagged) -> None:
         if event.version is None:
             for series in self._series_holding(event.tracked, event.name):
@@ -454,7 +480,7 @@ class Join:
                 self._promote_survivor(series)
 
     def _promote_survivor(self, slot: Slot) -> None:
-        for take in reversed(slot.versions):
+        for take in () if slot.removed else reversed(slot.versions):
             wanted = Holder("slot", slot.name, slot.stem + take.ext)
             if not (take.purged or self._names.obstacle(wanted)):
                 self._txn.emit(records.Promoted(slot.name, take.version))

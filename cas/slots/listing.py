@@ -23,8 +23,9 @@ class Item(Struct, frozen=True):
     tags: dict[str, int]
 
 
-def items(state: State, pattern: str | None = None) -> list[Item]:
-    found = (_item(series) for series in all_series(state))
+def items(state: State, pattern: str | None = None, *, removed: bool = False) -> list[Item]:
+    """With `removed`, the removed slots, which are otherwise left out."""
+    found = (_item(s) for s in all_series(state) if removed == (isinstance(s, Slot) and s.removed))
     return sorted((i for i in found if _matches(pattern, i.name, i.file)), key=lambda i: i.name)
 
 
@@ -38,6 +39,7 @@ def _item(series: Series) -> Item:
     file: str | None
     if isinstance(series, Slot):
         type_, kind, file = "slot", series.kind, take.file if series.vacant else series.path
+        file = None if series.removed else file
     else:
         deleted = isinstance(series, Tracked) and series.deleted
         type_, kind, file = "tracked", None, None if deleted else series.name

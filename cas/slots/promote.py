@@ -73,7 +73,9 @@ def _switch(txn: Transaction, slot: Slot, which: str | None, touched: set[str]) 
     assert wanted.take
     if wanted.take.purged:
         raise Rejected(f"{wanted.label} was purged")
-    if wanted.take.version != outgoing.version or slot.vacant:
+    if slot.removed and wanted.take.version == outgoing.version:
+        txn.emit(Promoted(slot.name, outgoing.version))
+    elif wanted.take.version != outgoing.version or slot.vacant:
         # Where another tool took its .vN name, an earlier demotion has given it one.
         demotions = (take.demoted_from for take in slot.versions if not take.purged)
         if not (outgoing.file or outgoing.purged or outgoing.version in demotions):

@@ -1,6 +1,7 @@
 """The only way that bytes leave the store."""
 
 from collections.abc import Callable, Sequence
+from typing import cast
 
 from msgspec import Struct
 
@@ -9,7 +10,7 @@ from ..model.errors import Rejected
 from ..model.purging import purge_event
 from ..model.records import Purged, Tagged, Version
 from ..model.refs import all_series, label
-from ..model.state import Series, State, Tracked
+from ..model.state import Series, Slot, State, Tracked
 from ..reconcile.converge import converge, purge_work
 from ..reconcile.writer import transaction
 from ..store import history
@@ -62,7 +63,7 @@ def by_refs(store: Store, refs: Sequence[str], state: State) -> Choice:
     survey = Survey(store.root)
     for ref in refs:
         target = find_to_change(store, state, ref, survey)
-        if isinstance(target.series, Tracked) and target.series.deleted and not target.exact:
+        if target.series and is_gone(target.series) and not target.exact:
             takes = [take for take in target.series.versions if not take.purged]
             choice.versions += [(target.series, take) for take in takes]
         elif target.series and target.take:
@@ -86,9 +87,13 @@ def by_refs(store: Store, refs: Sequence[str], state: State) -> Choice:
     return choice
 
 
+def is_gone(series: Series) -> bool:
+    """Whether this is a deleted file or a removed slot, of which no version is current."""
+    return series.removed if isinstance(series, Slot) else cast(Tracked, series).deleted
+
+
 def reason_to_keep(series: Series, take: Version) -> str | None:
-    is_gone = isinstance(series, Tracked) and series.deleted
-    if take.version == series.current.version and not is_gone:
+    if take.version == series.current.version and not is_gone(series):
         return "is the current version"
     tags = [tag for tag, number in series.tags.items() if number == take.version]
     return f"is tagged {', '.join(tags)}" if tags else None

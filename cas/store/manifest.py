@@ -44,7 +44,7 @@ def render(state: State, root: str) -> Parts:
         if name not in state.slots
     ]
     slots = sorted(state.slots.values(), key=attrgetter("order"))
-    entries += [_entry_text(state, slot, root) for slot in slots]
+    entries += [_entry_text(state, slot, root) for slot in slots if not slot.removed]
     return _finished([b"{", lines, _SLOTS_OPEN, b",".join(entries)], state, root)
 
 
