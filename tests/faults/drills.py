@@ -22,7 +22,7 @@ _TIME = re.compile(rb'"timestamp":"[^"\n]*"')
 class View:
     """A world, without what differs from run to run."""
 
-    recorded: dict  # Versions by name. Under None, a count of puts and entries, and of configs.
+    recorded: dict  # Versions by name. Under None, counts of some kinds of event.
     currents: dict
     files: dict  # Working files and sources.
     logs: dict
@@ -39,7 +39,8 @@ class View:
         entries = sum(kind == "seal" and each.ours > 0 for kind, each in events)
         puts = sum(kind == "version" and each.take.origin == "put" for kind, each in events)
         configs = sum(kind == "config" for kind, _ in events)
-        recorded[None] = entries + puts, max(configs, 1)
+        upgrades = sum(kind == "upgrade" for kind, _ in events)
+        recorded[None] = entries + puts, max(configs, 1), upgrades
         held = dict(_files(world.base))
         logs = {path: _lines(held.pop(path)) for path in list(held) if path.endswith(".jsonl")}
         with suppress(FileNotFoundError):
@@ -91,6 +92,9 @@ class Drill:
 
     def fail_each_step(self, fault):
         for number, step in enumerate(self.steps):
+            # A crash leaves what was there before the step, so that is known without a run.
+            if fault == "crash" and _key("crashed", self._moments[number]) in self._checked:
+                continue
             if step == "write" or fault not in WRITE_FAULTS:
                 with _noting(f"{fault} at step {number}, {step}"), self._world() as world:
                     self._fail(world, fault, number)
@@ -119,9 +123,7 @@ class Drill:
                 outcome = "failed"
         # Hashes that share a folder by chance make a run a step shorter.
         assert world.disk.struck or number >= len(self.steps) - 2
-        moment = world.disk.platter.moment()
-        cached = os.path.exists(world.root / ".ralph-cas/cache/seen")
-        if self._is_new(outcome, cached, moment.image().outline(), *moment.unsynced()):
+        if self._is_new(*_key(outcome, world.disk.platter.moment())):
             self._check(world, outcome, originals, power_lost=False)
 
     def _check(self, world, outcome, originals, *, power_lost):
@@ -194,7 +196,10 @@ class Drill:
         kept = {p: data for p, data in self._before.files.items() if p.startswith("sources/")}
         assert kept | now.files == kept | after.files
         for data in self._scenario.destroys:
-            assert data not in (entry[2] for entry in _lasting(world).values())
+            # An entry holds its own digest and its base's. A delta can give its base away.
+            trace = bytes.fromhex(digest(data))
+            for path, (_, _, held) in _lasting(world).items():
+                assert held != data and trace not in (held or b""), f"{path} keeps purged bytes"
 
     def _check_it_lasts(self, world, *, exactly):
         moment = world.disk.platter.moment()
@@ -225,6 +230,13 @@ class Drill:
         with FaultyDisk(self._base, links=self._scenario.links) as faulty:
             faulty.platter.sync_all()
             yield World(self._base, faulty)
+
+
+def _key(outcome, moment):
+    """Equal for two failures that leave the same files, equally synced."""
+    image = moment.image()
+    cached = "/project/.ralph-cas/cache/seen" in image.entries
+    return outcome, cached, image.outline(), *moment.unsynced()
 
 
 def _outages(moment):

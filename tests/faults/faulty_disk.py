@@ -14,6 +14,7 @@ STEPS = (
     "create",
     "open_to_append",
     "write",
+    "skip",
     "truncate",
     "set_mode",
     "rename",

@@ -2,17 +2,29 @@
 
 import os
 import shutil
+import subprocess
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 import cas
 from cas.store import disk
-from tests.by_hand import CONFIG, JOURNALS, MANIFEST, damage_stored, lose_objects, stored_at
+from cas.store.vault.deposit import _MERGED_AT_ONCE
+from cas.store.vault.packs import PACKED_BELOW_BYTES
+from tests.by_hand import (
+    CONFIG,
+    JOURNALS,
+    MANIFEST,
+    VAULT,
+    damage_stored,
+    flipped,
+    lose_objects,
+    stored_at,
+)
 from tests.internals import write_nothing
 
 A, B, C, EDIT = b"take A\n", b"the take B\n", b"and the take C\n", b"edited by another program\n"
-LOG = "logs/user-prompts.jsonl"
+LOG, TABLE = "logs/user-prompts.jsonl", "table.csv"
 FOREIGN = b'{"text":"from another program"}\n'
 RACER = b'{"text":"racer"}\n'
 GENERATION = {"provider": "fal", "endpoint": "flux", "kind": "image", "input": {}}
@@ -188,6 +200,54 @@ def new_entry(w):
     w.log("new entry")
 
 
+def states(size, count=3):
+    """States of one file, each of which is stored as a delta of the one before."""
+    rows = b"".join(b"%d,paid\n" % (number * 7919 % 10007) for number in range(200))
+    return [(rows * (size // len(rows) + 1)).replace(b"paid", b"open", n) for n in range(count)]
+
+
+SMALL, LARGE = states(0), states(PACKED_BELOW_BYTES)  # Packed, and in files of their own.
+UNMERGED = states(0, _MERGED_AT_ONCE)  # The pack of the last one sets off a merge.
+
+
+def history(*contents):
+    def record(w):
+        for number, data in enumerate(contents):
+            w.save(TABLE, data)
+            w.project.snapshot() if number else w.project.track(TABLE)
+
+    return record
+
+
+def next_state(contents):
+    prepare = steps(history(*contents[:-1]), lambda w: w.save(TABLE, contents[-1]))
+    return Scenario(prepare, lambda w: w.project.snapshot())
+
+
+def purge_of_a_base(contents):
+    return Scenario(
+        history(*contents),
+        lambda w: w.project.purge(f"{TABLE}@v1", yes=True),
+        destroys=(contents[0],),
+    )
+
+
+def becomes_a_take(contents):
+    """The first state, on which the second is built, must become a plain file."""
+    return Scenario(history(*contents[:2]), lambda w: w.put(contents[0]))
+
+
+def damage_the_index(w):
+    (pack,) = w.root.glob(f"{VAULT}/packs/*")
+    w.write_through(pack, flipped(pack.read_bytes(), 20))
+
+
+def format_1(w):
+    archive = Path(__file__).parents[1] / "store/format-1.tar.gz"
+    subprocess.run(["tar", "-xzf", archive, "-C", w.root], check=True)
+    w.save("notes/plan.md", SMALL[0])
+
+
 SCENARIOS = {
     "first put": Scenario(takes(), World.put_source),
     "put over a slot": Scenario(takes(A), World.put_source),
@@ -277,6 +337,25 @@ SCENARIOS = {
         lambda w: w.project.restore("notes"),
         run_again=True,
     ),
+    "put of a sparse file": Scenario(takes(A), lambda w: w.put(bytes(64 << 10) + B)),
+    "snapshot of a small delta": next_state(SMALL[:2]),
+    "snapshot of a large delta": next_state(LARGE[:2]),
+    "snapshot that merges packs": next_state(UNMERGED),
+    "purge of a small base": purge_of_a_base(SMALL),
+    "purge of a large base": purge_of_a_base(LARGE[:2]),
+    "purge of a large base of a small delta": purge_of_a_base([LARGE[0], SMALL[1]]),
+    "put of a small tracked file": becomes_a_take(SMALL),
+    "put of a large tracked file": becomes_a_take(LARGE),
+    "repair of a pack's index": Scenario(
+        steps(history(SMALL[0]), damage_the_index), repair, damaged=True, run_again=True
+    ),
+    "repair of a large delta": Scenario(
+        steps(history(*LARGE[:2]), lambda w: damage_stored(w.root, LARGE[1], "cut")),
+        repair,
+        damaged=True,
+        run_again=True,
+    ),
+    "upgrade": Scenario(format_1, lambda w: w.project.snapshot()),
 }
 SCENARIOS |= {
     f"recovery of {name}, {where}": recovering(SCENARIOS[name], *step, after=after)
@@ -284,6 +363,7 @@ SCENARIOS |= {
         ("put --log", "in one journal", ("sync", JOURNALS[0]), None),
         ("put over a slot", "in both journals", ("sync", JOURNALS[1]), None),
         ("purge", "half erased", ("remove", lambda w: str(stored_at(w.root, A))), None),
+        ("purge of a small base", "in one journal", ("sync", JOURNALS[0]), None),
         ("append", "torn", ("write", ""), LOG),
         ("repair of an edited log", "cut", ("open_to_append", LOG), None),
     ]

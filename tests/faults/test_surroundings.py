@@ -11,11 +11,11 @@ import pytest
 
 import cas
 from cas import Unfinished
-from tests.by_hand import MANIFEST, STORE, VAULT, damage_stored, digest, git
+from tests.by_hand import MANIFEST, STORE, VAULT, damage_stored, digest, git, stored_at
 
 from .faulty_disk import FaultyDisk
 from .processes import NOBODY, Child
-from .scenarios import EDIT, LOG, A, B, C, World, edit_log
+from .scenarios import EDIT, LOG, SMALL, TABLE, A, B, C, World, edit_log, history, states
 
 LARGE = bytes(1 << 20)  # A remote keeps it as an object of its own, outside any pack.
 
@@ -176,3 +176,30 @@ def test_an_error_after_the_commit_says_not_to_repeat_the_command(project):
     assert [each.kind for each in project.verify().problems] == ["unfinished"]
     assert project.repair().ok and project.get("s@v2") == B
     assert not list((project.root / VAULT).glob("pending-*"))
+
+
+def test_a_purge_is_refused_while_a_pack_that_may_be_built_on_its_bytes_is_closed(base):
+    def purge():
+        os.makedirs(f"{base}/own/project")
+        history(*SMALL)(world := World(f"{base}/own", None))
+        (pack := stored_at(world.root, SMALL[1])).chmod(0)
+        with pytest.raises(cas.Failed, match=f"{pack.name} cannot be read"):
+            world.project.purge(f"{TABLE}@v1", yes=True)
+        pack.chmod(0o444)
+        return [world.project.get(f"{TABLE}@v{number}") for number in (1, 2, 3)] == SMALL
+
+    os.mkdir(f"{base}/warm")  # The other user may be unable to read the modules that load late.
+    history(*SMALL)(warm := World(f"{base}/warm", None))
+    warm.project.purge(f"{TABLE}@v1", yes=True)
+    os.chmod(base, 0o777)
+    assert Child(purge, as_user=True).result()
+
+
+def test_a_purge_removes_a_delta_that_a_crash_left_beside_its_raw_copy(base):
+    base_state, next_state = states(len(LARGE), 2)
+    history(base_state, next_state)(world := World(base, None))
+    left = (delta := stored_at(world.root, next_state)).read_bytes()
+    world.put(next_state)
+    delta.write_bytes(left)
+    world.project.purge(f"{TABLE}@v1", yes=True)
+    assert not delta.exists() and world.project.verify(strict=True).ok

@@ -17,6 +17,7 @@ from ...encoding.blocks import Undecodable
 from ...encoding.entry import Entry
 from ...encoding.pack import build_pack
 from ...encoding.streams import Read
+from ...model.errors import Failed
 from ...model.records import Event, FileChanged, Rescued, Sealed
 from ...model.state import State
 from .. import disk, files
@@ -135,14 +136,15 @@ class Deposit(StagedVault):
 
     def close(self, state: State, events: list[Event], *, may_encode: bool) -> None:
         """Choose each new content's form, and plan the steps. Format 1 has only raw content."""
-        self._erased = {d for d in self._erased if d not in state.objects and self.has(d)}
+        # Content that has gone already counts, since a crash may have left deltas built on it.
+        self._erased = {digest for digest in self._erased if digest not in state.objects}
         unpacked = [d for d in self._wanted_raw if not self._raw_status(d)]
         unpacked = [digest for digest in unpacked if digest not in self.survey.rehearsed]
         raw = {*unpacked, *self._damaged_raw}
         raw.update(d for d in self._added if not may_encode or _is_a_slots(state, d))
         for digest in (*self._added, *unpacked):
             self._plan.add(Action("store", self.name_of(digest, raw=digest in raw), digest))
-        for digest in sorted(self._erased):
+        for digest in filter(self.has, sorted(self._erased)):
             self._plan.add(Action("erase", self.name_of(digest), digest))
         if self._plan.is_rehearsal:
             self.survey.rehearsed.update(self._added, unpacked)
@@ -218,6 +220,12 @@ class Deposit(StagedVault):
         compactor = self.compactor(self._staging, state)
         encoded = {*self._loose(ENTRIES), *self._packs.table()}
         bases = {d: entry.header.base for d in sorted(encoded) if (entry := self.entry_of(d))}
+        for path, reason in self.survey.unreadable.items():
+            if path.startswith((self._packs.folder, f"{self._top}/{ENTRIES}")):
+                raise Failed(
+                    f"{path} cannot be read ({reason}), and may hold versions that are built on "
+                    "what is to be purged; run this as a user who can read it"
+                )
         heirs: dict[str, str] = {}  # For an erased root, the content that takes its place.
         for digest, base in bases.items():
             if digest in self._erased or base not in self._erased:
@@ -247,6 +255,8 @@ class Deposit(StagedVault):
             forms = (RAW, ENTRIES) if new is None else (ENTRIES,) if new.offset is None else ()
             for form in forms if new is None or new.size >= PACKED_BELOW_BYTES else ():
                 self._remove(self._path(form, digest))
+        for path in self._entries_with_traces(superseded):
+            self._remove(path)
         old = self._rewritten | {p.path for d in superseded for p in self._packs.places(d)}
         old |= self._packs_with_traces()
         old |= self._packs_to_merge(small.keys(), old)
@@ -265,6 +275,13 @@ class Deposit(StagedVault):
         return bool(
             entry and is_current and entry.header.base not in self._erased and is_whole(entry)
         )
+
+    def _entries_with_traces(self, superseded: set[str]) -> Iterator[str]:
+        """Those that are still built on erased content. They are lost, or have a raw copy."""
+        for digest in set(self._loose(ENTRIES)) - superseded if self._erased else ():
+            entry = self._entry(Place(path := self._path(ENTRIES, digest), 0))
+            if entry and entry.header.base in self._erased:
+                yield path
 
     def _packs_with_traces(self) -> set[str]:
         """Those with an entry that is built on erased content, or with no index to tell by."""

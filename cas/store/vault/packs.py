@@ -59,8 +59,8 @@ class Packs:
         self._open = self._table = None
 
     def places(self, digest: str) -> list[Place]:
-        if self._table is not None:
-            return self._table.get(digest, [])
+        if (table := self._table) is not None:
+            return table.get(digest, [])
         self._searches += 1
         if self._searches > _SEARCHES_BEFORE_TABLE:
             return self.table().get(digest, [])
@@ -104,13 +104,27 @@ class Packs:
         return pack
 
 
+class _OpenFile:
+    """Stays open for as long as anything can read from it."""
+
+    def __init__(self, descriptor: int) -> None:
+        self._descriptor = descriptor
+
+    def read(self, offset: int, length: int) -> bytes:
+        return files.read_from(self._descriptor, offset, length)
+
+    def __del__(self) -> None:
+        os.close(self._descriptor)
+
+
 def entry_at(location: str, offset: int) -> Entry:
-    """A small entry is read whole, so it outlives its file. A large one is read as it is used."""
-    start = files.read_at(location, offset, _FIRST_READ_BYTES)
+    """An entry outlives its file's name: a small one is read whole, and a large one stays open."""
+    read = _OpenFile(files.open_to_read(location)).read
+    start = read(offset, _FIRST_READ_BYTES)
     size = Header.from_bytes(start).stored_size
     if size > 2 * PACKED_BELOW_BYTES:
-        return Entry(partial(files.read_at, location), offset)
-    return Entry(reader(start if size <= len(start) else files.read_at(location, offset, size)))
+        return Entry(read, offset)
+    return Entry(reader(start if size <= len(start) else read(offset, size)))
 
 
 def is_whole(entry: Entry) -> bool:

@@ -5,12 +5,13 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
+from itertools import chain
 
 from blake3 import blake3
 from msgspec import Struct
 
 from ...encoding.blocks import Undecodable
-from ...encoding.entry import Entry, read_content
+from ...encoding.entry import Chain, Entry, find_chain, read_chain
 from ...model.errors import Damaged
 from ...model.modes import READERS, is_wider, narrowed
 from ...model.names import is_digest
@@ -25,6 +26,8 @@ from ..workers import map_files
 from .packs import Packs, Place, entry_at, is_whole
 
 RAW, ENTRIES = "objects", "entries"
+# A search for content and its bases takes a moment, and only a commit in that moment upsets it.
+_SEARCHES = 4
 
 
 class Mismatch(Exception):
@@ -112,11 +115,9 @@ class Vault:
 
     def chunks(self, digest: str) -> Iterator[bytes | memoryview]:
         """The stored bytes, which the caller checks, or knows to be sound."""
-        found = self._find(digest)
-        if isinstance(found, Entry):
-            yield from read_content(digest, lambda d: found if d == digest else self._find(d))
-        else:
-            yield from found
+        links = self._open_chain(digest)
+        found = links[digest]
+        yield from read_chain(links) if isinstance(found, Entry) else found
 
     def sound_chunks(self, digest: str) -> Chunks | None:
         return self.chunks(digest) if self.is_sound(digest) else None
@@ -248,9 +249,13 @@ class Vault:
         return places
 
     def _file_of(self, digest: str) -> str | None:
-        if self._raw_status(digest):
-            return self._path(RAW, digest)
-        return places[0].path if (places := self._places(digest)) else None
+        if not self._raw_status(digest):
+            if places := self._places(digest):
+                return places[0].path
+            # A writer may just have put a raw file in the place of the entry.
+            if not (self._follows_writers and self._raw_status(digest)):
+                return None
+        return self._path(RAW, digest)
 
     def _entry(self, place: Place) -> Entry | None:
         try:
@@ -275,16 +280,33 @@ class Vault:
             return self._find(digest)
         raise Undecodable(f"the vault has no sound entry of {digest}")
 
+    def _open_chain(self, digest: str) -> Chain:
+        """The content and its bases, all open, so that no writer can disturb the read.
+
+        A purge may take a base away between two steps of the search. By then it has stored
+        what was built on that base afresh, so a new search finds that.
+        """
+        for _ in range(_SEARCHES - 1 if self._follows_writers else 0):
+            with suppress(Undecodable, FileNotFoundError):
+                return find_chain(digest, self._open)
+            self._packs.refresh()
+        return find_chain(digest, self._open)
+
+    def _open(self, digest: str) -> Entry | Iterable[bytes]:
+        if isinstance(found := self._find(digest), Entry):
+            return found
+        pieces = iter(found)
+        return chain([next(pieces, b"")], pieces)  # The first read opens the file.
+
     def _is_usable(self, entry: Entry) -> bool:
         return is_whole(entry) and (entry.header.base is None or self.has(entry.header.base))
 
     def _decodes(self, digest: str, tick: Tick | None = None) -> bool:
         try:
-            if isinstance(entry := self._find(digest), Entry):
+            links = self._open_chain(digest)
+            if isinstance(entry := links[digest], Entry):
                 entry.check()  # A changed byte need not change the content, and is still damage.
-                for chunk in read_content(
-                    digest, lambda d: entry if d == digest else self._find(d)
-                ):
+                for chunk in read_chain(links):
                     if tick:
                         tick(len(chunk))
             else:
