@@ -17,9 +17,15 @@ def follow_modes(txn: Transaction, seen: dict[str, Seen], logs: Iterable[str]) -
     mode_for = txn.survey.privacy.mode_for
     limits: dict[str, int] = {}
     for path, tracked in state.files.items():
-        if (held := seen.get(path)) and held.digest and not tracked.deleted:
+        if (
+            (held := seen.get(path))
+            and held.digest
+            and held.kind != "folder"
+            and not tracked.deleted
+        ):
             limit = mode_for(prefix + path, held.status)
-            wide = [t for t in tracked.versions if is_wider(t.mode, limit, READERS_AND_WRITERS)]
+            alike = (take for take in tracked.versions if take.kind == held.kind)
+            wide = [take for take in alike if is_wider(take.mode, limit, READERS_AND_WRITERS)]
             if wide:
                 _narrow(txn, tracked, wide, limits.setdefault(path, limit))
     for slot in state.slots.values():

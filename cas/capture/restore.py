@@ -61,7 +61,7 @@ def _matching(
     txn: Transaction, text: str, path: str, withheld: set[str], *, may_be_empty: bool
 ) -> list[tuple[Series, str | None]]:
     exact = txn.state.files.get(path)
-    if exact and not exact.deleted:
+    if exact and not exact.deleted and exact.current.kind != "folder":
         return [(exact, None)]
     under = [series for series in all_series(txn.state) if _is_under(_path(series), path)]
     if under or may_be_empty:
@@ -101,7 +101,9 @@ def _without_clashes(chosen: list[tuple[Series, str | None]]) -> list[tuple[Seri
     for path, series in by_path.items():
         while path := path.rpartition("/")[0]:
             if above := by_path.get(path):
-                losers.add(_path(min(above, series, key=recency)))
+                # An empty folder is no rival of the files that come back into it.
+                is_folder = above.current.kind == "folder"
+                losers.add(_path(above if is_folder else min(above, series, key=recency)))
     return [pair for pair in chosen if _path(pair[0]) not in losers]
 
 

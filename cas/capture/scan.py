@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from ..model.names import split_name
+from ..model.names import folders_above, split_name
 from ..model.refs import slot_of_path
 from ..model.settings import Settings
 from ..model.state import State
@@ -16,6 +16,7 @@ from ..reconcile.rules import Rules
 from ..reconcile.secrets import never_captured
 from ..reconcile.walk import UNREADABLE, aliases, walk
 from ..store import files
+from ..store.survey import kind_on_disk
 from ..tools import all_logs
 from ..tools.formats.logged_paths import project_path
 
@@ -42,10 +43,20 @@ def scan(root: str, state: State, settings: Settings, *, explain: bool = False) 
     listed = listed_files(root, state)
     by_treatment = {"slot": scanned.slots, "tracked": scanned.tracked, "log": scanned.logs}
     unreadable: dict[str, str] = {}
+    stems = (*state.summary.logs, *(slot.stem for slot in state.slots.values()))
+    leading = {folder for stem in stems for folder in folders_above(stem)}
 
     def add(path: str, treat: str, status: os.stat_result) -> None:
         stem, _, ext = split_name(path)
-        if path in state.summary.logs:
+        if not files.is_file(status):
+            # A link or a folder is kept as such, unless it is in the way of a slot or a log.
+            if path in state.summary.logs or slot_of_path(state, path) or path in leading:
+                scanned.absent[path] = status
+                if kind_on_disk(status) == "link":
+                    walked.skipped.append((path, "a symbolic link"))
+                return
+            treat = "tracked"
+        elif path in state.summary.logs:
             treat = "log"
         elif treat != "slot" and (stem + ext in listed or slot_of_path(state, path)):
             treat = "slot"
@@ -67,7 +78,9 @@ def scan(root: str, state: State, settings: Settings, *, explain: bool = False) 
         except OSError as error:  # It may well be there, so it must not count as absent.
             unreadable[path] = error.strerror or str(error)
             continue
-        if held and files.is_file(held) and os.path.realpath(location) == location:
+        tracked, folder = state.files.get(path), os.path.dirname(location)
+        kind = tracked.current.kind if tracked and not tracked.deleted else "file"
+        if held and kind_on_disk(held) in ("file", kind) and os.path.realpath(folder) == folder:
             add(path, "tracked", held)
         else:
             scanned.absent[path] = held

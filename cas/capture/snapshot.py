@@ -139,6 +139,7 @@ def _attempt(
             record_absences(txn, scanned)  # First, since a new file may need one of their paths.
             skip_clashing(txn, scanned)
             seen = writer.survey.look_at_all([*scanned.slots, *scanned.tracked], read=False)
+            seen |= _links_and_folders(txn, scanned)
             for path, _ in scanned.skipped:
                 seen.pop(path, None)
             busy = sorted({path for path, each in seen.items() if not each.digest} - {*no_room})
@@ -172,6 +173,11 @@ def _attempt(
     return Outcome(result, list(scanned.folders), last_seen)
 
 
+def _links_and_folders(txn: Transaction, scanned: Scan) -> dict[str, Seen]:
+    paths = (path for path, status in scanned.tracked.items() if not files.is_file(status))
+    return {seen.path: seen for seen in map(txn.survey.entry, paths) if seen}
+
+
 def look_ahead(root: str) -> tuple[State, Settings]:
     """The state and settings that a transaction would start from, without taking the lock."""
     past = history.load(root)
@@ -190,7 +196,8 @@ def _unread(
     unread = {
         path: status
         for path, status in (scanned.slots | scanned.tracked).items()
-        if fingerprint(status) not in survey.digests and not known_files.is_fresh(status, idle_s)
+        if fingerprint(status) not in survey.digests and files.is_file(status)
+        if not known_files.is_fresh(status, idle_s)
     }
     read_at = known_files.wait_out_tick(unread.values())
     # A recorded file has most often only been touched or linked, and a hash will show that.
@@ -262,6 +269,7 @@ def _remember(
     stable = [
         each
         for each in seen.values()
+        if each.content is None
         if each.digest in txn.state.objects and known_files.has_stable_times(each.status, read_at)
     ]
     digests, linked = {}, []
@@ -351,7 +359,8 @@ def record_files(txn: Transaction, scanned: Scan, seen: dict[str, Seen], began: 
     for each in changed:
         if each.digest not in txn.state.objects:  # Other bytes under a .vN name.
             txn.rescue(each)
-    for path in scanned.tracked:
+    # From the top down, so that a folder which was a file has given way before files come into it.
+    for path in sorted(scanned.tracked):
         if path in seen and seen[path].digest:
             record_file(txn, seen[path])
     return [each.path for each in waiting]
@@ -406,7 +415,9 @@ def missing_paths(txn: Transaction, scanned: Scan) -> list[str]:
 def _still_absent(txn: Transaction, scanned: Scan) -> Iterator[str]:
     withheld = local_facts.load(txn.store.root).withheld if scanned.absent else set()
     for path in scanned.absent:
-        if files.is_file(txn.survey.status(path)) or path in txn.survey.unreadable:
+        # A slot's names and a log may lie behind a symbolic link, but a tracked file may not.
+        look = txn.survey.own_status if path in txn.state.files else txn.survey.status
+        if files.is_file(look(path)) or path in txn.survey.unreadable:
             continue
         slot = slot_of_path(txn.state, path) if withheld else None
         if slot and any(path == name and t.blake3 in withheld for name, t in slot.names()):

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from . import clashes, operations
 from . import records as event
 from .errors import Rejected
-from .modes import narrowed
+from .modes import is_wider, narrowed
 from .names import folded
 from .records import LOST_RECORDS, Commit, Event
 from .state import Blob, Log, ManifestMark, Rescue, Series, Slot, State, Tracked
@@ -187,9 +187,15 @@ def _amend(series: Series, number: int, **changes: Any) -> None:
 def _narrow(state: State, change: event.Narrowed) -> None:
     series: Series = (state.files if change.tracked else state.slots)[change.name]
     digests = set(change.digests)
+    # If the file's own mode does not explain the limit, a folder was closed, and must come back so.
+    by_folder = is_wider(series.current.own_mode, change.mode)
     for at, take in enumerate(series.versions):
         if take.blake3 in digests:
-            series.versions[at] = replace(take, mode=narrowed(take.mode, change.mode))
+            folders = take.folder_modes
+            if by_folder and folders:
+                folders = (*folders[:-1], narrowed(folders[-1], change.mode))
+            mode = narrowed(take.mode, change.mode)
+            series.versions[at] = replace(take, mode=mode, folder_modes=folders)
 
 
 def _seal(state: State, seal: event.Sealed) -> None:

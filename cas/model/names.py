@@ -58,6 +58,11 @@ def split_name(path: str) -> tuple[str, int | None, str]:
     return stem, None, ext
 
 
+def folders_above(path: str) -> list[str]:
+    """From the top down, without the project's own."""
+    return [path[:at] for at, character in enumerate(path) if character == "/"]
+
+
 def archived_name(stem: str, number: int, ext: str) -> str:
     return f"{stem}.v{number}{ext}"
 

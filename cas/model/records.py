@@ -7,11 +7,14 @@ from msgspec import Struct
 from .settings import Settings
 
 FORMAT = 2
+LATEST_MTIME_NS = (1 << 63) - 1
 LOST_RECORDS = "lost-records"  # The subject of a note that says which numbers are spent.
 UNKNOWN_PATH = "(unknown)"  # For the rescue of content that only a lost record named.
 
 # put: handed to the store. found: written by another program. The others are made by the store.
 Origin = Literal["put", "found", "demoted", "restored"]
+# A link's content is the bytes of its target. A folder is kept only if empty, and has no content.
+FileKind = Literal["file", "link", "folder"]
 Breach = Literal["log-truncated", "log-edited", "log-reordered"]
 
 
@@ -21,7 +24,7 @@ class Version(Struct, frozen=True, omit_defaults=True, gc=False):
     version: int
     blake3: str
     size: int
-    mode: int
+    mode: int  # Who may read a stored copy: the permissions, less those that its folders deny.
     created: str  # For a found file: what its manifest said, else its mtime.
     origin: Origin = "put"
     ext: str = ""
@@ -31,6 +34,16 @@ class Version(Struct, frozen=True, omit_defaults=True, gc=False):
     demoted_from: int | None = None
     inputs: tuple["Input", ...] = ()
     purged: bool = False
+    # Only a tracked file has these, and only from format 2 on.
+    kind: FileKind = "file"
+    exact_mode: int | None = None  # Its own nine permission bits. A link has none.
+    mtime_ns: int | None = None
+    folder_modes: tuple[int, ...] = ()  # Of the folders above it, from the top down.
+
+    @property
+    def own_mode(self) -> int:
+        """The permissions that it comes back with."""
+        return self.mode if self.exact_mode is None else self.exact_mode
 
 
 class Input(Struct, frozen=True, omit_defaults=True, gc=False):

@@ -15,11 +15,11 @@ from ..model.wanted import wanted_files
 from ..store import files, local_facts
 from ..store.handle import Progress
 from ..store.layout import object_path
-from ..store.survey import Seen, Survey
+from ..store.survey import Seen, Survey, kind_on_disk
 from ..store.vault import Vault
 from ..tools.formats.take_keys import open_claim
 from . import log_repair
-from .converge import Work, newest_here
+from .converge import Work, has_mode, is_exactly, newest_here
 from .findings import REPAIR, SNAPSHOT, Checked, Fault, Finding
 from .links import may_link
 from .log_repair import diagnose
@@ -222,12 +222,13 @@ class Comparison:
         rule = self._rules.classify(path)
         if rule and rule.treat == "ignored":
             return
-        status, location = self._survey.status(path), f"{self._survey.root}/{path}"
+        status, location = self._survey.own_status(path), f"{self._survey.root}/{path}"
         if path in self._survey.unreadable:
             return
         is_required = rule and rule.required and not take.purged
-        if files.is_file(status) or (status and (not is_required or os.path.isfile(location))):
-            if not tracked.deleted and not self._holds(path, take.blake3):
+        is_required = is_required and take.kind != "folder"
+        if status and (not is_required or os.path.isfile(location)):
+            if not tracked.deleted and not self._is_as_recorded(path, status, take):
                 yield Fault(Finding("changed", path, f"differs from v{take.version}", SNAPSHOT))
         elif take.blake3 in self._withheld:
             return
@@ -237,6 +238,12 @@ class Comparison:
         elif not tracked.deleted:
             detail = "was deleted; `ralph-cas restore` would bring it back"
             yield Fault(Finding("changed", path, detail, SNAPSHOT))
+
+    def _is_as_recorded(self, path: str, status: os.stat_result, take: Version) -> bool:
+        if take.kind == kind_on_disk(status) == "file":
+            return has_mode(take, status) and self._holds(path, take.blake3)
+        seen = self._survey.entry(path) if take.kind == kind_on_disk(status) else None
+        return seen is not None and is_exactly(take, seen)
 
     def _links_outside(self) -> set[str]:
         """The symlinks that have taken the place of a folder with slots, logs or files in it."""
@@ -256,7 +263,9 @@ class Comparison:
         for path, (rule, status) in walked.files.items():
             if path in logs or path in respelt or self._is_left_behind(path):
                 continue
-            if rule.treat != "log":
+            if not files.is_file(status) and path in self._state.folders:
+                continue  # What should be in it is reported.
+            if rule.treat != "log" or not files.is_file(status):
                 yield Fault(Finding("untracked", path, "is not stored yet", SNAPSHOT))
             elif status.st_size:
                 yield Fault(Finding("unsealed", path, "none of its lines is sealed yet", SNAPSHOT))

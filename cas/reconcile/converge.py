@@ -7,22 +7,25 @@ can be planned again after a crash.
 
 import os
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 
 from msgspec import Struct
 
+from ..model import clashes
 from ..model.errors import CasError, Damaged, Rejected
 from ..model.modes import narrowed
+from ..model.names import folders_above
 from ..model.records import Purged, Sealed, Version
 from ..model.state import Slot, State, Tracked
 from ..model.wanted import former_names
-from ..store import files, local_facts
+from ..store import disk, files, local_facts
 from ..store.layout import object_path
-from ..store.plan import Action, Step
+from ..store.plan import Action, Shaping, Step
 from ..store.survey import Seen
 from ..store.vault import Vault, no_good_copy
 from . import config_file, log_append, log_repair
 from .links import plan_slot
+from .obstacles import is_folder, obstructed
 from .seals import seals_in_force
 from .transaction import Transaction
 
@@ -31,7 +34,7 @@ class Work(Struct, kw_only=True, omit_defaults=True):
     """The part of a project to bring in line with the state."""
 
     # Files that the state no longer calls for.
-    deleted: list[str] = []  # These go if their bytes are stored or purged.
+    deleted: list[str] = []  # These go if their bytes are stored or purged, with emptied folders.
     leftovers: list[tuple[str, str]] = []  # These go if they hold exactly this digest.
     cleared: list[str] = []  # These go in any case, and other bytes in them are rescued.
     purged: set[str] = set()  # Content that must leave the store, unless it is recorded again.
@@ -109,11 +112,11 @@ def converge(
         txn.vault.rewrite_pack(path)
     for name, digests in work.slots.items():
         lost |= plan_slot(txn, state.slots[name], digests - lost, attempt, relink=work.relink)
+    _plan_logs(txn, work, attempt)
+    plan_removals(txn, work, on_trouble)
     for path in work.files:
         with attempt():
             _plan_file(txn, state.files[path], lost)
-    _plan_logs(txn, work, attempt)
-    plan_removals(txn, work, on_trouble)
     for digest in sorted(work.purged | work.claimed):
         with attempt():
             _plan_erasure(txn, digest)
@@ -130,10 +133,16 @@ def plan_removals(
     for path, digest in work.leftovers:
         if (digests := doomed.setdefault(path, set())) is not None:
             digests.add(digest)
-    cleared = set(work.cleared)
+    cleared, deleted = set(work.cleared), set(work.deleted)
+    emptied = {folder for path in deleted for folder in folders_above(path)}
+    arriving = set(work.files)
     for path, digests in doomed.items():
         with attempt():
-            if txn.is_planned(path) or (held := txn.survey.look(path)) is None:
+            held = txn.survey.entry(path) if path in deleted else txn.survey.look(path)
+            if txn.is_planned(path) or held is None or path in arriving:
+                continue
+            if path in deleted and (held.kind == "folder" or clashes.is_held(txn.state, path)):
+                emptied.add(path)
                 continue
             if digests is not None:
                 goes = held.digest in digests
@@ -147,6 +156,24 @@ def plan_removals(
             if goes:
                 txn.way.check_name(path)
                 txn.remove(held)
+                txn.way.leaving.add(path)
+    for folder in sorted(emptied, reverse=True):
+        _plan_pruning(txn, folder)
+
+
+def _plan_pruning(txn: Transaction, folder: str) -> None:
+    """Remove a folder that will be empty, unless the state calls for it."""
+    tracked = txn.state.files.get(folder)
+    is_kept = tracked and not tracked.deleted and tracked.current.kind == "folder"
+    if is_kept or folder in txn.state.folders or txn.is_planned(folder):
+        return
+    with suppress(OSError):
+        held = txn.survey.own_status(folder)
+        if held and is_folder(txn.store.root, folder):
+            inside = {f"{folder}/{name}" for name in os.listdir(txn.store.path(folder))}
+            if inside <= txn.way.leaving:
+                txn.plan.name(Step(folder, None, held), Action("remove", folder))
+                txn.way.leaving.add(folder)
 
 
 def plan_empty_folder(txn: Transaction, path: str) -> None:
@@ -154,7 +181,8 @@ def plan_empty_folder(txn: Transaction, path: str) -> None:
     if txn.way.check(path):
         for folder, _, _ in os.walk(txn.store.path(path), topdown=False):
             inside = txn.store.layout.relative(folder)
-            txn.plan.name(Step(inside, None, os.lstat(folder)), Action("remove", inside))
+            if not txn.is_planned(inside):
+                txn.plan.name(Step(inside, None, os.lstat(folder)), Action("remove", inside))
 
 
 def newest_here(vault: Vault, tracked: Tracked, withheld: set[str]) -> Version | None:
@@ -172,22 +200,101 @@ def is_same(take: Version, digest: str, mode: int) -> bool:
     return take.blake3 == digest and not (take.mode ^ mode) & 0o100
 
 
+def is_exactly(take: Version, seen: Seen) -> bool:
+    """Whether what `Survey.entry` saw is this version, in kind, content and mode."""
+    return (take.kind, take.blake3) == (seen.kind, seen.digest) and has_mode(take, seen.status)
+
+
+def has_mode(take: Version, status: os.stat_result) -> bool:
+    """A version that has no exact mode vouches only for the executable bit."""
+    if take.exact_mode is None:
+        return take.kind == "link" or not (take.mode ^ status.st_mode) & 0o100
+    return take.exact_mode == status.st_mode & 0o777
+
+
 def _plan_file(txn: Transaction, tracked: Tracked, lost: set[str]) -> None:
     path, take = tracked.name, tracked.current
-    if txn.is_planned(path) or take.blake3 in lost:
+    if (txn.is_planned(path) and path not in txn.way.leaving) or take.blake3 in lost:
         return
     if not txn.secure(take.blake3, [object_path(take.blake3), path]):
         take = newest_here(txn.vault, tracked, local_facts.load(txn.store.root).withheld) or take
         if not txn.secure(take.blake3):
             raise no_good_copy(path)
-    held = txn.survey.look(path)
-    if not (held and is_same(take, held.digest, held.status.st_mode)):
-        txn.place(path, held, txn.vault.copy_out(take.blake3, _mode_for(take, held)), take.blake3)
+    held = txn.survey.entry(path)
+    if held and is_exactly(take, held):
+        return
+    action = Action("write", path, take.blake3)
+    must_wait = txn.way.check_tracked(path, take.kind)
+    txn.check_readable(path)
+    if held and held.kind == "folder" and must_wait:
+        if path not in txn.way.leaving and all(t.kind != "folder" for t in tracked.versions[-2:]):
+            raise obstructed(path)
+        plan_empty_folder(txn, path)
+    elif held and take.kind == "folder" and held.kind != "folder":
+        txn.remove(held)
+        must_wait = True
+    if must_wait:  # Removals come last in a plan, so the next plan makes this name.
+        txn.plan.add(action)
+        txn.is_partial = True
+        return
+    for folder, mode in zip(folders_above(path), take.folder_modes, strict=False):
+        _plan_folder_mode(txn, folder, mode)
+    mode, expected = _mode_for(tracked, take, held), held.status if held else None
+    # A file that replaces other content is dated now, so that a build tool notices.
+    mtime_ns = None if held else take.mtime_ns
+    if take.kind == "link":
+        if held:
+            txn.rescue(held)
+        target = b"-" if txn.plan.is_rehearsal else _link_target(txn, path, take)
+        txn.plan.shape(Shaping(path, expected, link_to=target, mtime_ns=mtime_ns), action)
+    elif take.kind == "folder" or (held and _needs_only_a_mode(take, held)):
+        if not expected or expected.st_mode & 0o777 != mode:
+            txn.plan.shape(Shaping(path, expected, mode, mtime_ns=mtime_ns), action)
+    else:
+        copy = txn.vault.copy_out(take.blake3, mode)
+        if not txn.plan.is_rehearsal:
+            if os.stat(copy).st_mode & 0o777 != mode:
+                disk.set_mode(copy, mode)
+            if mtime_ns is not None:
+                disk.set_time(copy, mtime_ns)
+        txn.place(path, held, copy, take.blake3)
 
 
-def _mode_for(take: Version, held: Seen | None) -> int:
-    """A file that was made private stays so, whichever version goes into it."""
-    return narrowed(take.mode, held.status.st_mode) if held and held.digest else take.mode
+def _plan_folder_mode(txn: Transaction, folder: str, mode: int) -> None:
+    """A folder that is made for a file, or that was recorded as empty, gets the mode it had."""
+    if folder in txn.plan.folder_modes:
+        return
+    txn.plan.folder_modes[folder] = mode
+    was = txn.state.files.get(folder)
+    held = txn.survey.entry(folder) if was and was.current.kind == "folder" else None
+    is_as_recorded = was and held and is_exactly(was.current, held)
+    if was and is_as_recorded and was.current.own_mode != mode and _is_empty(txn, folder):
+        txn.plan.shape(Shaping(folder, held and held.status, mode), Action("write", folder))
+
+
+def _is_empty(txn: Transaction, folder: str) -> bool:
+    return not os.listdir(txn.store.path(folder))
+
+
+def _needs_only_a_mode(take: Version, held: Seen) -> bool:
+    """A file with other hard links is replaced, as a change of mode would reach those too."""
+    return (held.kind, held.digest, held.status.st_nlink) == ("file", take.blake3, 1)
+
+
+def _link_target(txn: Transaction, path: str, take: Version) -> bytes:
+    target = b"".join(map(bytes, txn.vault.chunks(take.blake3)))
+    if not target or b"\0" in target:
+        raise Rejected(f"{path} is recorded as a symbolic link, with a target that none can have")
+    return target
+
+
+def _mode_for(tracked: Tracked, take: Version, held: Seen | None) -> int:
+    """A file that was made private stays so, unless the history knows of that and undoes it."""
+    if not (held and held.digest and held.kind == take.kind):
+        return take.own_mode
+    is_known = any(t.exact_mode is not None and is_exactly(t, held) for t in tracked.versions)
+    is_exact = is_known and take.exact_mode is not None
+    return take.own_mode if is_exact else narrowed(take.own_mode, held.status.st_mode)
 
 
 def _plan_logs(

@@ -7,7 +7,8 @@ import stat
 from collections.abc import Collection
 
 from ..model.errors import Failed, Rejected
-from ..model.names import path_fault
+from ..model.names import folders_above, path_fault
+from ..model.records import FileKind
 from ..store import files
 
 
@@ -62,6 +63,24 @@ class Way:
             if not inside <= self.leaving:
                 raise obstructed(path)
         return True
+
+    def check_tracked(self, path: str, kind: FileKind) -> bool:
+        """The same for a tracked path, which is never written through a symbolic link.
+
+        Returns whether it must wait, as a folder stands at the path or a leaving file above it.
+        """
+        if fault := path_fault(path):
+            raise Obstacle(f"{path} {fault}")
+        for folder in folders_above(path):
+            location = f"{self.root}/{folder}"
+            if folder in self.leaving and os.path.lexists(location):
+                self._check_folder(folder.rpartition("/")[0], path)
+                return True
+            if os.path.islink(location):
+                self.check_name(path)
+                cause = f"{folder} is a symbolic link, in the way of {path}"
+                raise Obstacle(cause, _move_away(folder))
+        return not (kind == "folder" and is_folder(self.root, path)) and self.check(path)
 
     def check_name(self, path: str) -> None:
         """Refuse a working name outside the project, by a symlink too."""

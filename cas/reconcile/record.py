@@ -4,6 +4,7 @@ A tracked file is kept by copy and put back by copy, so its owner may edit it in
 """
 
 import os
+import time
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -14,14 +15,14 @@ from msgspec.structs import replace
 from ..model.errors import Rejected
 from ..model.modes import narrowed
 from ..model.names import folded, slot_fault, slot_for_stem, split_name
-from ..model.records import FileChanged, Version
+from ..model.records import LATEST_MTIME_NS, FileChanged, Version
 from ..model.refs import slot_of_path
 from ..model.state import Slot, State, Tracked
 from ..store import files
 from ..store.layout import object_path
 from ..store.survey import Seen
 from ..tools.formats.take_keys import open_claim
-from .converge import Work, converge, is_same, slot_work
+from .converge import Work, converge, is_exactly, slot_work
 from .manifest_file import ManifestFile, absorb
 from .outside_takes import (
     catch_up,
@@ -217,19 +218,38 @@ def _free_name(state: State, family: _Family, listing: "Listing | None") -> str 
 
 
 def is_recorded(tracked: Tracked | None, seen: Seen) -> bool:
-    if tracked is None or tracked.deleted:
-        return False
-    return is_same(tracked.current, seen.digest, seen.status.st_mode)
+    return tracked is not None and not tracked.deleted and is_exactly(tracked.current, seen)
 
 
 def record_file(txn: Transaction, seen: Seen, **details: Any) -> bool:
-    """Make a version of a tracked file, unless it is as last recorded."""
-    tracked = txn.state.files.get(seen.path)
-    if is_recorded(tracked, seen):
+    """Make a version of a tracked file, link or empty folder, unless it is as last recorded."""
+    path, kind, tracked = seen.path, seen.kind or "file", txn.state.files.get(seen.path)
+    if is_recorded(tracked, seen) or (kind == "folder" and path in txn.state.folders):
         return False
-    number = txn.state.next_number(seen.path, tracked)
-    txn.emit(FileChanged(seen.path, version_of_file(txn, seen, number, **details)))
+    take = replace(
+        version_of_file(txn, seen, txn.state.next_number(path, tracked), **details),
+        size=seen.size,
+        kind=kind,
+        exact_mode=None if kind == "link" else seen.status.st_mode & 0o777,
+        mtime_ns=min(max(seen.status.st_mtime_ns, 0), LATEST_MTIME_NS),
+        folder_modes=txn.survey.folder_modes(path) or (),
+    )
+    txn.emit(FileChanged(path, take))
     return True
+
+
+def put_back(txn: Transaction, path: str, take: Version) -> None:
+    """Record an earlier version as the next one, exactly. `converge` then puts it in place."""
+    _add_next(txn, path, replace(take, origin="restored", note=f"from v{take.version}"))
+
+
+def _add_next(txn: Transaction, path: str, take: Version) -> None:
+    tracked = txn.state.files.get(path)
+    if tracked and not tracked.deleted:  # It will be dated now, unless only its mode changes.
+        is_rewritten = tracked.current.blake3 != take.blake3
+        take = replace(take, mtime_ns=time.time_ns() if is_rewritten else tracked.current.mtime_ns)
+    number = txn.state.next_number(path, tracked)
+    txn.emit(FileChanged(path, replace(take, version=number, created=txn.now)))
 
 
 def bring(txn: Transaction, path: str, take: Version) -> bool:
@@ -240,15 +260,26 @@ def bring(txn: Transaction, path: str, take: Version) -> bool:
     if not txn.secure(take.blake3, [object_path(take.blake3), path]):
         return False
     txn.way.check_name(path)
-    if (held := txn.survey.look(path)) and held.digest:
+    if take.kind == "folder" and path in txn.state.folders:
+        return True  # It has files in it now.
+    if (held := txn.survey.entry(path)) and held.digest and held.kind != "folder":
         record_file(txn, held)
     tracked = txn.state.files.get(path)
-    if tracked:  # The file may have been made private since that version.
-        take = replace(take, mode=narrowed(take.mode, tracked.current.mode))
-    if held and held.digest:
-        take = replace(take, mode=narrowed(take.mode, held.status.st_mode))
-    if tracked is None or tracked.deleted or not is_same(tracked.current, take.blake3, take.mode):
-        number = txn.state.next_number(path, tracked)
-        txn.emit(FileChanged(path, replace(take, version=number, created=txn.now)))
+    if tracked and tracked.current.kind == take.kind:
+        take = _as_private_as(take, tracked.current)
+    if tracked is None or tracked.deleted or not _is_alike(tracked.current, take):
+        _add_next(txn, path, take)
     converge(txn, Work(files=[path]))
     return True
+
+
+def _as_private_as(take: Version, latest: Version) -> Version:
+    """The file may have been made private since that version, and then it stays so."""
+    exact = None if take.exact_mode is None else narrowed(take.exact_mode, latest.own_mode)
+    return replace(take, mode=narrowed(take.mode, latest.mode), exact_mode=exact)
+
+
+def _is_alike(one: Version, other: Version) -> bool:
+    bits = 0o100 if None in (one.exact_mode, other.exact_mode) else 0o777
+    differing = (one.own_mode ^ other.own_mode) & bits
+    return (one.kind, one.blake3) == (other.kind, other.blake3) and not differing

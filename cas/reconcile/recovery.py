@@ -20,6 +20,7 @@ from ..model.records import (
     Configured,
     Event,
     FileChanged,
+    FileDeleted,
     Mended,
     Promoted,
     Purged,
@@ -98,9 +99,11 @@ def _clear_the_way(txn: Transaction, work: Incoming) -> bool:
     txn.way.leaving |= txn.plan.targets
     slots = ((txn.state.slots[name], digests) for name, digests in work.slots.items())
     names = (path for slot, ds in slots for path, take in slot.names() if take.blake3 in ds)
-    for path in (*names, *work.files, *work.logs):
+    tracked = (path for path in work.files if txn.state.files[path].current.kind != "folder")
+    for path in (*names, *tracked, *work.logs):
         with suppress(Obstacle):
-            plan_empty_folder(txn, path)
+            if txn.survey.folder_modes(path) is not None:  # Not behind a symbolic link.
+                plan_empty_folder(txn, path)
     return len(txn.plan.actions) > before
 
 
@@ -130,6 +133,9 @@ def _work_of(txn: Transaction, commits: list[Commit]) -> Work:
                 case FileChanged() if event.take.origin != "found":
                     if _still_holds_old_version(txn, txn.state.files[event.path]):
                         work.files.append(event.path)
+                case FileDeleted() if operations.named(commit.op).swaps_names:
+                    if _still_holds_last_version(txn, txn.state.files[event.path]):
+                        work.deleted.append(event.path)
                 case Purged():
                     work.add(purge_work(txn.state, event))
                 case Configured():
@@ -162,9 +168,17 @@ def _holds_a_newer_take(txn: Transaction, slot: Slot) -> bool:
 
 def _still_holds_old_version(txn: Transaction, tracked: Tracked) -> bool:
     """Anything else in the file is newer work, for a snapshot to record."""
-    held = txn.survey.look(tracked.name)
-    is_old = held is None or any(take.blake3 == held.digest for take in tracked.versions[-2:-1])
+    held = txn.survey.entry(tracked.name)
+    if held is None or held.kind == "folder":
+        return not tracked.deleted
+    is_old = any(take.blake3 == held.digest for take in tracked.versions[-2:-1])
     return is_old and not tracked.deleted
+
+
+def _still_holds_last_version(txn: Transaction, tracked: Tracked) -> bool:
+    """One that is gone counts too, since its emptied folders may be left."""
+    held = txn.survey.entry(tracked.name)
+    return tracked.deleted and (held is None or held.digest == tracked.current.blake3)
 
 
 def _config_is_as_before(txn: Transaction) -> bool:

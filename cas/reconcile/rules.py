@@ -132,6 +132,10 @@ class Rules:
         folder = self._folders.get(parent) or self._folder(parent)
         return folder.classify(name, guards(name, parent, is_folder=False))
 
+    def keeps_any_kind(self, rule: Rule) -> bool:
+        """Whether links and empty folders are kept where this rule decides."""
+        return rule.treat == "tracked"
+
     def ignores(self, path: str) -> bool:
         rule = self.classify(path)
         return rule is not None and rule.treat == "ignored"

@@ -1,6 +1,5 @@
 """One commit in the making: its events, and the plan that makes the disk agree with them."""
 
-import os
 import stat
 from collections.abc import Callable, Iterable
 
@@ -16,7 +15,7 @@ from ..store.handle import Store
 from ..store.history import History
 from ..store.plan import Action, Plan, Step
 from ..store.staging import Staged, Staging
-from ..store.survey import Seen, Survey
+from ..store.survey import Seen, Survey, kind_on_disk
 from ..store.vault import Deposit
 from .obstacles import Way, obstructed, unreadable
 
@@ -71,7 +70,9 @@ class Transaction:
         giving_way = []
         for wanted in clashes.wanted_by(self.state, event):
             for rival in clashes.rivals(self.state, wanted):
-                is_gone = not os.path.isfile(self.store.path(rival.path))
+                # An empty folder gives way to what comes into it, and a link to a slot or a log.
+                kind = kind_on_disk(self.survey.own_status(rival.path))
+                is_gone = kind != "file" and (kind, wanted.kind) != ("link", "tracked")
                 if rival.kind != "tracked" or not (is_gone or rival.path == wanted.path):
                     raise Rejected(clashes.describe(wanted, rival))
                 giving_way.append(rival.path)
@@ -138,7 +139,7 @@ class Transaction:
         if seen.digest and (is_recorded or seen.digest not in self.purged):
             self.keep(seen)
             if not is_recorded:
-                self.emit(Rescued(seen.path, seen.digest, seen.status.st_size))
+                self.emit(Rescued(seen.path, seen.digest, seen.size))
 
     def check_readable(self, path: str) -> None:
         """Bytes that cannot be read cannot be stored, and so must not be replaced."""
@@ -172,9 +173,15 @@ class Transaction:
     def _stage_any(self, digest: str, candidates: Iterable[str]) -> Staged | None:
         """A rehearsal copies and downloads nothing, and takes a remote's copy to be good."""
         for path in candidates:
-            if (seen := self.survey.look(path)) and seen.digest == digest:
+            seen = self.survey.look(path)
+            if seen and seen.kind != "file":
+                seen = self.survey.entry(path)
+            if seen and seen.digest == digest:
                 if self.plan.is_rehearsal:
-                    return Staged(digest, seen.status.st_size, [self.store.path(path)], ())
+                    return Staged(digest, seen.size, [self.store.path(path)], ())
+                if seen.content is not None:
+                    mode = self.survey.privacy.mode_for(self.store.path(path), seen.status)
+                    return self.staging.copy_stream([seen.content], [mode & 0o444])
                 staged = self.survey.stage(self.staging, self.store.path(path)).staged
                 if staged.digest == digest:
                     return staged

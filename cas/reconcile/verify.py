@@ -115,7 +115,7 @@ def content_faults(
     faults = list(comparison.faults(seals))
     faults += log_faults(past.state, survey, seals, quick=quick)
     way = Way(survey.root)
-    faults = [_with_obstacle(way, fault) for fault in faults]
+    faults = [_with_obstacle(way, fault, past.state) for fault in faults]
     for path, reason in survey.unreadable.items():
         fix = f"{unreadable(path, reason).remedy}, with the folders above it"
         kind = "unstored" if path in past.state.files else "unreadable"
@@ -125,13 +125,15 @@ def content_faults(
     return Checked(files_ + len(logs), bytes_ + sum(log.length for log in logs)), faults
 
 
-def _with_obstacle(way: Way, fault: Fault) -> Fault:
+def _with_obstacle(way: Way, fault: Fault, state: State) -> Fault:
     """Where the planner would refuse the path, the user must act before a repair can."""
     finding = fault.finding
     if finding.fix != REPAIR:
         return fault
     try:
-        if not finding.path.startswith(f"{STORE}/"):
+        if fault.work and finding.path in fault.work.files:
+            way.check_tracked(finding.path, state.files[finding.path].current.kind)
+        elif not finding.path.startswith(f"{STORE}/"):
             way.check(finding.path)
         if (
             is_folder(way.root, finding.path)

@@ -58,6 +58,10 @@ class _Walker:
             if self.explain:
                 self.skip(folder, "a project with a store of its own")
             return
+        if folder in self.found.folders and folder and not entries and folder not in self.known:
+            rule = self.rules.classify(f"{folder}/file")
+            if rule and self.rules.keeps_any_kind(rule):
+                self.found.files[folder] = rule, self.found.folders[folder]
         prefix = f"{folder}/" if folder else ""
         for entry in entries:
             path = prefix + entry.name
@@ -90,9 +94,12 @@ class _Walker:
         rule = self.rules.classify(path)
         if rule and rule.treat != "ignored":
             status = entry.stat(follow_symlinks=False)
-            if stat.S_ISLNK(status.st_mode):
+            is_link = stat.S_ISLNK(status.st_mode)
+            # A link that leads to no file cannot stand in for a required one.
+            is_lacking = is_link and rule.required and not os.path.isfile(entry)
+            if is_link and (is_lacking or not self.rules.keeps_any_kind(rule)):
                 self.skip(path, "a symbolic link")
-            elif not stat.S_ISREG(status.st_mode):
+            elif not (is_link or stat.S_ISREG(status.st_mode)):
                 self.skip(path, "not a regular file")
             elif path.isascii() or self.is_text(path):
                 self.found.files[path] = rule, status

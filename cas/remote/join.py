@@ -272,7 +272,8 @@ class Join:
         theirs = series.find(take.version) if series else None
         if not (series and theirs) or (key := (tracked, series.name, take.version)) in self._added:
             return False
-        if replace(theirs, created=take.created, mode=take.mode, file=take.file) != take:
+        local = ("created", "mode", "file", "exact_mode", "mtime_ns", "folder_modes")
+        if replace(theirs, **{name: getattr(take, name) for name in local}) != take:
             return False
         self._added.add(key)
         return True

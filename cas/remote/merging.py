@@ -79,6 +79,10 @@ class Merger:
     ) -> str | None:
         """Merge two versions, or return the reason why they cannot be merged."""
         txn = self._txn
+        if any(take and take.kind != "file" for take in (base, ours, theirs)):
+            alike = ((take.kind, take.blake3) for take in (base, ours) if take)
+            is_settled = (theirs.kind, theirs.blake3) in alike
+            return None if is_settled else "it is a symbolic link or a folder on one side"
         chose_mode = base is None or (ours.mode ^ base.mode) & _EXECUTABLE
         mode = narrowed(narrowed((ours if chose_mode else theirs).mode, ours.mode), theirs.mode)
         if theirs.blake3 in (ours.blake3, base and base.blake3):

@@ -15,6 +15,8 @@ from ..model.text import shortened
 from ..store import config
 from ..store.layout import MANIFEST
 
+_SIZES = {"link": range(1, 4096), "folder": range(1)}
+
 
 def checked_state(theirs: bytes, trusted: int, url: str) -> State:
     """The state that a remote's journal adds up to. Its first `trusted` bytes are ours too."""
@@ -52,6 +54,8 @@ def _faults(state: State, event: Event) -> Iterator[str]:
             yield from _version(state, slot, take)
             if not name or "/" in take.ext or (slot and slot.stem != stem):
                 yield f"gives the slot {shortened(name)} a file that is not its own"
+            if take.kind != "file":
+                yield f"has a {take.kind} as a version of a slot"
             if take.file is not None:
                 yield from _archive(stem, take.file)
         case records.Archived():
@@ -107,6 +111,12 @@ def _version(state: State, series: Series | None, take: Version) -> Iterator[str
         yield f"has v{take.version} out of order"
     if take.mode & ~0o777 or not take.mode & 0o400:
         yield f"has the mode {take.mode:o}"
+    if any(mode & ~0o777 for mode in (take.own_mode, *take.folder_modes)):
+        yield "has a mode with more than permissions in it"
+    if not 0 <= (take.mtime_ns or 0) <= records.LATEST_MTIME_NS:
+        yield "has a modified time that no file can have"
+    if take.kind != "file" and take.size not in _SIZES[take.kind]:
+        yield f"has a {take.kind} of {take.size} bytes"
     yield from _content(state, take.blake3, take.size)
 
 

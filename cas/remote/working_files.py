@@ -108,11 +108,11 @@ def spare_other_spellings(work: Incoming, old: State, new: State, staging: Stagi
 def _leaving(survey: Survey, work: Incoming, new: State) -> set[str]:
     """The files that the pull will remove. One with bytes that are not recorded stays."""
     listed = [*((path, None) for path in work.deleted), *work.leftovers]
-    found = ((survey.look(path), digest) for path, digest in listed)
+    found = (((survey.look if digest else survey.entry)(path), digest) for path, digest in listed)
     return {
         held.path
         for held, digest in found
-        if held and digest in (None, held.digest)
+        if held and held.kind != "folder" and digest in (None, held.digest)
         if held.digest in new.objects or held.digest in work.purged
     }
 
@@ -125,7 +125,9 @@ def check_way(survey: Survey, work: Incoming, new: State) -> None:
         for path, take in new.slots[name].names():
             if take.blake3 in digests:
                 way.check(path)
-    for path in (*work.files, *work.logs):
+    for path in work.files:
+        way.check_tracked(path, new.files[path].current.kind)
+    for path in work.logs:
         way.check(path)
     for path, (length, chain) in work.logs.items():
         if path in leaving or is_folder(root, path):  # `way` has checked these.

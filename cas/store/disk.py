@@ -86,6 +86,14 @@ def set_mode(path: str, mode: int) -> None:
     os.chmod(path, mode)
 
 
+def set_time(path: str, mtime_ns: int) -> None:
+    os.utime(path, ns=(mtime_ns, mtime_ns), follow_symlinks=False)
+
+
+def symlink(target: bytes, path: str) -> None:
+    os.symlink(target, path)
+
+
 def rename(source: str, target: str) -> None:
     os.rename(source, target)
 

@@ -3,6 +3,7 @@
 import errno
 import os
 import stat
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import Literal
 
@@ -24,6 +25,16 @@ class Step(Struct, frozen=True, gc=False):
     movable: bool = False  # The source is a staged copy with no other use.
 
 
+class Shaping(Struct, frozen=True, gc=False):
+    """A step that needs no staged copy. It makes a link or a folder, or changes only a mode."""
+
+    target: str
+    expected: os.stat_result | None
+    mode: int = 0
+    link_to: bytes | None = None
+    mtime_ns: int | None = None
+
+
 class Action(Struct, frozen=True, gc=False, omit_defaults=True):
     """A change to the disk, as `repair` and its dry run report it."""
 
@@ -42,6 +53,8 @@ class Plan:
         self._installs: list[Step] = []
         self._mends: list[Step] = []
         self._swaps: list[Step] = []
+        self._shapings: list[Shaping] = []
+        self.folder_modes: dict[str, int] = {}  # For those of the folders that must be made.
         self._relied_on: set[str] = set()
         self._copied = False
         self.targets: set[str] = set()
@@ -58,6 +71,10 @@ class Plan:
         self._swaps.append(step)
         self.targets.add(step.target)
         self.actions += [action] if action else []
+
+    def shape(self, step: Shaping, action: Action) -> None:
+        self._shapings.append(step)
+        self.add(action)
 
     def add(self, action: Action) -> None:
         """Note a change. One that is not a step, such as an append, is made by its planner."""
@@ -76,7 +93,10 @@ class Plan:
     def prepare(self) -> None:
         """Refuse what would fail, and make the folders and the bytes ready."""
         placed = [step for step in (*self._installs, *self._mends, *self._swaps) if step.source]
-        for folder in sorted(folders := _folders_of(placed)):
+        for folder, mode in sorted(self.folder_modes.items()):
+            if not os.path.lexists(path := self._store.path(folder)):
+                _make_folder(path, mode | 0o700)
+        for folder in sorted(folders := _folders_of([*placed, *self._shapings])):
             disk.make_folders(self._store.path(folder))
         for folder in _folders_of(self._swaps):
             # Failing here changes nothing; failing after the commit would leave work to finish.
@@ -102,8 +122,10 @@ class Plan:
         # A name may hold the last good bytes of a copy that was just mended.
         self._sync(_folders_of(self._mends))
         placed = [step for step in self._swaps if step.source]
-        swapped = [self._run(step) for step in placed]
-        self._sync(_folders_of(placed))
+        # First, as a folder may have to be closed before a file comes into it.
+        swapped = [self._shape(step) for step in self._shapings]
+        swapped += [self._run(step) for step in placed]
+        self._sync(_folders_of([*placed, *self._shapings]))
         # Last, or a power loss could leave a slot with neither its old name nor its new one.
         removed = [step for step in self._swaps if step.source is None]
         swapped += [self._run(step) for step in removed]
@@ -123,7 +145,11 @@ class Plan:
     def _run(self, step: Step) -> bool:
         target = f"{self._store.root}/{step.target}"
         if step.source is None and step.expected and stat.S_ISDIR(step.expected.st_mode):
-            disk.remove_folder(target)
+            try:
+                disk.remove_folder(target)
+            except OSError as error:  # Whatever has come into it since keeps it.
+                if error.errno not in (errno.ENOTEMPTY, errno.ENOENT, errno.ENOTDIR):
+                    raise
             return True
         if step.source is None:
             return _if_unchanged(step, target, None)
@@ -143,19 +169,55 @@ class Plan:
                 raise
         return self._copy(step, step.source, target)
 
+    def _shape(self, step: Shaping) -> bool:
+        target = self._store.path(step.target)
+        now = files.status_of(target)
+        # A folder's times move as this very plan fills it.
+        is_folder = all(each and stat.S_ISDIR(each.st_mode) for each in (step.expected, now))
+        if not (is_folder or files.same_content(step.expected, now)):
+            return False
+        if step.link_to is not None and step.expected:
+            disk.symlink(step.link_to, spare := _spare_beside(target))
+            disk.rename(spare, target)
+        elif step.link_to is not None:
+            disk.symlink(step.link_to, target)
+        elif step.expected:
+            disk.set_mode(target, step.mode)
+        else:
+            _make_folder(target, step.mode)
+        if step.mtime_ns is not None:
+            disk.set_time(target, step.mtime_ns)
+        if step.link_to is None and os.access(target, os.R_OK):
+            disk.sync(target)
+        return True
+
     def _copy(self, step: Step, source: str, target: str) -> bool:
         self._copied = True
-        # Beside the target, which may be on another device.
-        spare = f"{os.path.dirname(target)}/{_SPARE}"
-        with suppress(FileNotFoundError):
-            disk.remove(spare)
+        spare, status = _spare_beside(target), os.stat(source)
         try:
-            disk.write_new(spare, files.file_chunks(source), stat.S_IMODE(os.stat(source).st_mode))
+            disk.write_new(spare, files.file_chunks(source), stat.S_IMODE(status.st_mode))
+            with suppress(PermissionError):  # A disk with no links may have no modes either.
+                disk.set_mode(spare, stat.S_IMODE(status.st_mode))
+                disk.set_time(spare, status.st_mtime_ns)
             disk.sync(spare)
             return _if_unchanged(step, target, spare)
         finally:
             with suppress(OSError):
                 disk.remove(spare)
+
+
+def _spare_beside(target: str) -> str:
+    """A free name in the target's folder, which may be on another device than the store."""
+    spare = f"{os.path.dirname(target)}/{_SPARE}"
+    with suppress(FileNotFoundError):
+        disk.remove(spare)
+    return spare
+
+
+def _make_folder(path: str, mode: int) -> None:
+    disk.make_folder(path, mode)
+    if (made := stat.S_IMODE(os.lstat(path).st_mode)) & 0o777 != mode:  # The umask took some.
+        disk.set_mode(path, made & ~0o777 | mode)
 
 
 def _if_unchanged(step: Step, target: str, replacement: str | None) -> bool:
@@ -168,5 +230,5 @@ def _if_unchanged(step: Step, target: str, replacement: str | None) -> bool:
     return True
 
 
-def _folders_of(steps: list[Step]) -> set[str]:
+def _folders_of(steps: Iterable[Step | Shaping]) -> set[str]:
     return {step.target.rpartition("/")[0] for step in steps}

@@ -5,9 +5,11 @@ import os
 import stat
 from collections.abc import Callable, Iterable
 
+from blake3 import blake3
 from msgspec import Struct
 
-from ..model.names import split_name
+from ..model.names import folders_above, split_name
+from ..model.records import FileKind
 from . import files
 from .files import Changing, Fingerprint, Tick, fingerprint
 from .handle import Progress
@@ -22,12 +24,27 @@ READ_AND_RUN = 0o555
 _File = tuple[str, os.stat_result]
 # These are troubles of one path, which must not stop the work on all the others.
 _NO_ACCESS = (errno.EACCES, errno.EPERM, errno.ELOOP, errno.ENAMETOOLONG)
+_KINDS: dict[int, FileKind] = {stat.S_IFREG: "file", stat.S_IFLNK: "link", stat.S_IFDIR: "folder"}
+
+
+def kind_on_disk(status: os.stat_result | None) -> FileKind | None:
+    """None for nothing at all, and for a socket, a pipe or a device."""
+    return _KINDS.get(stat.S_IFMT(status.st_mode)) if status else None
 
 
 class Seen(Struct, frozen=True, gc=False):
     path: str
     status: os.stat_result
     digest: str  # Empty for what is not a regular file, or cannot be read off the disk.
+    content: bytes | None = None  # Of a link or a folder that `Survey.entry` saw, with its digest.
+
+    @property
+    def kind(self) -> FileKind | None:
+        return kind_on_disk(self.status)
+
+    @property
+    def size(self) -> int:
+        return self.status.st_size if self.content is None else len(self.content)
 
     def holds(self, digest: str, size: int | None = None) -> bool:
         """Where the content was not read, a regular file of the given size passes."""
@@ -79,6 +96,32 @@ class Survey:
         if digest is None and (digest := self._hash(path, status)):
             self.digests[fingerprint(status)] = digest
         return None if digest is None else Seen(path, status, digest)
+
+    def folder_modes(self, path: str) -> tuple[int, ...] | None:
+        """Those of the folders above a path. None if one is missing, or is a link or a file."""
+        modes = []
+        for folder in folders_above(path):
+            status = self.status(folder)
+            if not (status and stat.S_ISDIR(status.st_mode)):
+                return None
+            modes.append(status.st_mode & 0o777)
+        return tuple(modes)
+
+    def own_status(self, path: str) -> os.stat_result | None:
+        """Like `status`, but what lies behind a symbolic link is not at this path."""
+        status = self.status(path)
+        return status if status and self.folder_modes(path) is not None else None
+
+    def entry(self, path: str) -> Seen | None:
+        """What is at a tracked path. Unlike `look`, it gives a link or a folder a digest too."""
+        status = self.own_status(path)
+        if status is None or (kind := kind_on_disk(status)) not in ("link", "folder"):
+            return status and self.look(path)
+        try:
+            content = os.readlink(os.fsencode(f"{self.root}/{path}")) if kind == "link" else b""
+        except OSError:
+            raise Changing(path) from None
+        return Seen(path, status, blake3(content).hexdigest(), content)
 
     def look_at_all(
         self, paths: Iterable[str], progress: Progress | None = None, *, read: bool = True

@@ -20,7 +20,10 @@ def test_edits_and_deletions_are_history_and_files_are_never_linked(loop):
     assert spec.stat().st_nlink == 1
     spec.unlink()
 
-    assert [change.type for change in loop.snapshot().changes] == ["deleted"]
+    assert [(change.type, change.name) for change in loop.snapshot().changes] == [
+        ("deleted", ".ralph/specs/flags.md"),
+        ("tracked", ".ralph/specs"),
+    ]
     assert takes(loop, ".ralph/specs/flags.md") == [b"-l counts lines\n", b"edited"]
     assert loop.verify().ok
 
@@ -35,7 +38,6 @@ def test_a_required_file_that_is_gone_is_a_problem(loop):
 def test_touching_or_saving_the_same_bytes_records_nothing(loop):
     before = journal(loop)
     os.utime(loop.root / AGENT)
-    (loop.root / ".ralph/PROMPT.md").chmod(0o666)
     write(loop.root, {"new": PLAN})
     (loop.root / "new").rename(loop.root / ".ralph/fix_plan.md")
 
@@ -99,7 +101,7 @@ def test_a_file_that_changes_while_it_is_copied_is_not_stored_torn(loop, monkeyp
     assert takes(loop, AGENT)[1:] == [b"b" * size]
 
 
-def test_links_and_pipes_are_named_as_skipped(loop):
+def test_links_are_kept_and_pipes_are_named_as_skipped(loop):
     specs = loop.root / ".ralph/specs"
     (specs / "dangling").symlink_to("nowhere")
     (specs / "looping").symlink_to(".")
@@ -107,8 +109,8 @@ def test_links_and_pipes_are_named_as_skipped(loop):
 
     taken = loop.snapshot()
 
-    assert [os.path.basename(path) for path, _ in taken.skipped] == ["dangling", "looping", "pipe"]
-    assert taken.changes == []
+    assert [os.path.basename(path) for path, _ in taken.skipped] == ["pipe"]
+    assert [os.path.basename(change.name) for change in taken.changes] == ["dangling", "looping"]
 
 
 def test_a_rewritten_log_is_reported_and_its_lines_come_back(loop):

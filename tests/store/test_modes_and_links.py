@@ -52,8 +52,8 @@ def test_a_tracked_file_stays_private(project, loop, way):
     keys.write_bytes(b"secret 2")
     project.snapshot()
     keys.chmod(0o600)
-    assert project.verify(strict=True).ok
-    assert [(c.type, c.name) for c in project.snapshot().changes] == [("mode", ".ralphrc")]
+    assert [note.kind for note in project.verify().notes] == ["changed"]
+    assert [change.type for change in project.snapshot().changes] == ["tracked", "mode"]
     assert not open_copies(loop, b"secret ")
     assert not project.snapshot().changes
     keys.unlink()
