@@ -253,6 +253,7 @@ class Project:
         status: str | None = None,
         slot: str | None = None,
         type: str | None = None,
+        stage: str | None = None,
         since: str | datetime | None = None,
         tail: int | None = None,
     ) -> Iterator[results.Row]:
@@ -260,8 +261,8 @@ class Project:
         from .logs.reading import Selection, choose_log
 
         reader = self._reader()
-        selection = Selection(kind, status, slot, type, _moment(since), tail)
-        rows = reader.rows(choose_log(reader.root, log, type))
+        selection = Selection(kind, status, slot, type, _moment(since), tail, stage)
+        rows = reader.rows(choose_log(reader.root, log, type, stage))
         return _masked_rows(reader.root, selection.of(rows, reader))
 
     @_public
@@ -270,7 +271,7 @@ class Project:
         from .logs.reading import choose_log
         from .logs.views import write_view
 
-        source = choose_log(self._store.root, log, filters.get("type"))
+        source = choose_log(self._store.root, log, filters.get("type"), filters.get("stage"))
         return write_view(self._store, name, source, self.read_log(source, **filters))
 
     @_public
@@ -279,6 +280,7 @@ class Project:
         *,
         slot: str | None = None,
         type: str | None = None,
+        stage: str | None = None,
         since: str | datetime | None = None,
         tail: int | None = None,
     ) -> Iterator[results.Row]:
@@ -287,15 +289,15 @@ class Project:
         from .report.timeline import timeline
 
         reader = self._reader()
-        selection = Selection(slot=slot, type=type, since=_moment(since), tail=tail)
+        selection = Selection(slot=slot, type=type, since=_moment(since), tail=tail, stage=stage)
         return _masked_rows(reader.root, selection.of(timeline(reader, self._store.warn), reader))
 
     @_public
-    def cost(self, by: str = "kind") -> results.Cost:
-        """What the logged calls cost, by kind, slot, endpoint, provider, day or outcome."""
+    def cost(self, by: str = "kind", *, since: str | datetime | None = None) -> results.Cost:
+        """What all calls cost, by kind, slot, endpoint, provider, day or outcome."""
         from .report.cost import cost
 
-        return cost(self._store, by)
+        return cost(self._store, by, _moment(since))
 
     # Files that other programs write
 

@@ -20,6 +20,9 @@ Slot = Annotated[str | None, typer.Option("--slot", metavar="SLOT", help="Only t
 Type = Annotated[
     str | None, typer.Option("--type", metavar="TYPE", help="Only entries of this type.")
 ]
+Stage = Annotated[
+    str | None, typer.Option("--stage", metavar="STAGE", help="Only prompts of this stage.")
+]
 Since = Annotated[
     str | None,
     typer.Option(metavar="TIME", help="Only from this date or time (UTC), or age such as 2h."),
@@ -56,6 +59,7 @@ def log(
     ] = None,
     slot: Slot = None,
     type_name: Type = None,
+    stage: Stage = None,
     since: Since = None,
     tail: Tail = None,
     view: Annotated[
@@ -73,6 +77,7 @@ def log(
         "status": status,
         "slot": slot,
         "type": type_name,
+        "stage": stage,
         "since": since,
         "tail": tail,
     }
@@ -93,6 +98,7 @@ def log(
 def timeline(
     slot: Slot = None,
     type_name: Type = None,
+    stage: Stage = None,
     since: Since = None,
     tail: Tail = None,
     as_json: Json = False,
@@ -103,14 +109,15 @@ def timeline(
 
     from .report_text import row_line
 
-    for row in _project_to_read(where).timeline(slot=slot, type=type_name, since=since, tail=tail):
+    project = _project_to_read(where)
+    for row in project.timeline(slot=slot, type=type_name, stage=stage, since=since, tail=tail):
         if as_json:
             print_json(as_event(row))
         else:
             say(row_line(row))
 
 
-@app.command(epilog=examples("cost --by-slot", "cost --by day --json"))
+@app.command(epilog=examples("cost --by-slot", "cost --by day --since 7d --json"))
 def cost(
     context: typer.Context,
     by: Annotated[
@@ -120,11 +127,12 @@ def cost(
         ),
     ] = None,
     by_slot: Annotated[bool, typer.Option("--by-slot", help="The same as --by slot.")] = False,
+    since: Since = None,
     every: All = False,
     as_json: Json = False,
     where: Where = None,
 ) -> None:
-    """Sum what the logged calls cost, and count those with no price."""
+    """Sum what generations and the agent's own calls cost, and count those with no price."""
     from cas.logs.names import GENERATIONS
     from cas.report.cost import GROUPINGS
 
@@ -138,11 +146,11 @@ def cost(
     if every:
         names = ("total_usd", "calls", "unpriced", "errors", "left_out")
         figures = {name: attrgetter(name) for name in names}
-        report_all(where, as_json, lambda project: project.cost(grouping), figures)
+        report_all(where, as_json, lambda project: project.cost(grouping, since=since), figures)
         return
     project = _project_to_read(where)
-    report = project.cost(grouping)
-    if not (project.root / GENERATIONS).exists():
+    report = project.cost(grouping, since=since)
+    if not (report.calls or (project.root / GENERATIONS).exists()):
         warn(f"there is no {GENERATIONS} in {project.root}; for the projects below it, add --all")
     if as_json:
         print_json(report)

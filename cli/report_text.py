@@ -15,11 +15,13 @@ import msgspec
 from cas.logs.reading import Row, stated_endpoint, stated_slot, text
 from cas.model.text import counted, human_size, printable, shortened
 from cas.report.wording import (
+    SCORE_HEADER,
     cost_of,
     cost_rows,
     dollars,
     input_state,
     moment,
+    objective_words,
     one_line,
     price,
     score_row,
@@ -99,6 +101,7 @@ def print_cost(cost: Cost) -> None:
 
 
 _MOST_ROWS = 50
+_OUTCOMES = ("kept", "rejected", "earlier")
 _COLOURS = {"+": 32, "-": 31, "@": 36}
 
 
@@ -115,8 +118,8 @@ def print_details(details: Details) -> None:
     if details.type not in ("slot", "tracked") or details.file:
         _print_entries("Entries", details.entries)
     _print_part(
-        "Scores",
-        ("TIME", "EVALUATION", "FILE", "SCORE", "HYPOTHESIS"),
+        f"Scores ({objective_words(details.objective)})",
+        [name.upper() for name in SCORE_HEADER],
         [score_row(score) for score in details.scores],
     )
     _print_part(
@@ -173,16 +176,23 @@ def _print_identity(details: Details) -> None:
 
 def _status(version: VersionView, *, is_take: bool = True) -> str:
     """An old version of a tracked file was never rejected, so it does not get that word."""
-    words = [word for word in status_words(version) if is_take or word not in ("kept", "rejected")]
+    words = [word for word in status_words(version) if is_take or word not in _OUTCOMES]
     return ", ".join([*words, *(f"@{tag}" for tag in version.tags)])
 
 
 def _print_versions(details: Details) -> None:
     is_take = details.type != "tracked" or any(v.match != "unknown" for v in details.versions)
+    # A version that was scored several times shows its best score, or else its latest.
+    scores = {
+        score.ref: f"{score.mean}{' (best)' * score.best}"
+        for score in sorted(details.scores, key=lambda score: score.best)
+        if score.mean is not None
+    }
     header = (
         "VERSION",
         "TIME",
         "STATUS",
+        "SCORE",
         "SIZE",
         "HASH",
         "FILE",
@@ -197,6 +207,7 @@ def _print_versions(details: Details) -> None:
             version.ref if details.type == "content" else f"v{version.version}",
             moment(version.created),
             _status(version, is_take=is_take),
+            scores.get(version.ref),
             human_size(version.size),
             version.blake3[:12],
             version.file if details.type != "tracked" else "",

@@ -50,7 +50,7 @@ def audit(
     where: Where = None,
 ) -> None:
     """Verify every byte, and report what happened and what it cost."""
-    from cas.report.audit_text import headline, markdown
+    from cas.report.audit_text import markdown, summary
 
     with progress_bar("checking") as progress:
         found = open_project(where).audit(since=since, html=html, progress=progress)
@@ -59,6 +59,8 @@ def audit(
     elif html is None:
         sys.stdout.buffer.write(markdown(found).encode())
     else:
-        say(f"wrote {html}: {headline(found).lower()}")
+        say(f"wrote {html}")
+        for fact in summary(found):
+            say(f"  {fact}")
     if not found.ok:
         raise problems_found()

@@ -21,6 +21,7 @@ from ..model.times import format_time
 from ..store import files, history
 from ..store.handle import Store
 from ..tools.formats.logged_paths import project_path
+from ..tools.formats.ml_ralph_log import SCORE_TYPE
 from . import names
 from .reading import Reader, Row, stated_cost
 from .takes import NEVER, Certainty, Change, Line, Mention, Past, Take, lines_of, mention_of
@@ -41,7 +42,7 @@ class Catalog:
         # Many rows name few paths.
         self.path_of = lru_cache(4096)(partial(project_path, store.root))
         self.line_at = lru_cache(4096)(self._line_at)
-        self.reader = Reader(store.root, store.warn)
+        self.reader = Reader(store.root, store.warn, state)
         self.past = Past(history.read_commits(store.root) if commits is None else commits)
         self.slots, self.files = lines_of(state, self.past)
         self.holders: dict[str, list[Take]] = {}
@@ -53,10 +54,10 @@ class Catalog:
 
         self.calls = list(self._mentions(self._priced(self.reader.rows(names.GENERATIONS))))
         # Other logs have a reader of their own, so that their bad lines are not counted as calls.
-        self.other_reader = Reader(store.root, store.warn)
+        self.other_reader = Reader(store.root, store.warn, state)
         self.research = list(self.other_reader.rows(names.EXPERIMENTS))
         self.assets = list(self._mentions(self.other_reader.rows(names.USER_ASSETS)))
-        self.evals = list(self._mentions(row for row in self.research if row.type == "eval"))
+        self.evals = list(self._mentions(row for row in self.research if row.type == SCORE_TYPE))
         self.take_of: dict[Mention, Take] = {}
         for mentions in (self.calls, self.assets, self.evals):
             self._match([mention for mention in mentions if not mention.entry.failed])

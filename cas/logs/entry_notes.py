@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from ..model.refs import slot_of_path
 from ..model.state import State
-from ..model.text import shortened
+from ..model.text import counted, shortened
 from ..reconcile.findings import Finding
 from ..reconcile.secrets import never_captured
 from ..store import files
@@ -25,6 +25,7 @@ def entry_notes(root: str, state: State, logs: Iterable[str]) -> Iterator[Findin
 def _notes(root: str, state: State, log: str) -> list[Finding]:
     notes: list[Finding] = []
     named: set[str] = set()
+    gone: dict[str, int] = {}  # The first line that names each.
 
     def unreadable(line: Unreadable) -> None:
         if len(notes) < _MOST_NOTES:
@@ -32,14 +33,25 @@ def _notes(root: str, state: State, log: str) -> list[Finding]:
 
     for line, _, _, fields in objects(root, log, unreadable):
         text = named_file(fields)
-        if text is None or text in named or len(notes) >= _MOST_NOTES:
+        if text is None or text in named:
             continue
         named.add(text)
-        path = project_path(root, text)
-        if not path or path in state.files or slot_of_path(state, path) or never_captured(path):
-            continue
-        # One that is still there has a note of its own, or is left out on purpose.
-        if files.status_of(f"{root}/{path}") is None:
-            detail = f"names {shortened(path)}, which is gone and was never stored"
-            notes.append(Finding("unstored", log, detail, None, line))
+        if (path := project_path(root, text)) and is_gone(root, state, path):
+            gone.setdefault(path, line)
+    if gone:
+        # Nothing brings these back, so they are one note however many there are.
+        first, line = next(iter(gone.items()))
+        what = f"{shortened(first)}, which is gone and was"
+        if len(gone) > 1:
+            what = (
+                f"{counted(len(gone), 'file')}, such as {shortened(first)}, that are gone and were"
+            )
+        notes.append(Finding("unstored", log, f"names {what} never stored", None, line))
     return notes
+
+
+def is_gone(root: str, state: State, path: str) -> bool:
+    """Whether a file that an entry names is neither on disk nor stored."""
+    if path in state.files or slot_of_path(state, path) or never_captured(path):
+        return False
+    return files.status_of(f"{root}/{path}") is None

@@ -5,24 +5,29 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from datetime import datetime
-from decimal import Context, Decimal
-from typing import Any
+from decimal import Decimal
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
 from ..model.errors import NotFound, Rejected
-from ..model.names import split_name
+from ..model.names import ASSETS, split_name
 from ..model.text import counted, shortened
 from ..model.times import format_time, parse_time
 from ..store.layout import MANIFEST
 from ..tools.formats.logged_paths import project_path
+from ..tools.formats.values import price as price
+from ..tools.formats.values import text as text
+from ..tools.formats.values import word as word
 from . import names
 from .lines import Unreadable, decode_object, mended, objects
 from .masking import is_surely_clean, masked, masked_entry
 from .names import FILE_KEYS, TYPE_OF_LOG
 
-# A float holds 15 digits; the rest, as in 1.2600000000000002, is noise from its writer's sums.
-_PRICES = Context(prec=15, Emin=-30, Emax=15, traps=[])
+if TYPE_CHECKING:
+    from tempfile import TemporaryDirectory
+
+    from ..model.state import State
 
 # A log that is all damage must not bury the answer under its warnings.
 _MOST_NAMED = 100
@@ -72,15 +77,6 @@ class Row(msgspec.Struct, frozen=True):
         return mended(self.raw)
 
 
-def word(value: object) -> str | None:
-    """A kind, status or type, whatever its case."""
-    return value.strip().lower() or None if isinstance(value, str) else None
-
-
-def text(value: object) -> str | None:
-    return value.strip() or None if isinstance(value, str) else None
-
-
 def time_of(fields: Mapping[str, Any]) -> datetime | None:
     return parse_time(fields.get("timestamp") or fields.get("ts"))
 
@@ -127,24 +123,21 @@ def stated_cost(fields: Mapping[str, Any]) -> object:
     return fields.get("costUsd") if cost is None else cost
 
 
-def price(value: Any) -> Decimal | None:
-    return _price(value) if type(value) in (float, int, str) else None
-
-
-@functools.lru_cache(maxsize=1024, typed=True)
-def _price(value: float | str) -> Decimal | None:
-    amount = _PRICES.create_decimal(str(value).strip().removeprefix("$"))
-    return amount if amount.is_finite() else None
-
-
 def _inside(value: object, name: str) -> str | None:
     return text(value.get(name)) if isinstance(value, dict) else None
 
 
 class Reader:
-    """Reads a project's logs, and tells `warn` of each line that it cannot make sense of."""
+    """Reads a project's logs, and tells `warn` of each line that it cannot make sense of.
 
-    def __init__(self, root: str, warn: Callable[[str], None]) -> None:
+    Given the store's `state`, it reads a damaged log as it was sealed.
+    """
+
+    def __init__(
+        self, root: str, warn: Callable[[str], None], state: "State | None" = None
+    ) -> None:
+        self._state = state
+        self._copies: list[TemporaryDirectory[str]] = []
         self.root = root
         self.slot_of_path = slot_finder(root)
         self.left_out = 0
@@ -154,8 +147,18 @@ class Reader:
 
     def rows(self, log: str) -> Iterator[Row]:
         """The rows of a log, given by its path in the project, in the order of its lines."""
-        for line, offset, raw, fields in objects(self.root, log, self.leave_out):
+        for line, offset, raw, fields in objects(self.folder_of(log), log, self.leave_out):
             yield Row(log, line, fields, raw, offset, self._inferred_slot(fields))
+
+    def folder_of(self, log: str) -> str:
+        """The folder from which to read a log. That of a mended copy lasts until `finish`."""
+        if self._state and log in self._state.summary.logs:
+            from .sealed import mended_copy
+
+            if copy := mended_copy(self.root, self._state, log, self._warn):
+                self._copies.append(copy)
+                return copy.name
+        return self.root
 
     def row_from(self, log: str, line: int, offset: int, raw: bytes) -> Row | None:
         """A row that was read before, from the bytes that are now in its place."""
@@ -178,6 +181,8 @@ class Reader:
             self._warn(message)
 
     def finish(self) -> None:
+        while self._copies:
+            self._copies.pop().cleanup()
         if self._remarks > _MOST_NAMED:
             self._warn(f"and {counted(self._remarks - _MOST_NAMED, 'more such line')}")
 
@@ -200,6 +205,7 @@ class Selection(msgspec.Struct, frozen=True):
     type: str | None = None
     since: datetime | None = None
     tail: int | None = None
+    stage: str | None = None
 
     def of(self, rows: Iterable[Row], reader: Reader) -> Iterator[Row]:
         if self.tail is not None and self.tail < 0:
@@ -212,6 +218,7 @@ class Selection(msgspec.Struct, frozen=True):
         return (
             (self.kind is None or word(row.fields.get("kind")) == word(self.kind))
             and (self.status is None or word(row.fields.get("status")) == word(self.status))
+            and (self.stage is None or word(row.fields.get("stage")) == word(self.stage))
             and (self.type is None or row.type == word(self.type))
             and (self.slot is None or f"/{row.slot or ''}".endswith(f"/{self.slot}"))
         )
@@ -235,8 +242,10 @@ def known_log(name: str) -> str | None:
     return names.ALIASES.get(name.removesuffix(".jsonl"))
 
 
-def choose_log(root: str, name: str | None, type_name: str | None) -> str:
+def choose_log(root: str, name: str | None, type_name: str | None, stage: str | None = None) -> str:
     """The log that a name or path means; without one, that of the type, or the main one."""
+    if name is None and type_name is None and stage is not None:
+        return names.PROMPTS
     if name is None and type_name is not None:
         if known := names.LOG_OF_TYPE.get(type_name.lower()):
             return known
@@ -271,7 +280,10 @@ def slot_finder(root: str) -> SlotOfPath:
 
     @functools.lru_cache(maxsize=4096)
     def slot_of(logged: str) -> str | None:
-        return slots().get(stem(logged) or "") if slots() else None
+        found = stem(logged) or ""
+        # A file under assets/ that nothing lists any more names the slot that `put` would make.
+        unlisted = found.removeprefix(f"{ASSETS}/") if found.startswith(f"{ASSETS}/") else None
+        return slots().get(found, unlisted)
 
     return slot_of
 

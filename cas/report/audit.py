@@ -1,7 +1,7 @@
 """The audit: one result, from which its JSON, Markdown and HTML are all drawn.
 
-It gathers the verdict of `verify`, the breaches and runs that the journal records, the user's
-feedback before each retake, and what the logged calls cost.
+It gathers the verdict of `verify`, the paid files that are gone, the breaches and runs that the
+journal records, the user's feedback before each retake, the scores, and what all calls cost.
 """
 
 import os
@@ -10,15 +10,18 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
 from decimal import Decimal
-from itertools import pairwise
+from itertools import pairwise, product
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from ..logs import names
 from ..logs.catalog import Catalog
+from ..logs.entry_notes import is_gone
 from ..logs.masking import program_only
 from ..logs.reading import stated_slot, text, word
+from ..logs.scores import Scoreboard
 from ..logs.takes import Entry, Line, Past
 from ..model import records
 from ..model.clock import timestamp
@@ -36,9 +39,10 @@ from ..remote.remotes import Unpushed, unpushed
 from ..store import history
 from ..store.handle import Progress, Store
 from ..store.layout import MANIFEST
-from .cost import Cost, cost_of_calls
+from ..tools.formats import loop_logs, ml_ralph_log
+from ..tools.formats.ml_ralph_log import Hypothesis, Objective, Score
+from .cost import Cost, CostGroup, agent_charges, calls_since, cost_of_calls
 from .lineage import Lineage
-from .research import Hypothesis, Score, hypotheses, scores
 from .secrets import without_secrets
 from .verdict import verdict
 from .versions import VersionView, version_view
@@ -74,6 +78,7 @@ class Run(Struct, frozen=True):
     user_files_changed: list[str] = []
     put_back: list[str] = []
     dropped_tasks: list[str] = []
+    deleted: list[str] = []  # Those of `user_files_changed` that were gone when it ended.
 
 
 _BREAKS_APPEND_ONLY = ("missing", "edited", "log-truncated", "log-edited", "log-reordered")
@@ -89,7 +94,9 @@ class _JournalSummary:
         self.runs: dict[str, Run] = {}
         self._open: dict[str, list[Breach]] = {}
         self._archives: dict[str, tuple[str, int]] = {}  # The version at each .vN name.
+        self._deleted: set[str] = set()
         for _, commit in commits:
+            self._follow_deletions(commit)
             self._read(commit)
             self._follow_archives(commit)
         present = {each.path: each for each in problems if each.kind in _BREAKS_APPEND_ONLY}
@@ -139,13 +146,20 @@ class _JournalSummary:
                     gone += ((digest[:16], "rescued bytes") for digest in event.rescued)
                     self.actions += (Action(time, "purged", *each) for each in gone)
                 case records.Noted(subject="run" | "run-start"):
-                    self.runs[event.data["id"]] = _run(event.data)
+                    self.runs[event.data["id"]] = _run(event.data, self._deleted)
                 case records.Noted(
                     subject="overwritten", data={"path": str(path), "blake3": str(new)}
                 ):
                     reason = "it became a version, and the one before is kept"
                     breach = Breach(time, path, "overwritten", None, new, "accepted", time, reason)
                     self.breaches.append(breach)
+
+    def _follow_deletions(self, commit: Commit) -> None:
+        for event in commit.events:
+            if isinstance(event, records.FileDeleted):
+                self._deleted.add(event.path)
+            elif isinstance(event, records.FileChanged):
+                self._deleted.discard(event.path)
 
     def _follow_archives(self, commit: Commit) -> None:
         for event in commit.events:
@@ -170,9 +184,10 @@ class _JournalSummary:
             breach.status, breach.resolved, breach.reason = status, time, reason
 
 
-def _run(data: dict[str, Any]) -> Run:
+def _run(data: dict[str, Any], deleted: set[str]) -> Run:
     known = {key: data[key] for key in Run.__struct_fields__ if key in data}
     known["command"] = program_only(data["command"])
+    known["deleted"] = sorted(deleted.intersection(data.get("user_files_changed", ())))
     return Run(**known)
 
 
@@ -251,17 +266,6 @@ class ChangedFile(Struct, frozen=True):
     deleted: bool
 
 
-class Loops(Struct):
-    """Totals from the metrics of a ralph-claude-code loop."""
-
-    loops: int = 0
-    failed: int = 0
-    calls: int = 0
-    seconds: int = 0
-    first: str | None = None
-    last: str | None = None
-
-
 class Counts(Struct, frozen=True):
     """These count the whole project, whatever `since` is."""
 
@@ -282,6 +286,7 @@ class Audit(Struct, frozen=True, kw_only=True):
     head: str | None
     verdict: Verdict
     counts: Counts
+    gone: list[CostGroup]  # By path, the calls whose file is neither on disk nor stored.
     unpushed: list[Unpushed] | None  # None where the config cannot be read.
     breaches: list[Breach]
     actions: list[Action]
@@ -293,9 +298,11 @@ class Audit(Struct, frozen=True, kw_only=True):
     consents: list[Prompt]
     stale: list[VersionView]
     runs: list[Run]
-    loops: Loops | None
+    loops: loop_logs.Loops | None
     changed_files: list[ChangedFile]
     hypotheses: list[Hypothesis]
+    objective: Objective
+    best: Score | None  # Of the whole project, whatever `since` is.
     scores: list[Score]
 
 
@@ -312,13 +319,15 @@ def audit(store: Store, since: datetime | None, progress: Progress | None = None
     lineage = Lineage(catalog)
     journal = _JournalSummary(commits, checked.problems)
     said = list(prompts(catalog))
-    scored = list(scores(catalog).values())
-    calls = [mention for mention in catalog.calls if is_recent(mention.entry.time)]
-    for mention in catalog.calls if start else ():
-        if mention.entry.time is None:
-            catalog.reader.remark_on_time(mention.entry.log, mention.entry.line, "left out")
-    sums = {by: cost_of_calls(catalog, calls, by) for by in ("outcome", "kind", "endpoint", "slot")}
-    loops = _loops(catalog, is_recent)
+    board = Scoreboard(catalog)
+    scored = list(board.scores.values())
+    calls = calls_since(catalog, start)
+    charges = agent_charges(store, catalog.research, start)
+    groupings = ("outcome", "kind", "endpoint", "slot")
+    sums = {by: cost_of_calls(catalog, calls, charges, by) for by in groupings}
+    metrics = catalog.other_reader.rows(names.LOOP_METRICS)
+    loops = loop_logs.loops(row for row in metrics if is_recent(row.timestamp))
+    damage = _Damage(checked.problems)
     catalog.finish()
     report = Audit(
         project=printable(os.path.basename(store.root)),
@@ -336,6 +345,7 @@ def audit(store: Store, since: datetime | None, progress: Progress | None = None
             assets=len(catalog.assets),
             ml_ralph_events=len(catalog.research),
         ),
+        gone=_paid_and_gone(catalog),
         unpushed=_unpushed(store) if commits else [],
         breaches=[
             each
@@ -347,7 +357,7 @@ def audit(store: Store, since: datetime | None, progress: Progress | None = None
         spend=sums,
         failed_calls=[mention.entry for mention in calls if mention.entry.failed],
         slots=[
-            _versioned_file(lineage, line)
+            _versioned_file(lineage, line, damage)
             for line in sorted(catalog.lines(), key=_reading_order)
             if _has_takes(lineage, line) and is_recent(_last_change(catalog.past, line))
         ],
@@ -361,10 +371,45 @@ def audit(store: Store, since: datetime | None, progress: Progress | None = None
         runs=[run for run in journal.runs.values() if is_recent(run.ended or run.started)],
         loops=loops,
         changed_files=list(_changed_files(catalog, is_recent)),
-        hypotheses=hypotheses(catalog.research, scored, is_recent),
+        hypotheses=ml_ralph_log.hypotheses(catalog.research, scored, is_recent),
+        objective=board.objective,
+        best=board.ranked[0] if board.ranked else None,
         scores=[score for score in scored if is_recent(score.time)],
     )
     return without_secrets(store.root, report)
+
+
+def _paid_and_gone(catalog: Catalog) -> list[CostGroup]:
+    """A call with no price counts as paid. One that cost nothing can be made again."""
+    by_path: dict[str, CostGroup] = {}
+    for mention in catalog.calls:
+        entry = mention.entry
+        is_stored = entry.ref or mention.digest in catalog.state.objects
+        if entry.file and entry.cost_usd != 0 and not (entry.failed or is_stored):
+            by_path.setdefault(entry.file, CostGroup(entry.file)).count(entry.cost_usd, False)
+    gone = [
+        paid for path, paid in by_path.items() if is_gone(catalog.store.root, catalog.state, path)
+    ]
+    return sorted(gone, key=lambda paid: paid.total_usd, reverse=True)
+
+
+class _Damage:
+    """Finds the problem that `verify` has with a version."""
+
+    def __init__(self, problems: list[Finding]) -> None:
+        self._lost = [each for each in problems if each.kind == "lost"]
+        self._by_path = {each.path: each for each in problems if each.kind in ("missing", "edited")}
+
+    def of(self, view: VersionView, line: Line) -> Finding | None:
+        # Lost bytes are one finding, whose detail lists every version that had them.
+        for each in self._lost:
+            if any(f"{before} {view.ref}{after}" in each.detail for before, after in _LIST_JOINTS):
+                return each
+        current = self._by_path.get(line.path) if view.current else None
+        return current or self._by_path.get(view.file or "")
+
+
+_LIST_JOINTS = list(product(("copy of", ","), (",", " is left")))
 
 
 def _unpushed(store: Store) -> list[Unpushed] | None:
@@ -394,26 +439,12 @@ def _last_change(past: Past, line: Line) -> str:
     return max([*(take.time for take in line.takes), *recorded])
 
 
-def _versioned_file(lineage: Lineage, line: Line) -> VersionedFile:
+def _versioned_file(lineage: Lineage, line: Line, damage: _Damage) -> VersionedFile:
     series = line.series
     type_, kind = ("slot", series.kind) if isinstance(series, Slot) else ("tracked", None)
-    versions = [version_view(lineage, line, version) for version in series.versions]
+    views = (version_view(lineage, line, version) for version in series.versions)
+    versions = [replace(view, damage=damage.of(view, line)) for view in views]
     return VersionedFile(series.name, type_, kind, line.path, versions)
-
-
-def _loops(catalog: Catalog, is_recent: IsRecent) -> Loops | None:
-    def whole(value: object) -> int:
-        return round(value) if isinstance(value, int | float) else 0
-
-    found = Loops()
-    for row in catalog.other_reader.rows(names.LOOP_METRICS):
-        if is_recent(time := row.timestamp):
-            found.loops += 1
-            found.failed += row.fields.get("success") is False
-            found.calls += whole(row.fields.get("calls"))
-            found.seconds += whole(row.fields.get("duration"))
-            found.first, found.last = found.first or time, time or found.last
-    return found if found.loops else None
 
 
 def _changed_files(catalog: Catalog, is_recent: IsRecent) -> Iterator[ChangedFile]:

@@ -1,6 +1,6 @@
-"""The audit as sections of plain text and tables, and those as Markdown.
+"""The audit in words: a summary, sections of text and tables, and those as Markdown.
 
-The HTML page draws the same sections, so the two always say the same.
+The terminal and the page draw the same summary and sections, so all three always say the same.
 """
 
 import re
@@ -11,35 +11,56 @@ from itertools import islice
 from msgspec import Struct
 
 from ..model.text import counted, human_size
+from ..reconcile.findings import Finding
+from ..tools.formats.ml_ralph_log import Hypothesis, ranked
 from .audit import Audit, Breach, Retake
-from .research import Hypothesis
+from .cost import Cost, CostGroup
 from .wording import (
+    SCORE_HEADER,
     cost_of,
     cost_rows,
-    dollars,
     input_state,
     moment,
+    objective_words,
     one_line,
     price,
     score_row,
     scored_file,
     status_words,
+    sum_of,
 )
 
 _MOST_ROWS = 500
-_MOST_NOTES = 50
+_MOST_MARKDOWN_ROWS = 10
 _FIGURES = ("USD", "Calls", "Unpriced", "Errors", "Changes", "Exit")
+
+
+class Fact(Struct, frozen=True):
+    """One answer of the summary: a line in the terminal and the Markdown, a tile on the page."""
+
+    section: str
+    tone: str  # bad, warning, good or plain
+    figure: str
+    detail: str
+
+    def __str__(self) -> str:
+        return f"{self.figure}: {self.detail}"
 
 
 class Table(Struct, frozen=True):
     title: str | None
     header: Sequence[str]
     rows: list[list[str]]
-    more: str | None  # Says how many rows were left off.
+    count: int  # With the rows that were left off.
+    is_detail: bool  # It is on the page, and not in the Markdown.
 
     @property
     def figures(self) -> list[bool]:
         return [name in _FIGURES for name in self.header]
+
+    def more_than(self, shown: int) -> str | None:
+        left = self.count - shown
+        return f"And {counted(left, 'more row')}; audit --json has them all." if left > 0 else None
 
 
 class Section(Struct, frozen=True):
@@ -49,59 +70,107 @@ class Section(Struct, frozen=True):
     tables: list[Table] = []
 
 
-def outline(audit: Audit) -> list[Section]:
-    """A section that could only be empty in this kind of project is left out."""
-    makes_media = audit.counts.generations or audit.counts.slots or audit.counts.prompts
-    sections = [_verdict(audit), _breaches(audit), _spend(audit)]
-    if makes_media:
-        sections += [_failed_calls(audit), _retakes(audit), _consents(audit)]
-    if makes_media or audit.stale:
-        sections.append(_stale(audit))
-    if audit.counts.ml_ralph_events:
-        sections.append(_research(audit))
-    return [*sections, _runs(audit)]
+def summary(audit: Audit) -> list[Fact]:
+    """The answers at a glance. Those that need action come first."""
+    tones = ("bad", "warning", "good", "plain")
+    return sorted((*_safety(audit), *_results(audit)), key=lambda fact: tones.index(fact.tone))
 
 
-def headline(audit: Audit) -> str:
+def _safety(audit: Audit) -> Iterator[Fact]:
+    """Whether everything is still there, and what is not protected."""
+    verdict = audit.verdict
+    read = f"{counted(verdict.checked.files, 'file')} ({human_size(verdict.checked.bytes)})"
     if audit.head is None:
-        return "No store"
-    return "Intact" if audit.ok else counted(len(audit.verdict.problems), "problem")
+        yield Fact("verdict", "bad", "No store", "nothing is protected")
+    elif not audit.ok:
+        yield Fact("verdict", "bad", counted(len(verdict.problems), "problem"), f"in {read}")
+    elif not audit.gone:
+        yield Fact("verdict", "good", "Intact", f"read every byte of {read}")
+    if audit.gone:
+        gone = counted(len(audit.gone), "paid file is gone", "paid files are gone")
+        paid = CostGroup(None)
+        for file in audit.gone:
+            paid.count(file.total_usd if file.calls > file.unpriced else None, failed=False)
+        yield Fact("verdict", "bad", gone, f"never stored; the calls cost {_usd(paid)}")
+    if deleted := sum(each.deleted for each in audit.changed_files):
+        files = counted(deleted, "file was deleted", "files were deleted")
+        yield Fact("runs", "warning", files, "ralph-cas restore brings one back")
+    if unstored := sum(note.kind == "untracked" for note in verdict.notes):
+        files = counted(unstored, "file is not stored yet", "files are not stored yet")
+        yield Fact("verdict", "warning", files, "run ralph-cas snapshot")
+    if audit.head and audit.unpushed == []:
+        yield Fact("verdict", "plain", "No remote", "this machine has the only copy")
+    for each in audit.unpushed or ():
+        if each.commits:
+            behind = f"{counted(each.commits, 'commit')} and {human_size(each.bytes)}"
+            yield Fact("verdict", "warning", f"Not pushed to {one_line(each.remote)}", behind)
+    if audit.breaches:
+        breaches = counted(len(audit.breaches), "breach", "breaches")
+        still_open = sum(each.status == "open" for each in audit.breaches)
+        tone = "warning" if still_open else "plain"
+        yield Fact("breaches", tone, breaches, f"of append-only, {still_open:,} still open")
+    if audit.stale:
+        stale = counted(len(audit.stale), "stale output")
+        yield Fact("stale", "warning", stale, "made from takes that were replaced")
+
+
+def _results(audit: Audit) -> Iterator[Fact]:
+    """What won, and what it all cost."""
+    if best := audit.best:
+        goal = objective_words(audit.objective) + ", but rejected" * best.rejected
+        where = f"{one_line(scored_file(best))}; {goal}"
+        yield Fact("hypotheses", "plain", f"Best score {best.mean}", where)
+    total = audit.spend["outcome"]
+    if total.calls:
+        parts = {"failed": total.errors, "unpriced": total.unpriced}
+        counts = [f"{count:,} {word}" for word, count in parts.items() if count]
+        detail = ", ".join([counted(total.calls, "call"), *counts])
+        yield Fact("spend", "plain", _usd(total), detail)
+    for group in total.groups:
+        if group.key == "rejected" and group.total_usd:
+            yield Fact("spend", "plain", _usd(group), "on takes that are not chosen")
+
+
+def _usd(figures: Cost | CostGroup) -> str:
+    return f"{sum_of(figures)} USD" if figures.calls > figures.unpriced else "an unknown sum"
+
+
+def outline(audit: Audit) -> list[Section]:
+    """The verdict, and each other section that has a table or a sentence to show."""
+    parts = (_verdict, _research, _runs, _breaches, _stale, _spend, _failed_calls, _retakes)
+    sections = (part(audit) for part in (*parts, _consents))
+    return [section for section in sections if section.text or section.tables]
 
 
 def _table(
     title: str | None,
     header: Sequence[str],
     rows: Iterable[Sequence[object]],
+    *,
     most: int | None = _MOST_ROWS,
+    is_detail: bool = False,
 ) -> list[Table]:
     """One table, or none if there are no rows."""
     rows = iter(rows)
     cells = [[one_line(cell, 600) for cell in row] for row in islice(rows, most)]
-    left = sum(1 for _ in rows)
-    more = f"And {counted(left, 'more row')}; audit --json has them all." if left else None
-    return [Table(title, header, cells, more)] if cells else []
+    count = len(cells) + sum(1 for _ in rows)
+    return [Table(title, header, cells, count, is_detail)] if cells else []
 
 
 def _verdict(audit: Audit) -> Section:
     verdict, counts = audit.verdict, audit.counts
     if audit.head is None:
         text = [
-            "There is no readable store here, so nothing is protected, and no entry can be "
-            "matched to a version. What follows comes from the logs alone."
+            "There is no readable store here, so no entry can be matched to a version. "
+            "What follows comes from the logs alone."
         ]
     else:
-        found = (
-            f"{counted(len(verdict.problems), 'problem')}, {counted(len(verdict.notes), 'note')}"
-        )
-        read = f"{counted(verdict.checked.files, 'file')} ({human_size(verdict.checked.bytes)})"
         takes = f"{counted(counts.slots, 'slot')} with {counted(counts.takes, 'take')}"
         slots = f"{takes}, and " if counts.slots else ""
-        text = [
-            f"{'OK' if audit.ok else 'FAILED'}: {found}, after reading every byte of {read}.",
-            f"Head: {audit.head}",
-            f"The store holds {slots}{counted(counts.tracked_files, 'tracked file')}.",
-            *_unpushed(audit),
-        ]
+        files = counted(counts.tracked_files, "tracked file")
+        text = [f"The store holds {slots}{files}. Its head is {audit.head}."]
+    pushed = (each.remote for each in audit.unpushed or () if not each.commits)
+    text += (f"Everything has been pushed to {one_line(remote)}." for remote in pushed)
     logged = {
         "generation": counts.generations,
         "user prompt": counts.prompts,
@@ -110,26 +179,22 @@ def _verdict(audit: Audit) -> Section:
     }
     if parts := [counted(count, noun) for noun, count in logged.items() if count]:
         text.append(f"The logs hold {', '.join(parts)}.")
-    tables = []
-    listed = (("Problems", verdict.problems, _MOST_ROWS), ("Notes", verdict.notes, _MOST_NOTES))
-    for title, findings, most in listed:
-        rows = (
-            (f.kind, f"{f.path}:{f.line}" if f.line else f.path, f.detail, f.fix) for f in findings
-        )
-        tables += _table(title, ("Kind", "Where", "Detail", "Fix"), rows, most)
+
+    def findings(title: str, found: list[Finding]) -> list[Table]:
+        rows = ((f.kind, _place(f.path, f.line), f.detail, f.fix) for f in found)
+        return _table(title, ("Kind", "Where", "Detail", "Fix"), rows)
+
+    gone = ((each.key, sum_of(each), each.calls) for each in audit.gone)
+    tables = [
+        *findings("Problems", verdict.problems),
+        *_table("Paid files that are gone", ("File", "USD", "Calls"), gone),
+        *findings("Notes", verdict.notes),
+    ]
     return Section("verdict", "Verdict", text, tables)
 
 
-def _unpushed(audit: Audit) -> Iterator[str]:
-    if audit.unpushed == []:
-        yield "There is no remote, so nothing has been pushed: this folder is the only copy."
-    for each in audit.unpushed or ():
-        name = one_line(each.remote)
-        if each.commits:
-            behind = f"{counted(each.commits, 'commit')} and {human_size(each.bytes)}"
-            yield f"Not pushed to {name}: {behind}."
-        else:
-            yield f"Everything has been pushed to {name}."
+def _place(path: str, line: int | None) -> str:
+    return f"{path}:{line}" if line else path
 
 
 def _breaches(audit: Audit) -> Section:
@@ -137,33 +202,25 @@ def _breaches(audit: Audit) -> Section:
         status = " ".join(filter(None, (each.status, moment(each.resolved))))
         return (
             moment(each.time) or "by this audit",
-            f"{each.path}:{each.line}" if each.line else each.path,
+            _place(each.path, each.line),
             each.kind,
             f"{status}: {each.reason}" if each.reason else status,
             each.found and f"ralph-cas get {each.found[:16]}",
         )
 
-    still_open = sum(each.status == "open" for each in audit.breaches)
-    text = f"{counted(len(audit.breaches), 'breach', 'breaches')}, {still_open:,} still open."
-    if not audit.breaches:
-        text = "None." if audit.head else "Without a store, none can be seen."
+    open_first = sorted(audit.breaches, key=lambda each: each.status != "open")
     header = ("Noticed", "Where", "Kind", "Status", "As found")
     actions = ((moment(each.time), each.action, each.path, each.detail) for each in audit.actions)
     tables = [
-        *_table(None, header, map(row, audit.breaches), most=None),
+        *_table(None, header, map(row, open_first), most=None),
         *_table("Other repairs, rescues and purges", ("Time", "Action", "What", "Detail"), actions),
     ]
-    return Section("breaches", "Breaches of append-only", [text], tables)
+    return Section("breaches", "Breaches of append-only", [], tables)
 
 
 def _spend(audit: Audit) -> Section:
     total = audit.spend["kind"]
-    text = [
-        f"Total: {dollars(total.total_usd)} USD for {counted(total.calls, 'call')}, "
-        f"of which {total.errors:,} failed and {total.unpriced:,} had no price."
-    ]
-    if not total.calls:
-        text = ["Total: 0.00 USD. No call was logged."]
+    text = [f"Total: {_usd(total)} for {counted(total.calls, 'call')}."] if total.calls else []
     if total.left_out:
         text.append(
             f"The total leaves out {counted(total.left_out, 'line')} that could not be read."
@@ -171,12 +228,8 @@ def _spend(audit: Audit) -> Section:
     tables = []
     for by, cost in audit.spend.items() if total.calls else ():
         header = (by.capitalize(), "USD", "Calls", "Unpriced", "Errors")
-        tables += _table(f"By {by}", header, cost_rows(cost, "… "))
+        tables += _table(f"By {by}", header, cost_rows(cost, "… "), is_detail=by != "kind")
     return Section("spend", "Spend", text, tables)
-
-
-def _listing(id_: str, title: str, noun: str, count: int, tables: list[Table]) -> Section:
-    return Section(id_, title, [f"{counted(count, noun)}." if count else "None."], tables)
 
 
 def _failed_calls(audit: Audit) -> Section:
@@ -185,7 +238,7 @@ def _failed_calls(audit: Audit) -> Section:
         for e in audit.failed_calls
     )
     tables = _table(None, ("Time", "Slot", "Endpoint", "Error", "USD", "Note", "Line"), rows)
-    return _listing("failed", "Failed calls", "failed call", len(audit.failed_calls), tables)
+    return Section("failed", "Failed calls", [], tables)
 
 
 def _retakes(audit: Audit) -> Section:
@@ -215,14 +268,15 @@ def _retakes(audit: Audit) -> Section:
         if not take.copy_of and (audit.since is None or take.created >= audit.since)
     )
     header = ("Take", "Time", "Outcome", "USD", "Match", "Feedback before it", "Prompt", "Note")
+    tables = _table(None, header, rows, is_detail=True)
     text = f"{counted(len(retakes), 'retake')} in {counted(len(retaken), 'slot')}."
-    return Section("retakes", "Retakes", [text if retakes else "None."], _table(None, header, rows))
+    return Section("retakes", "Retakes", [text] if retakes else [], tables)
 
 
 def _consents(audit: Audit) -> Section:
     rows = ((moment(each.time), each.slot, each.text) for each in audit.consents)
     tables = _table(None, ("Time", "Slot", "Reason"), rows)
-    return _listing("consent", "no-ref-consent overrides", "override", len(audit.consents), tables)
+    return Section("consent", "no-ref-consent overrides", [], tables)
 
 
 def _stale(audit: Audit) -> Section:
@@ -233,19 +287,25 @@ def _stale(audit: Audit) -> Section:
         if link.replaced or link.stale
     )
     tables = _table(None, ("Output", "Made from", "Which is", "Match"), rows)
-    return _listing("stale", "Stale outputs", "stale output", len(audit.stale), tables)
+    return Section("stale", "Stale outputs", [], tables)
 
 
 def _research(audit: Audit) -> Section:
-    scores = map(score_row, audit.scores)
+    places = {score.line: at for at, score in enumerate(ranked(audit.scores, audit.objective))}
+    best_first = sorted(audit.scores, key=lambda score: places.get(score.line, len(places)))
     steps = (row for story in audit.hypotheses for row in _story(story))
     tables = [
-        *_table(None, ("Hypothesis", "Step", "Time", "Result", "Detail"), steps),
-        *_table("Scores", ("Time", "Evaluation", "File", "Score", "Hypothesis"), scores),
+        *_table(
+            f"Scores{', best first' if places else ''}", SCORE_HEADER, map(score_row, best_first)
+        ),
+        *_table("Hypotheses", ("Hypothesis", "Step", "Time", "Result", "Detail"), steps),
     ]
     stories = counted(len(audit.hypotheses), "hypothesis", "hypotheses")
-    text = f"{stories} and {counted(len(audit.scores), 'evaluation')}."
-    return Section("hypotheses", "Hypotheses", [text], tables)
+    text = f"{stories} and {counted(len(audit.scores), 'evaluation')}"
+    text += f" ({objective_words(audit.objective)})."
+    if audit.objective.baseline is not None:
+        text += f" The baseline is {audit.objective.baseline}."
+    return Section("hypotheses", "Experiments", [text] if tables else [], tables)
 
 
 def _story(story: Hypothesis) -> Iterator[tuple[object, ...]]:
@@ -263,9 +323,11 @@ def _story(story: Hypothesis) -> Iterator[tuple[object, ...]]:
 
 def _runs(audit: Audit) -> Section:
     touched = [
-        (moment(run.started), path, "put back" if path in put_back else "left changed")
+        (moment(run.started), path, fates.get(path, "left changed"))
         for run in audit.runs
-        for put_back in [set(run.put_back)]
+        for fates in [
+            dict.fromkeys(run.deleted, "deleted") | dict.fromkeys(run.put_back, "put back")
+        ]
         for path in run.user_files_changed
     ]
     others = [
@@ -273,10 +335,10 @@ def _runs(audit: Audit) -> Section:
         for run in audit.runs
         for path in sorted(set(run.put_back).difference(run.user_files_changed))
     ]
-    text = ["No run under ralph-cas run was recorded."]
+    text = []
     if audit.runs:
         paths = counted(len({row[1] for row in (*touched, *others)}), "protected file")
-        text = [f"{counted(len(audit.runs), 'run')}, which changed {paths}."]
+        text = [f"{counted(len(audit.runs), 'run')}, which changed or deleted {paths}."]
     if loops := audit.loops:
         text.append(
             f"The loop's metrics show {counted(loops.loops, 'loop')} ({loops.failed:,} failed) "
@@ -294,13 +356,16 @@ def _runs(audit: Audit) -> Section:
         for run in audit.runs
     )
     dropped = ((moment(run.started), task) for run in audit.runs for task in run.dropped_tasks)
+    deleted = ((f.path, f.owner, moment(f.time)) for f in audit.changed_files if f.deleted)
     changed = (
-        (f.path, f.owner, f.changes, "deleted" if f.deleted else f"v{f.version}", moment(f.time))
+        (f.path, f.owner, f.changes, f"v{f.version}", moment(f.time))
         for f in audit.changed_files
+        if not f.deleted
     )
     tables = [
-        *_table(None, ("Started", "Ended", "Command", "Exit", "Guard"), runs),
-        *_table("User-owned files changed during runs", ("Run", "File", "Then"), touched),
+        *_table("Deleted files", ("File", "Owner", "Time"), deleted),
+        *_table("Runs", ("Started", "Ended", "Command", "Exit", "Guard"), runs),
+        *_table("User-owned files that runs changed or deleted", ("Run", "File", "Then"), touched),
         *_table("Other files that the guard put back", ("Run", "File"), others),
         *_table("Tasks dropped from the plan", ("Run", "Task"), dropped),
         *_table("Tracked files that changed", ("File", "Owner", "Changes", "Now", "Time"), changed),
@@ -318,11 +383,12 @@ def markdown(audit: Audit) -> str:
     blocks = [
         f"# Audit of {_escaped(one_line(audit.project))}",
         f"Made {moment(audit.time)}{period}.",
+        "\n".join(f"- {_escaped(str(fact))}" for fact in summary(audit)),
     ]
     for section in outline(audit):
         blocks += [f"## {section.title}", *map(_escaped, section.text)]
         for table in section.tables:
-            blocks += _blocks(table)
+            blocks += () if table.is_detail else _blocks(table)
     return "\n\n".join(blocks) + "\n"
 
 
@@ -330,10 +396,10 @@ def _blocks(table: Table) -> Iterator[str]:
     if table.title:
         yield f"### {table.title}"
     rule = ["---:" if figure else "---" for figure in table.figures]
-    rows = (_row(map(_escaped, row)) for row in table.rows)
+    rows = (_row(map(_escaped, row)) for row in table.rows[:_MOST_MARKDOWN_ROWS])
     yield "\n".join([_row(table.header), _row(rule), *rows])
-    if table.more:
-        yield table.more
+    if more := table.more_than(_MOST_MARKDOWN_ROWS):
+        yield more
 
 
 def _row(cells: Iterable[str]) -> str:

@@ -1,28 +1,34 @@
-"""What the logged calls cost. Sums are exact decimals, and an unpriced call is never free."""
+"""What the generations and the agent's own calls cost.
+
+Sums are exact decimals, and an unpriced call is never free.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
-from decimal import Context, Decimal
+from datetime import datetime
+from decimal import Decimal
 from typing import TYPE_CHECKING, Any, TypedDict
 
 import msgspec
 
 from ..logs import reading
 from ..logs.lines import Unreadable, objects
-from ..logs.names import GENERATIONS
-from ..logs.reading import Reader
+from ..logs.names import EXPERIMENTS, GENERATIONS
+from ..logs.reading import Reader, Row
 from ..model.errors import Rejected
-from ..model.text import shortened
+from ..model.text import counted, shortened
+from ..model.times import format_time
+from ..store import history
 from ..store.handle import Store
+from ..tools.formats import loop_logs, ml_ralph_log
+from ..tools.formats.values import EXACT, Charge
 
 if TYPE_CHECKING:
     from ..logs.catalog import Catalog
     from ..logs.takes import Mention
 
-# Wide enough that no sum of prices is ever rounded, whatever the caller's own context is.
-_EXACT = Context(prec=100)
-_add = _EXACT.add
+_add = EXACT.add
 
 
 class CostGroup(msgspec.Struct):
@@ -82,23 +88,32 @@ GROUPINGS = (*_KEYS, "outcome")
 OUTCOMES = ("kept", "rejected", "failed", "unmatched")
 
 
-def cost(store: Store, by: str) -> Cost:
+def cost(store: Store, by: str, since: datetime | None = None) -> Cost:
+    start = format_time(since) if since else None
     if by == "outcome":
         from ..logs.catalog import Catalog
-        from ..store.history import read_state
 
-        catalog = Catalog(store, read_state(store, required=False))
+        catalog = Catalog(store, history.read_state(store, required=False))
+        calls = calls_since(catalog, start)
+        charges = agent_charges(store, catalog.research, start)
         catalog.finish()
-        return cost_of_calls(catalog, catalog.calls, by)
-    reader = Reader(store.root, store.warn)
+        return cost_of_calls(catalog, calls, charges, by)
+    state = history.load(store.root).state if history.exists(store.root) else None
+    reader, other_reader = (Reader(store.root, store.warn, state) for _ in range(2))
     if by not in _KEYS:
         raise Rejected(f"cannot group by {shortened(by)}; choose from {', '.join(GROUPINGS)}")
     key_of, needed = _KEYS[by]
     needed = {"status": Any, "cost_usd": Any, "costUsd": Any, **needed}
+    needed |= _KEYS["day"][1] if since else {}
     decode = msgspec.json.Decoder(TypedDict("Call", needed, total=False)).decode  # type: ignore[operator]
     groups: dict[str | None, CostGroup] = {}
     inferred: dict[str | None, CostGroup] = {}
-    for line, _, _, fields in objects(reader.root, GENERATIONS, reader.leave_out, decode):
+    folder = reader.folder_of(GENERATIONS)
+    for line, _, _, fields in objects(folder, GENERATIONS, reader.leave_out, decode):
+        if since and not ((time := reading.time_of(fields)) and time >= since):
+            if time is None:
+                reader.remark_on_time(GENERATIONS, line, "left out")
+            continue
         price = reading.price(stated := reading.stated_cost(fields))
         if price is None and stated is not None:
             reader.remark_on_cost(line)
@@ -113,13 +128,36 @@ def cost(store: Store, by: str) -> Cost:
                 inferred.setdefault(slot, CostGroup(slot)).count(price, failed)
     if inferred:
         groups[None].inferred = list(inferred.values())
+    charges = agent_charges(store, other_reader.rows(EXPERIMENTS), start)
     reader.finish()
-    return _summed(groups.values(), by, reader)
+    other_reader.finish()
+    return _summed(groups, charges, by, reader)
 
 
-def _summed(groups: Iterable[CostGroup], by: str, reader: Reader) -> Cost:
-    """Add up the groups. Each call must be in exactly one of them."""
-    ordered = _in_order(groups, by)
+def calls_since(catalog: Catalog, start: str | None) -> list[Mention]:
+    for entry in (mention.entry for mention in catalog.calls) if start else ():
+        if entry.time is None:
+            catalog.reader.remark_on_time(entry.log, entry.line, "left out")
+    return [call for call in catalog.calls if (call.entry.time or "") >= (start or "")]
+
+
+def agent_charges(store: Store, research: Iterable[Row], start: str | None) -> list[Charge]:
+    """All are read before `start` selects some, since a running total needs the one before it."""
+    every = (*loop_logs.charges(store.root, store.warn), *ml_ralph_log.charges(research))
+    if start and (undated := sum(charge.time is None for charge in every)):
+        store.warn(f"left out {counted(undated, 'call')} of the agent with no clear time")
+    return [charge for charge in every if (charge.time or "") >= (start or "")]
+
+
+def _summed(
+    groups: dict[str | None, CostGroup], charges: Iterable[Charge], by: str, reader: Reader
+) -> Cost:
+    """Add the agent's calls to the groups of generations, and add those up."""
+    for charge in charges:
+        keys = {"slot": None, "outcome": "agent", "day": charge.time and charge.time[:10]}
+        key = keys.get(by, charge.source)
+        groups.setdefault(key, CostGroup(key)).count(charge.cost_usd, charge.failed)
+    ordered = _in_order(groups.values(), by)
     total = Decimal(0)
     for group in ordered:
         total = _add(total, group.total_usd)
@@ -147,7 +185,7 @@ def _in_order(groups: Iterable[CostGroup], by: str) -> list[CostGroup]:
         tidied,
         key=lambda group: (
             group.key is None,
-            0 if by == "day" else _EXACT.minus(group.total_usd),
+            0 if by == "day" else EXACT.minus(group.total_usd),
             group.key,
         ),
     )
@@ -155,8 +193,8 @@ def _in_order(groups: Iterable[CostGroup], by: str) -> list[CostGroup]:
 
 def _tidy(amount: Decimal) -> Decimal:
     """The same amount, written in cents or with as many more digits as it needs."""
-    cents = _EXACT.quantize(amount, Decimal("0.01"))
-    return cents if cents == amount else _EXACT.normalize(amount)
+    cents = EXACT.quantize(amount, Decimal("0.01"))
+    return cents if cents == amount else EXACT.normalize(amount)
 
 
 def outcome(catalog: Catalog, mention: Mention) -> str:
@@ -166,7 +204,9 @@ def outcome(catalog: Catalog, mention: Mention) -> str:
     return "unmatched" if take is None else "kept" if take.kept else "rejected"
 
 
-def cost_of_calls(catalog: Catalog, calls: Iterable[Mention], by: str) -> Cost:
+def cost_of_calls(
+    catalog: Catalog, calls: Iterable[Mention], charges: Iterable[Charge], by: str
+) -> Cost:
     """Sum calls that have been matched to takes, by kind, endpoint, slot or outcome."""
     keys: dict[str, Callable[[Mention], tuple[str | None, str | None]]] = {
         "kind": lambda mention: (mention.entry.kind, None),
@@ -189,4 +229,4 @@ def cost_of_calls(catalog: Catalog, calls: Iterable[Mention], by: str) -> Cost:
                 parts[part] = CostGroup(part)
                 groups[name].inferred.append(parts[part])
             parts[part].count(mention.entry.cost_usd, mention.entry.failed)
-    return _summed(groups.values(), by, catalog.reader)
+    return _summed(groups, charges, by, catalog.reader)

@@ -5,6 +5,7 @@ from typing import Any
 from msgspec import Struct
 
 from ..logs.catalog import Catalog
+from ..logs.scores import Scoreboard
 from ..logs.takes import Entry, Line
 from ..model.errors import NotFound
 from ..model.records import Version
@@ -13,8 +14,8 @@ from ..model.state import Rescue, Slot
 from ..model.text import printable
 from ..store import history
 from ..store.handle import Store
+from ..tools.formats.ml_ralph_log import Objective, Score
 from .lineage import Lineage
-from .research import Score, scores
 from .secrets import without_secrets
 from .versions import Link, Resolved, VersionView, link, resolve, settings_of, version_view
 
@@ -34,6 +35,7 @@ class Details(Struct, frozen=True, kw_only=True):
     rescued: Rescue | None
     entries: list[Entry]
     settings: dict[str, Any]
+    objective: Objective
     scores: list[Score]
     made_from: list[Link]
     used_by: list[Link]
@@ -61,9 +63,11 @@ def show(store: Store, ref: str) -> Details:
         takes = [line.by_number[target.take.version]]
     every = line.takes if line and type_ in ("slot", "tracked") and not asked.file else takes
     mentions = [mention for take in takes for mention in take.mentions]
-    scored = scores(catalog)
+    board = Scoreboard(catalog)
+    scored = board.scores
     users = dict.fromkeys(user for take in every for user in lineage.users.get(take, ()))
     used = set(every)
+    shown = used.union(each.by_number[version.version] for each, version in listed)
     catalog.finish()
     details = Details(
         type=type_,
@@ -77,8 +81,9 @@ def show(store: Store, ref: str) -> Details:
         rescued=state.rescued.get(digest),
         entries=[mention.entry for mention in mentions if mention not in scored],
         settings=settings_of(takes[0]) if len(takes) == 1 else {},
+        objective=board.objective,
         scores=[
-            scored[mention] for take in every for mention in take.mentions if mention in scored
+            score for mention, score in scored.items() if catalog.take_of.get(mention) in shown
         ],
         made_from=[link(lineage, *pair) for pair in lineage.ancestors(takes)],
         used_by=[

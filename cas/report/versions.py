@@ -13,6 +13,7 @@ from ..model.names import is_digest
 from ..model.records import Version
 from ..model.refs import Target, holders, label
 from ..model.state import Slot, State
+from ..reconcile.findings import Finding
 from ..slots.lookup import find, project_relative
 from ..store import files
 from ..store.handle import Store
@@ -75,6 +76,7 @@ class VersionView(Struct, frozen=True, kw_only=True):
     origin: str
     current: bool
     outcome: str  # kept, rejected or copy
+    judged: bool  # Since it was made, somebody has promoted a take or tagged a later one.
     copy_of: int | None
     purged: bool
     tags: list[str]
@@ -87,6 +89,7 @@ class VersionView(Struct, frozen=True, kw_only=True):
     prompt: str | None
     inputs: list[Link]
     stale: bool
+    damage: Finding | None = None  # Only the audit checks for it.
 
 
 def link(lineage: Lineage, user: Take, source: Source) -> Link:
@@ -124,6 +127,8 @@ def version_view(lineage: Lineage, line: Line, version: Version) -> VersionView:
         origin=version.origin,
         current=current,
         outcome="copy" if is_copy else "kept" if take.kept else "rejected",
+        judged=any(time >= take.recorded for time, _ in line.returns[-1:])
+        or any(number > version.version for number in line.tags),
         copy_of=take.version.version if is_copy else None,
         purged=version.purged,
         tags=line.tags.get(version.version, []),

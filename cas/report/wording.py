@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 from ..model.text import printable, shortened
 
 if TYPE_CHECKING:
+    from ..tools.formats.ml_ralph_log import Objective, Score
     from .cost import Cost, CostGroup
-    from .research import Score
     from .versions import Link, VersionView
 
 
@@ -30,6 +30,8 @@ def sum_of(figures: Cost | CostGroup) -> str:
 
 
 def group_name(cost: Cost, group: CostGroup) -> str:
+    if (cost.by, group.key) == ("outcome", "rejected"):
+        return "not chosen"  # The group also holds takes that nobody has judged yet.
     return group.key or f"(no {cost.by})"
 
 
@@ -63,6 +65,8 @@ def status_words(version: VersionView) -> list[str]:
     words = [f"copy of v{version.copy_of}" if version.copy_of else version.outcome]
     if version.purged and version.outcome == "kept":
         words = ["duplicate"]  # What is kept is another version with its bytes.
+    elif version.outcome == "rejected" and not (version.judged or version.purged):
+        words = ["earlier"]
     flags = {"current": version.current, "stale": version.stale, "purged": version.purged}
     return [*words, *(word for word, holds in flags.items() if holds)]
 
@@ -82,19 +86,27 @@ def input_state(link: Link) -> str:
     return "current" if link.now == link.ref else f"now {link.now}"
 
 
+def objective_words(objective: Objective) -> str:
+    better = {"max": "higher is better", "min": "lower is better"}.get(objective.direction or "")
+    return f"{one_line(objective.metric, 60) or 'score'}, {better or 'direction unknown'}"
+
+
+SCORE_HEADER = ("Score", "File", "Evaluation", "Time", "Hypothesis")
+
+
 def score_row(score: Score) -> tuple[str | None, ...]:
-    """Time, evaluation, file, score and hypotheses."""
     hypotheses = ", ".join(score.hypotheses)
-    return moment(score.time), score.eval_id, scored_file(score), _result(score), hypotheses
+    return score_words(score), scored_file(score), score.eval_id, moment(score.time), hypotheses
 
 
-def _result(score: Score) -> str:
+def score_words(score: Score) -> str:
     parts = [score.status or "no score"] if score.mean is None else [str(score.mean)]
     if score.std:
         parts[0] += f" ± {score.std}"
     if score.holdout is not None:
         parts.append(f"holdout {score.holdout}")
-    return ", ".join([*parts, *filter(None, [score.promotion])])
+    verdict = "rejected" if score.rejected else score.promotion
+    return ", ".join(filter(None, [*parts, verdict, "by an earlier evaluator" * score.outdated]))
 
 
 def scored_file(score: Score) -> str:

@@ -36,6 +36,15 @@ def find(store: Store, state: State, ref: str) -> Target:
     try:
         return resolve(state, ref, [inside] if inside else [])
     except NotFound:
+        name, _, which = ref.rpartition("@")
+        if name and which == "best" and (series := find(store, state, name).series):
+            # No tag has that name, so it means the best score. Only this needs the logs.
+            from ..logs.catalog import Catalog
+            from ..logs.scores import Scoreboard
+
+            catalog = Catalog(store, state)
+            catalog.finish()
+            return Scoreboard(catalog).best_version(series)
         if (plain := _NUMBER_ALONE.sub("@", ref)) == ref:
             raise
     return find(store, state, plain)

@@ -3,6 +3,7 @@
 import json
 import struct
 import zlib
+from datetime import UTC, datetime
 
 from tests.logs.lines import CALL, GENERATIONS
 
@@ -47,3 +48,17 @@ def append(project, *rows, log=GENERATIONS):
 
 def outcomes(project):
     return {g.key: (str(g.total_usd), g.calls) for g in project.cost("outcome").groups if g.calls}
+
+
+def scored(project, scores, direction="max"):
+    """An ml-ralph project in which each version of outputs/p.csv got one of these scores."""
+    contract = {"primary_metric": "auc", "direction": direction, "baseline_score": 0.4}
+    write(project, ".ml-ralph/RALPH.md", b"Experiment.")
+    write(project, ".ml-ralph/eval/contract.json", json.dumps(contract).encode())
+    project.adopt()
+    for number, mean in enumerate(scores, 1):
+        write(project, "outputs/p.csv", b"take %d" % number)
+        line = {"ts": datetime.now(UTC).isoformat(), "type": "eval", "eval_id": f"e{number}"}
+        line |= {"status": "ok", "candidate": "outputs/p.csv", "mean": mean}
+        append(project, line, log=".ml-ralph/log.jsonl")
+        project.snapshot()

@@ -16,11 +16,11 @@ from tests.report.scenes import HOSTILE, append, make, png, write
 # Total, generations, prompts, assets, unpriced, errors, and words that the report must hold.
 SAMPLES = {
     "ralphy-metal": ("10.30", 38, 26, 15, 22, 0, "| video | 9.10 | 15 |"),
-    "ralphy-current": ("1.26", 10, 3, 1, 2, 1, "| scene-01-clip | 0.70 | 2 |"),
+    "ralphy-current": ("1.26", 10, 3, 1, 2, 1, "| video | 0.70 | 3 |"),
     "ralphy-documented": ("2.37", 7, 4, 2, 2, 1, "3 slots with 6 takes"),
     "ralphy-spring": ("0.00", 0, 0, 0, 0, 0, "4 takes"),
     "ml-ralph": ("0.00", 0, 0, 0, 0, 0, "| H-001 | decision |"),
-    "ralph-loop": ("0.00", 0, 0, 0, 0, 0, "3 loops (1 failed)"),
+    "ralph-loop": ("0.00", 0, 0, 0, 3, 1, "3 loops (1 failed)"),
 }
 
 
@@ -43,9 +43,9 @@ def test_a_samples_totals_agree_in_every_form(sample, tmp_path, name):
     for by, cost in audit.spend.items():
         assert cost == project.cost(by)
         assert (cost.total_usd, cost.unpriced, cost.errors) == (Decimal(total), unpriced, errors)
-    assert f"Total: {total} USD" in markdown(audit)
     assert words in markdown(audit)
-    assert f'id="total">${total}<' in (tmp_path / "a.html").read_text()
+    for form in (markdown(audit), (tmp_path / "a.html").read_text()):
+        assert (f"Total: {total} USD" in form) == bool(generations)
 
 
 def test_the_command_exits_1_on_problems_and_still_reports(project, cli):
@@ -159,7 +159,7 @@ def test_hostile_text_stays_text_in_markdown(project):
     tokens = MarkdownIt("js-default", {"html": True}).parse(text)
     inline = [child for token in tokens for child in token.children or ()]
     assert {child.type for child in inline} == {"text"}
-    assert sum(child.content.endswith("'$(touch hit)' # h") for child in inline) == 7
+    assert sum(child.content.endswith("'$(touch hit)' # h") for child in inline) == 4
     assert not re.search("[\x1b\u202e<]|https://", text)
 
 

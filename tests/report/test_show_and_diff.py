@@ -20,7 +20,7 @@ def test_show_lists_a_slots_takes(project, cli):
 
     first, second = cli("show", "s").stdout.splitlines()[2:]
 
-    assert all(word in first for word in ("v1", "rejected", "0.15", "recorded", "paint", "a pier"))
+    assert all(word in first for word in ("v1", "earlier", "0.15", "recorded", "paint", "a pier"))
     assert all(word in second for word in ("v2", "kept", "current", "by hand"))
 
 

@@ -1,32 +1,46 @@
-"""Pictures and players for the page. Pillow and ffmpeg make them small, and neither is needed."""
+"""Pictures, players and texts for the page. Pillow and ffmpeg help, and neither is needed."""
 
 import base64
 import importlib.util
 import io
-import mimetypes
 import os
 import shutil
 import subprocess
+import threading
 import warnings
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import partial
 from urllib.parse import quote
 
 from msgspec import Struct
 
 from ...model.names import kind_of
-from ...store import files
-from ...store.vault import Vault
+from ...store.vault import Mismatch, Vault, checked
 
-_EDGE = 360
+_EDGE, _LARGE_EDGE = 360, 2048
 # With many pictures, thumbnails are only as large as they are shown, to keep the page light.
 _MANY, _SMALL_EDGE = 300, 220
 # Files are put into the page while these allow, and linked where they lie in the store after that.
 _MOST_EMBEDDED_BYTES = 2 << 20
 _EMBEDDING_BUDGET_BYTES = 16 << 20
+_MOST_TEXT_BYTES = 64 << 10
+# Packed content has no file to open, so a picture of it is read into memory.
+_MOST_UNPACKED_BYTES = 64 << 20
 _MOST_POSTERS = 200
 _FFMPEG_TIMEOUT_S = 20
-_SHOWN_BY_BROWSERS = (".png", ".jpg", ".jpeg", ".webp", ".gif", ".avif", ".bmp", ".svg")
+# What browsers can show, under the type by which they know it. Python's own table lacks some of
+# these, and has names for others that browsers refuse.
+_MEDIA_TYPES = {
+    **{f".{ext}": f"image/{ext}" for ext in ("png", "jpeg", "webp", "gif", "avif", "bmp")},
+    **{".jpg": "image/jpeg", ".svg": "image/svg+xml"},
+    **dict.fromkeys((".mp4", ".mov", ".m4v"), "video/mp4"),
+    **dict.fromkeys((".webm", ".mkv"), "video/webm"),
+    **dict.fromkeys((".ogg", ".opus"), "audio/ogg"),
+    **{f".{ext}": f"audio/{ext}" for ext in ("wav", "aac", "flac")},
+    **{".mp3": "audio/mpeg", ".m4a": "audio/mp4"},
+}
 _PILLOW_FORMATS = ("PNG", "JPEG", "WEBP", "GIF", "AVIF", "BMP", "TIFF", "PSD")
 
 
@@ -37,64 +51,105 @@ class Content(Struct, frozen=True):
 
 
 class Preview(Struct, frozen=True):
-    kind: str  # image, video or audio
-    source: str
-    poster: str | None = None
+    kind: str  # image, video, audio, text, or none where `source` says why nothing is shown
+    source: str  # An address, or the text itself.
+    still: str | None = None  # A picture's thumbnail, or a video's poster.
 
     @property
     def is_linked(self) -> bool:
-        return not self.source.startswith("data:")
+        return self.kind != "text" and self.source.startswith("./")
 
 
 def previews(root: str, folder: str, wanted: Sequence[Content]) -> dict[Content, Preview]:
-    """For a page in `folder`. Earlier ones are served first; what cannot be shown has none."""
-    paths = {
-        each: path
-        for each in wanted
-        if kind_of(each.ext) in ("image", "video", "audio") and (path := _stored(root, each))
-    }
-    has_pillow, ffmpeg = _has_pillow(), shutil.which("ffmpeg")
-    pictures = [e for e in paths if kind_of(e.ext) == "image" and e.ext != ".svg" and has_pillow]
-    videos = [each for each in paths if kind_of(each.ext) == "video"][:_MOST_POSTERS]
-    edge = _SMALL_EDGE if len(pictures) > _MANY else _EDGE
-    with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool, warnings.catch_warnings():
+    """For a page in `folder`. Earlier ones are served first."""
+    with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # Pillow remarks on odd files, which get a placeholder.
-        small = {each: pool.submit(_thumbnail, paths[each], edge) for each in pictures}
-        if ffmpeg:
-            small |= {each: pool.submit(_poster, ffmpeg, paths[each]) for each in videos}
-        stills = {each: future.result() for each, future in small.items()}
-    found = {}
-    budget = _EMBEDDING_BUDGET_BYTES
-    for each, path in paths.items():
-        kind, still = kind_of(each.ext), stills.get(each)
-        if kind == "image" and (each in stills or each.ext not in _SHOWN_BY_BROWSERS):
-            if still:
-                found[each] = Preview(kind, still)
-        elif each.size <= min(budget, _MOST_EMBEDDED_BYTES):
-            budget -= each.size
-            media_type = mimetypes.types_map.get(each.ext, f"{kind}/{each.ext[1:]}")
-            found[each] = Preview(kind, _uri(media_type, files.read_bytes(path) or b""), still)
-        elif each.ext != ".svg":  # Browsers tell other types by content, and SVG only by name.
-            address = quote(os.fsencode(os.path.relpath(path, folder)))
-            found[each] = Preview(kind, f"./{address}", still)
-    return found
+        maker = _Maker(Vault.of(root), folder, wanted)
+        return {each: maker.preview(each) for each in wanted}
 
 
-def _stored(root: str, content: Content) -> str | None:
-    """A copy by its hash, since a working name may hold another take by the time it is opened."""
-    return Vault.of(root).plain_file(content.blake3, content.size) if content.size else None
+class _Maker:
+    def __init__(self, vault: Vault, folder: str, wanted: Sequence[Content]) -> None:
+        self._vault, self._folder, self._budget = vault, folder, _EMBEDDING_BUDGET_BYTES
+        # A copy by its hash, since a working name may hold another take by the time it is opened.
+        self._paths = {each: vault.plain_file(each.blake3, each.size) for each in wanted}
+        pictures = [e for e in wanted if kind_of(e.ext) == "image" and e.ext != ".svg"]
+        self._has_many = len(pictures) > _MANY
+        edge = _SMALL_EDGE if self._has_many else _EDGE
+        jobs = {each: partial(self._picture, each, edge) for each in pictures if _has_pillow()}
+        if ffmpeg := shutil.which("ffmpeg"):
+            videos = [(e, p) for e, p in self._paths.items() if p and kind_of(e.ext) == "video"]
+            jobs |= {each: partial(_poster, ffmpeg, path) for each, path in videos[:_MOST_POSTERS]}
+        self._reading = threading.Lock()
+        with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
+            self._stills = dict(zip(jobs, pool.map(lambda job: job(), jobs.values()), strict=True))
+
+    def preview(self, content: Content) -> Preview:
+        kind, still = kind_of(content.ext), self._stills.get(content)
+        if not content.size:
+            return Preview("none", "The file is empty.")
+        if kind not in ("image", "video", "audio"):
+            return self._text(content)
+        if kind == "image" and content in self._stills and not still:
+            return Preview("none", "This picture cannot be decoded.")
+        if content.ext in _MEDIA_TYPES and (source := self._source(content, still)):
+            return Preview(kind, source, still)
+        if kind == "image" and still:
+            large = self._picture(content, _LARGE_EDGE) if self._budget > 0 else None
+            self._budget -= len(large or "")
+            return Preview(kind, large or still, still)
+        if content.ext in _MEDIA_TYPES:
+            return Preview("none", "Too large for this page.")
+        return Preview("none", f"Browsers cannot show {content.ext} files.")
+
+    def _source(self, content: Content, still: str | None) -> str | None:
+        """The file itself, in the page if it fits and else as a link."""
+        path = self._paths[content]
+        # Among many pictures the thumbnail is enough, and only the large view follows the link.
+        is_worth_it = not (path and still and self._has_many)
+        if is_worth_it and (data := self._spend(content, _MOST_EMBEDDED_BYTES if path else None)):
+            return _uri(_MEDIA_TYPES[content.ext], data)
+        if path and content.ext != ".svg":  # Browsers tell SVG by its name, and a copy has none.
+            return "./" + quote(os.fsencode(os.path.relpath(path, self._folder)))
+        return None
+
+    def _text(self, content: Content) -> Preview:
+        if (data := self._spend(content, _MOST_TEXT_BYTES)) is None:
+            return Preview("none", "Too large for this page.")
+        with suppress(UnicodeDecodeError):
+            if b"\0" not in data:
+                return Preview("text", data.decode("utf-8-sig"))
+        return Preview("none", "Neither media nor UTF-8 text.")
+
+    def _spend(self, content: Content, most_bytes: int | None) -> bytes | None:
+        """The bytes, if there is room for them in the page."""
+        if content.size > min(self._budget, most_bytes or self._budget):
+            return None
+        self._budget -= content.size
+        return self._read(content)
+
+    def _read(self, content: Content) -> bytes | None:
+        with self._reading, suppress(Mismatch):
+            return b"".join(map(bytes, checked(self._vault.chunks(content.blake3), content.blake3)))
+        return None
+
+    def _picture(self, content: Content, edge: int) -> str | None:
+        if path := self._paths[content]:
+            return _thumbnail(path, edge)
+        data = self._read(content) if content.size <= _MOST_UNPACKED_BYTES else None
+        return _thumbnail(io.BytesIO(data), edge) if data else None
 
 
 def _has_pillow() -> bool:
     return importlib.util.find_spec("PIL") is not None
 
 
-def _thumbnail(path: str, edge: int) -> str | None:
+def _thumbnail(file: str | io.BytesIO, edge: int) -> str | None:
     from PIL import Image, ImageOps
 
     out = io.BytesIO()
     try:
-        with Image.open(path, formats=_PILLOW_FORMATS) as image:
+        with Image.open(file, formats=_PILLOW_FORMATS) as image:
             # Pillow clips 16-bit greys, as in a depth map, where it could scale them.
             is_deep = image.mode.startswith("I;16")
             small = image.convert("I").point(lambda grey: grey / 256) if is_deep else image

@@ -8,31 +8,50 @@ from datetime import datetime
 from importlib.resources import files as package_files
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from ...model.errors import Rejected
 from ...model.names import split_extension
 from ...model.state import State
-from ...model.text import counted, human_size
+from ...model.text import counted, human_size, printable, shortened
 from ...slots.get import is_the_stores
 from ...slots.lookup import project_relative
 from ...store import disk, files, history
 from ...store.handle import Progress, Store
+from ...tools.formats.ml_ralph_log import Score, ranked
 from .. import wording
 from ..audit import Audit, VersionedFile, audit
-from ..audit_text import headline, outline
+from ..audit_text import outline, summary
 from ..cost import Cost
-from ..secrets import hidden_digests
+from ..secrets import hidden_digests, without_secrets
 from ..versions import VersionView
-from .previews import Content, previews
+from .previews import Content, Preview, previews
 
 _SIGNATURE = b"<!doctype html><!-- ralph-cas audit -->"
 _MOST_BARS = 8
+_LONGEST_TEXT = 100_000
 
 
 class Bar(Struct, frozen=True):
     name: str
     amount: str
     percent: float
+
+
+class Point(Struct, frozen=True):
+    """A score on the curve. Places are in percent, from the top left corner."""
+
+    x: float
+    y: float
+    score: Score
+
+
+class Curve(Struct, frozen=True):
+    points: list[Point]
+    record: list[Point]  # Each score that was the best so far.
+    low: float
+    high: float
+    baseline_y: float | None
 
 
 def audit_with_page(
@@ -69,8 +88,12 @@ def _write_page(store: Store, audit: Audit, path: str) -> None:
 
     real = _check_destination(store, path)
     state = history.load(store.root).state
-    contents, mode = _contents(store, state, audit)
+    sheet = [replace(takes, versions=_without_copies(takes.versions)) for takes in audit.slots]
+    contents, mode = _contents(store, state, sheet)
     shown = previews(store.root, os.path.dirname(real), list(dict.fromkeys(contents.values())))
+    texts = [content for content, preview in shown.items() if preview.kind == "text"]
+    masked = without_secrets(store.root, [shown[content].source for content in texts])
+    shown |= {content: Preview("text", text) for content, text in zip(texts, masked, strict=True)}
     style, script, template = (
         package_files(__package__).joinpath(name).read_text("utf-8")
         for name in ("page.css", "page.js", "page.html.j2")
@@ -78,17 +101,18 @@ def _write_page(store: Store, audit: Audit, path: str) -> None:
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
-    for helper in (counted, human_size, wording.moment, wording.one_line, wording.dollars):
+    for helper in (counted, human_size, wording.moment, wording.one_line, whole_text):
         environment.filters[helper.__name__] = helper
     page = environment.from_string(template).render(
         audit=audit,
-        headline=headline(audit),
+        sheet=sheet,
+        summary=summary(audit),
+        curve=_curve(audit),
         sections=outline(audit),
         charts={by: _bars(cost) for by, cost in audit.spend.items() if cost.total_usd > 0},
         previews={key: shown.get(content) for key, content in contents.items()},
         linked=sum(preview.is_linked for preview in shown.values()),
         wording=wording,
-        sum_of=wording.sum_of,
         command=command,
         style=style,
         script=script,
@@ -96,6 +120,29 @@ def _write_page(store: Store, audit: Audit, path: str) -> None:
     )
     disk.make_folders(os.path.dirname(real))
     disk.replace(real, [_SIGNATURE, page.encode()], mode)
+
+
+def whole_text(text: str) -> str:
+    """With its lines and tabs, and no other control character."""
+    lines = shortened(text, _LONGEST_TEXT).splitlines()
+    return "\n".join("\t".join(map(printable, line.split("\t"))) for line in lines)
+
+
+def _without_copies(versions: list[VersionView]) -> list[VersionView]:
+    """A take has one card, which stands for the copies that promotions and restores made too."""
+    cards: dict[int, VersionView] = {}
+    for view in versions:
+        take = cards.get(view.copy_of or 0)
+        if take is None or take.purged:
+            cards[view.version] = view
+        elif not view.purged:
+            cards[take.version] = replace(
+                take,
+                current=take.current or view.current,
+                tags=take.tags + view.tags,
+                damage=take.damage or view.damage,
+            )
+    return list(cards.values())
 
 
 def command(takes: VersionedFile, version: VersionView) -> str:
@@ -112,19 +159,20 @@ def command(takes: VersionedFile, version: VersionView) -> str:
 
 
 def _contents(
-    store: Store, state: State, audit: Audit
+    store: Store, state: State, sheet: list[VersionedFile]
 ) -> tuple[dict[tuple[str, str], Content], int]:
     """The content that may be previewed, current takes first, and the page's file mode.
 
     The page is as private as the most private file in it.
     """
     private = hidden_digests(store.root, state)
-    pairs = [(takes, view) for takes in audit.slots for view in takes.versions]
+    pairs = [(takes, view) for takes in sheet for view in takes.versions]
     contents, mode = {}, 0o666
     for takes, view in sorted(pairs, key=lambda pair: not pair[1].current):
         series = (state.slots if takes.type == "slot" else state.files).get(takes.name)
         version = series.find(view.version) if series else None
-        if version and not version.purged and version.blake3 not in private:
+        is_lost = view.damage and view.damage.kind == "lost"
+        if version and not (version.purged or is_lost or version.blake3 in private):
             ext = (version.ext or split_extension(takes.path)[1]).lower()
             contents[takes.type, view.ref] = Content(version.blake3, ext, version.size)
             mode &= version.mode | 0o600
@@ -142,3 +190,27 @@ def _bars(cost: Cost) -> list[Bar]:
         named[_MOST_BARS - 1 :] = [(counted(len(rest), "other"), wording.dollars(total), total)]
     longest = max(amount for _, _, amount in named)
     return [Bar(name, text, max(float(amount / longest) * 100, 0)) for name, text, amount in named]
+
+
+def _curve(audit: Audit) -> Curve | None:
+    """The scores in the order in which they were made."""
+    scored = [(score, score.mean) for score in audit.scores if score.mean is not None]
+    if len(scored) < 2:
+        return None
+    baseline = audit.objective.baseline
+    values = [mean for _, mean in scored] + ([] if baseline is None else [baseline])
+    low, high = min(values), max(values)
+
+    def height(value: float) -> float:
+        return round(100 * (high - value) / (high - low), 2) if high > low else 50
+
+    points = [
+        Point(round(100 * at / (len(scored) - 1), 2), height(mean), score)
+        for at, (score, mean) in enumerate(scored)
+    ]
+    places = {score.line: at for at, score in enumerate(ranked(audit.scores, audit.objective))}
+    record: list[Point] = []
+    for point in (point for point in points if point.score.line in places):
+        if not record or places[point.score.line] < places[record[-1].score.line]:
+            record.append(point)
+    return Curve(points, record, low, high, None if baseline is None else height(baseline))
