@@ -2,7 +2,9 @@
 
 import pytest
 
-from tests.by_hand import VAULT, digest, flipped, stored_at
+import cas
+from tests.by_hand import VAULT, digest, flipped, stored_at, stored_files, write
+from tests.faults.scenarios import LARGE, SMALL
 
 from .looking import (
     JOURNALS,
@@ -89,6 +91,45 @@ def test_each_file_gives_one_right_finding_and_is_mended(original, tmp_path, how
         assert project.verify(strict=True).ok or kind == "changed", path
         if left and not path.startswith(".ralph-cas/") and kind != "changed":
             assert project.get(digest(left)) == left, path
+
+
+@pytest.fixture(scope="module")
+def chains(tmp_path_factory):
+    """Two files of three states. Each state is a delta of the one before, in a file of its own."""
+    project = cas.Project(tmp_path_factory.mktemp("chains"))
+    project.track("*.csv")
+    for small, large in zip(SMALL, LARGE, strict=True):
+        write(project.root, {"small.csv": small, "large.csv": large})
+        project.snapshot()
+    assert len(stored_files(project.root)) == 6
+    return project.root
+
+
+@pytest.mark.parametrize("how", DAMAGE)
+@pytest.mark.parametrize("name", ["small.csv", "large.csv"])
+def test_a_broken_delta_costs_only_what_is_built_on_it_and_not_on_disk(chains, tmp_path, name, how):
+    contents = dict(enumerate(SMALL if name == "small.csv" else LARGE, 1))
+    for broken, content in contents.items():
+        project = copy_of(chains, tmp_path / str(broken))
+        damage(stored_at(project.root, content), how)
+        only_the_index = name == "small.csv" and how == "flip the first byte"
+        lost = [] if only_the_index else list(range(broken, 3))  # The working file has v3.
+
+        assert not project.verify().ok
+        remaining = project.repair().remaining
+
+        assert [each.kind for each in remaining] == ["lost"] * len(lost)
+        (project.root / name).unlink()
+        for number in contents:
+            if number in lost:
+                assert any(f"{name}@v{number}" in each.detail for each in remaining)
+                with pytest.raises(cas.Damaged):
+                    project.get(f"{name}@v{number}")
+            else:
+                assert project.get(f"{name}@v{number}") == contents[number]
+        if lost:
+            project.purge([f"{name}@v{number}" for number in lost], yes=True)
+        assert problems(project) == []
 
 
 @pytest.mark.parametrize("how", DAMAGE)

@@ -18,7 +18,7 @@ from ...encoding.entry import Entry
 from ...encoding.pack import build_pack
 from ...encoding.streams import Read
 from ...model.errors import Failed
-from ...model.records import Event, FileChanged, Rescued, Sealed
+from ...model.records import Event, FileChanged, Repaired, Rescued, Sealed
 from ...model.state import State
 from .. import disk, files
 from ..files import Changing
@@ -146,6 +146,11 @@ class Deposit(StagedVault):
             self._plan.add(Action("store", self.name_of(digest, raw=digest in raw), digest))
         for digest in filter(self.has, sorted(self._erased)):
             self._plan.add(Action("erase", self.name_of(digest), digest))
+        if self._added and any(isinstance(event, Repaired) for event in events):
+            # Content that was missing may have been in a pack that no longer says what it held.
+            for path, pack in self._packs.all().items():
+                if pack.index_damaged and path not in self._plan.targets:
+                    self.rewrite_pack(path)
         if self._plan.is_rehearsal:
             self.survey.rehearsed.update(self._added, unpacked)
             return
