@@ -79,7 +79,7 @@ class FaultyDisk:
     def _step(self, name, *arguments):
         if self.struck and self._fault in ("crash", "torn crash"):
             raise Crash
-        for watcher in self.watchers:
+        for watcher in list(self.watchers):  # One may remove itself.
             watcher(name, arguments)
         number = len(self.steps)
         self.steps.append(name)

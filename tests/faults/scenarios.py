@@ -242,6 +242,11 @@ def damage_the_index(w):
     w.write_through(pack, flipped(pack.read_bytes(), 20))
 
 
+def leave_a_copy(w):
+    """As a killed writer does: the bytes are synced, and their name in the vault is not."""
+    w.disk.platter.sync(w.save(stored_at(w.root, C), C))
+
+
 def format_1(w):
     archive = Path(__file__).parents[1] / "store/format-1.tar.gz"
     subprocess.run(["tar", "-xzf", archive, "-C", w.root], check=True)
@@ -337,6 +342,7 @@ SCENARIOS = {
         lambda w: w.project.restore("notes"),
         run_again=True,
     ),
+    "put of bytes that a killed writer left": Scenario(takes(A), World.put_source, leave_a_copy),
     "put of a sparse file": Scenario(takes(A), lambda w: w.put(bytes(64 << 10) + B)),
     "snapshot of a small delta": next_state(SMALL[:2]),
     "snapshot of a large delta": next_state(LARGE[:2]),

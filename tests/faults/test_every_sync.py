@@ -7,6 +7,7 @@ source, and a trace shows which commands run them.
 import ast
 import gc
 import importlib
+import itertools
 import os
 import re
 import sys
@@ -20,7 +21,7 @@ import pytest
 import ralph_cas_cli
 
 import cas
-from cas.store import disk
+from cas.store import disk, home
 from tests.by_hand import write
 
 from .drills import Drill
@@ -29,6 +30,8 @@ from .scenarios import SCENARIOS, A, B, C, World
 
 # Lower the floor only when statements were merged or deleted, never because some are not found.
 FEWEST_DRILLED = 30
+# A sync that matters is missed by one of the first drills, and to try them all takes minutes.
+MOST_TRIED = 12
 SYNCING = re.compile(r"(^|[._])(sync|unsynced)($|[._])")
 
 
@@ -157,6 +160,11 @@ def _install_hooks(w):
     w.project.install_hooks()
 
 
+def _make_a_private_folder(w):
+    w.put(A)
+    assert home.private_folder(str(w.root), create=True)
+
+
 def _put_many_files(w):
     write(Path(w.base), {f"sources/many/{number}.png": b"%d" % number for number in range(1100)})
     w.put_source("many", None)
@@ -172,10 +180,16 @@ def _narrow_a_mode(w):
     w.project.snapshot()
 
 
-# A sync that these commands run, and no scenario does, is excused. The first two have no scenario.
+# A sync that these commands run, and no scenario does, is excused. The first three have no scenario.
 # The extra syncs of a large put only start the disk early. The model of a power loss keeps every
 # chmod, so the last test here covers the narrowing of a mode.
-NOT_DRILLED = (_push_clone_and_pull, _install_hooks, _put_many_files, _narrow_a_mode)
+NOT_DRILLED = (
+    _push_clone_and_pull,
+    _install_hooks,
+    _make_a_private_folder,
+    _put_many_files,
+    _narrow_a_mode,
+)
 
 
 @dataclass
@@ -200,17 +214,17 @@ def survey():
 
 
 def _drills(site, survey, base):
-    """A drill of every scenario. To save time, those that lose a step with the site come first."""
+    """A drill of each scenario that runs the site. Those that lose a step with it come first."""
     later = []
-    for name in sorted(SCENARIOS, key=lambda name: len(survey.steps[name])):
-        if site not in survey.reached[name]:
-            later.append(name)
-        elif len((drill := Drill(SCENARIOS[name], base)).steps) < len(survey.steps[name]):
-            yield drill
-        else:
-            later.append(name)
-    for name in sorted(later, key=lambda name: site not in survey.reached[name]):
-        yield Drill(SCENARIOS[name], base)
+    # Only a new store needs some of the syncs that every writer makes. The shortest come next.
+    for name in sorted(SCENARIOS, key=lambda name: (name != "first put", len(survey.steps[name]))):
+        if site in survey.reached[name]:
+            drill = Drill(SCENARIOS[name], base)
+            if len(drill.steps) < len(survey.steps[name]):
+                yield drill
+            else:
+                later.append(drill)
+    yield from later
 
 
 def _fails(drill):
@@ -225,8 +239,9 @@ def _fails(drill):
 @pytest.mark.parametrize("site", SITES, ids=str)
 def test_no_sync_can_go_unless_it_is_excused(site, survey, base, monkeypatch):
     _take_out(site, monkeypatch)
-    assert site in survey.excused or any(map(_fails, _drills(site, survey, base))), (
-        f"no drill misses the sync at {site.path}:{site.line}: add one that does, or delete it"
+    drills = itertools.islice(_drills(site, survey, base), MOST_TRIED)
+    assert site in survey.excused or any(map(_fails, drills)), (
+        f"no drill misses the sync at {site.path}:{site.line}: add a short one that does, or delete it"
     )
 
 

@@ -43,7 +43,7 @@ class Commands(World):
         if number := choose(slot.live, pick):
             expected, calm = deepcopy(slot), self.is_calm(slot)
             expected.promote(number)
-            for stored in self.command(lambda: self.project.promote(name, number), crash):
+            for stored in self.command(lambda: self.project.promote(f"{name}@=v{number}"), crash):
                 assert stored.version == slot.current == number
                 assert self.read(stored.file) == slot.takes[number].content
                 assert slot == expected or not calm
@@ -52,7 +52,7 @@ class Commands(World):
     @rule(name=slots, pick=picks, tag=st.sampled_from(["best", "draft"]))
     def tag(self, name, pick, tag):
         if number := choose(self.slots[name].live, pick):
-            self.command(lambda: self.project.tag(f"{name}@v{number}", tag))
+            self.command(lambda: self.project.tag(f"{name}@=v{number}", tag))
             assert self.project.get(f"{name}@{tag}") == self.slots[name].takes[number].content
             self.manifest_spoiled = False
 
@@ -61,7 +61,7 @@ class Commands(World):
         slot = self.slots[name]
         if self.interrupted or not (number := choose(slot.live, pick)):
             return
-        ref, take = f"{name}@v{number}", slot.takes[number]
+        ref, take = f"{name}@=v{number}", slot.takes[number]
         if number == slot.current or number in slot.tags.values():
             with pytest.raises(cas.Rejected):
                 self.project.purge([ref], yes=True)

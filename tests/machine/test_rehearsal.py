@@ -11,6 +11,9 @@ from hypothesis import HealthCheck, Phase, settings
 from hypothesis.stateful import run_state_machine_as_test
 
 import cas
+from cas.encoding.pack import Pack
+from cas.encoding.streams import reader
+from tests.by_hand import VAULT
 
 from .test_machine import Machine
 from .test_way_back import Damage, Everything, Extensions, FilesAndFolders
@@ -23,6 +26,7 @@ BOOKKEEPING = (
     ".ralph-cas/vault/pending-",
     ".ralph-cas/vault/rebuilding",
 )
+PACKS = f"{VAULT}/packs/"
 JOURNALS = (".ralph-cas/journal.jsonl", ".ralph-cas/vault/journal.jsonl")
 
 
@@ -48,12 +52,25 @@ def changed_files(before, after):
     return changed
 
 
+def packed(files, paths):
+    """The digests in the packs among these paths."""
+    packs = (files[path][2] for path in paths & files.keys() if path.startswith(PACKS))
+    return {digest for data in packs for digest, _ in Pack(reader(data), len(data))}
+
+
 def differences(plan, done, before, after):
     for field in ("actions", "ok", "mended", "rescued"):
         if getattr(plan, field) != getattr(done, field):
             yield f"{field}: planned {getattr(plan, field)}, but did {getattr(done, field)}"
     named = {action.path for action in done.actions}
-    if unnamed := changed_files(before, after) - named:
+    unnamed = changed_files(before, after) - named
+    # A pack's name is known only once it is built, so the actions name content or an old pack.
+    packs = {path for path in unnamed if path.startswith(PACKS)}
+    if any(path == VAULT or path.startswith(PACKS) for path in named):
+        moved = packed(before, packs) ^ packed(after, packs)
+        moved -= packed(before, named) | {action.blake3 for action in done.actions}
+        unnamed = unnamed - packs | moved
+    if unnamed:
         yield f"changed without an action: {sorted(unnamed)}"
 
 
