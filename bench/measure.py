@@ -18,6 +18,7 @@ class Timing:
     seconds: float
     peak_mb: float
     output: bytes = b""
+    cpu_seconds: float = 0
 
 
 def timed(command, folder, env=None, codes=(0,), keep_output=False):
@@ -42,7 +43,7 @@ def timed(command, folder, env=None, codes=(0,), keep_output=False):
         assert process.returncode in codes, (command, errors.read()[-2000:])
         output.seek(0)
         peak_mb = usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
-        return Timing(seconds, peak_mb, output.read())
+        return Timing(seconds, peak_mb, output.read(), usage.ru_utime + usage.ru_stime)
 
 
 def median(timings):
