@@ -180,7 +180,7 @@ def _narrow_a_mode(w):
     w.project.snapshot()
 
 
-# A sync that these commands run, and no scenario does, is excused. The first three have no scenario.
+# A sync that these commands run, and no scenario does, is excused. The first three have none.
 # The extra syncs of a large put only start the disk early. The model of a power loss keeps every
 # chmod, so the last test here covers the narrowing of a mode.
 NOT_DRILLED = (
@@ -241,7 +241,7 @@ def test_no_sync_can_go_unless_it_is_excused(site, survey, base, monkeypatch):
     _take_out(site, monkeypatch)
     drills = itertools.islice(_drills(site, survey, base), MOST_TRIED)
     assert site in survey.excused or any(map(_fails, drills)), (
-        f"no drill misses the sync at {site.path}:{site.line}: add a short one that does, or delete it"
+        f"no short drill misses the sync at {site.path}:{site.line}: add one, or delete the sync"
     )
 
 
