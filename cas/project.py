@@ -420,7 +420,7 @@ class Project:
 
     @_public
     def du(self) -> results.DiskUse:
-        """Bytes on disk by slot and class, and what purging the rejected takes would free."""
+        """Bytes on disk by slot, file and class, and what purging the rejected takes would free."""
         from .report.disk_use import disk_use
 
         return disk_use(self._store)
@@ -431,14 +431,18 @@ class Project:
         refs: AnyPath | Sequence[AnyPath] = (),
         *,
         rejected: bool = False,
+        rescued: bool = False,
+        unrecorded: bool = False,
+        keep_last: int | None = None,
         older_than: str | datetime | None = None,
         yes: bool = False,
     ) -> results.Purge:
         """Delete versions or rescued bytes for good. Without `yes`, only list what would go."""
-        from .report.rejected import purge_named_or_rejected
+        from .report.selections import Selection, purge_selection
 
         named = _paths(refs) if refs else []
-        return purge_named_or_rejected(self._store, named, rejected, _moment(older_than), yes=yes)
+        selection = Selection(named, rejected, rescued, unrecorded, keep_last, _moment(older_than))
+        return purge_selection(self._store, selection, yes=yes)
 
     # Remotes
 

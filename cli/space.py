@@ -15,7 +15,7 @@ app = new_app()
 
 @app.command(epilog=examples("du", "du --all"))
 def du(every: All = False, as_json: Json = False, where: Where = None) -> None:
-    """Show the disk in use, by slot and class."""
+    """Show the disk in use, by slot, tracked file and class."""
     if every:
         report_all(
             where,
@@ -37,42 +37,78 @@ def du(every: All = False, as_json: Json = False, where: Where = None) -> None:
         )
         print_table(("SLOT", "VERSIONS", "ON DISK", "PURGEABLE"), rows)
         say()
+    if use.files:
+        costs = ((each.path, each.versions, human_size(each.bytes)) for each in use.files)
+        print_table(("COSTLIEST HISTORY", "VERSIONS", "IN THE STORE"), costs)
+        say()
     sizes = {name: size for name, size in use.classes.items() if size} | {"total": use.total_bytes}
     print_table(("CLASS", "ON DISK"), ((name, human_size(size)) for name, size in sizes.items()))
     if use.purgeable_bytes:
         say(f"`ralph-cas purge --rejected` would free {human_size(use.purgeable_bytes)}")
+    if any(each.versions > 1 for each in use.files):
+        say("`ralph-cas purge PATH --keep-last N` drops a file's earlier states")
+    if use.classes["unrecorded"]:
+        say("`ralph-cas purge --unrecorded` frees what stopped commands left in the store")
     if use.classes["tmp"]:
         say("`ralph-cas repair` clears what stopped commands left in tmp")
 
 
-@app.command(epilog=examples("purge scene-01-bg@v2 --yes", "purge --rejected --older-than 14d"))
+@app.command(
+    epilog=examples(
+        "purge scene-01-bg@v2 --yes",
+        "purge --rejected --older-than 14d",
+        "purge model.pt --keep-last 3",
+    )
+)
 def purge(
     refs: Annotated[
-        list[str] | None, typer.Argument(help="Versions, their files, or rescued hashes.")
+        list[str] | None, typer.Argument(help="Versions, PATH@v1..v12, paths, or hashes.")
     ] = None,
     rejected: Annotated[bool, typer.Option("--rejected", help="Every take not chosen.")] = False,
+    rescued: Annotated[bool, typer.Option("--rescued", help="All rescued bytes.")] = False,
+    unrecorded: Annotated[
+        bool, typer.Option("--unrecorded", help="What stopped commands left in the store.")
+    ] = False,
+    keep_last: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="All but each path's last N versions.")
+    ] = None,
     older_than: Annotated[
-        str | None, typer.Option(metavar="AGE", help="With --rejected: 14d, 12h, or a date.")
+        str | None, typer.Option(metavar="AGE", help="Only what is older: 14d, 12h, or a date.")
     ] = None,
     yes: Annotated[bool, typer.Option("--yes", help="Delete; without it, only list.")] = False,
     as_json: Json = False,
     where: Where = None,
 ) -> None:
     """Delete versions for good: the only way that bytes leave."""
-    if bool(refs) == rejected or (older_than is not None and not rejected):
-        raise typer.BadParameter("give REFs, or --rejected with an optional --older-than")
-    done = open_project(where).purge(refs or (), rejected=rejected, older_than=older_than, yes=yes)
+    if sum((bool(refs), rejected, rescued, unrecorded)) != 1:
+        raise typer.BadParameter("give REFs, or one of --rejected, --rescued and --unrecorded")
+    done = open_project(where).purge(
+        refs or (),
+        rejected=rejected,
+        rescued=rescued,
+        unrecorded=unrecorded,
+        keep_last=keep_last,
+        older_than=older_than,
+        yes=yes,
+    )
     if as_json:
         print_json(done)
         return
     for item in done.items:
         stays = f"; its bytes stay for {item.stays_for}" if item.stays_for else ""
         say(f"{'purged' if yes else 'would purge'} {item.ref} ({human_size(item.size)}){stays}")
+    for reason in done.passed_over:
+        say(f"passed over: {reason}")
     if not done.items:
         say("nothing to purge")
         return
     freed = f"{human_size(done.freed_bytes)} of content in {counted(len(done.items), 'item')}"
-    say(f"freed {freed}" if yes else f"would free {freed}; add --yes to do it")
+    disk = f"{human_size(done.freed_disk_bytes)} of disk"
+    say(
+        f"freed {disk}: {freed}" if yes else f"would free about {disk}: {freed}; add --yes to do it"
+    )
+    if unrecorded and not yes:
+        say("if the journal was ever set back by hand, these may be versions; `get HASH` reads one")
     for log in sorted({item.copy_of_log for item in done.items if item.copy_of_log}):
         say(
             f"that is only a copy of {log}: its sealed lines stay in the store for good, "

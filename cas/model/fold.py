@@ -5,7 +5,7 @@ from typing import Any, assert_never
 
 from msgspec.structs import replace
 
-from . import clashes, operations
+from . import clashes, long_text, operations
 from . import records as event
 from .errors import Rejected
 from .modes import is_wider, narrowed
@@ -218,8 +218,8 @@ def _give_up_seals(state: State, log: Log, offset: int) -> None:
 
 
 def _keep_foreign(state: State, keys: event.ForeignKeys) -> None:
-    state.summary.foreign_top = keys.top
-    for name, entry in keys.slots.items():
+    state.summary.foreign_top = long_text.remembered(keys.top, state.texts)
+    for name, entry in long_text.remembered(keys.slots, state.texts).items():
         if entry is None:
             state.foreign.pop(name, None)
         else:

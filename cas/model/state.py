@@ -130,6 +130,7 @@ class State(Struct):
     objects: MutableMapping[str, Blob] = {}
     rescued: MutableMapping[str, Rescue] = {}
     foreign: MutableMapping[str, Any] = {}  # Other tools' manifest entries, by slot.
+    texts: MutableMapping[str, str] = {}  # Their long texts, by stand-in; see `long_text`.
     slot_at: MutableMapping[str, str] = {}  # By folded current name, past ones too.
     spelling: MutableMapping[str, str] = {}  # Slot names by folded form, where that differs.
     folders: MutableMapping[str, int] = {}  # Those with held paths in them; see `clashes`.

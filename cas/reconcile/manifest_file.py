@@ -10,6 +10,7 @@ from typing import Any
 import msgspec
 
 from ..model.errors import Rejected
+from ..model.long_text import in_full, remembered
 from ..model.names import is_digest
 from ..model.records import Added, Archived, ForeignKeys, Promoted, Purged, Removed, Tagged
 from ..model.state import Slot, State
@@ -98,10 +99,12 @@ class ManifestFile:
         if self.document is None or _depth_exceeds(self.document, _MAX_DEPTH):
             return None
         state = self._state
-        top = {key: value for key, value in self.document.items() if key not in manifest.TOP_KEYS}
+        texts: dict[str, str] = {}
+        document = remembered(self.document, texts)  # As the state holds it, to compare them.
+        top = {key: value for key, value in document.items() if key not in manifest.TOP_KEYS}
         if state.summary.started and top.get("project_id") == state.summary.started.name:
             del top["project_id"]
-        entries = table(self.document.get("slots"))
+        entries = table(document.get("slots"))
         changes: dict[str, Any] = {
             name: None for name in state.foreign if name not in entries and name not in state.slots
         }
@@ -109,7 +112,7 @@ class ManifestFile:
             known, slot = state.foreign.get(name), state.slots.get(name)
             if slot is None and not _has_hashes(entry):
                 differs = entry != known
-            elif slot is None or _agrees(entry, slot):
+            elif slot is None or _agrees(in_full(entry, texts), slot):
                 entry = self._to_keep(entry, known, slot)
                 differs = manifest.foreign_part(entry) != manifest.foreign_part(known)
                 differs |= take_keys.open_claim(entry) != take_keys.open_claim(known)
@@ -118,7 +121,9 @@ class ManifestFile:
                 continue
             if differs:
                 changes[name] = entry
-        return ForeignKeys(top, changes) if changes or top != state.summary.foreign_top else None
+        if not changes and top == state.summary.foreign_top:
+            return None
+        return ForeignKeys(in_full(top, texts), in_full(changes, texts))
 
     def _to_keep(self, entry: dict[str, Any], known: Any, slot: Slot | None) -> dict[str, Any]:
         """Another tool's part of an entry, with a `path` only while that is an open claim."""

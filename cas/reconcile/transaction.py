@@ -3,12 +3,12 @@
 import stat
 from collections.abc import Callable, Iterable
 
-from ..model import clashes, fold
+from ..model import clashes, fold, long_text
 from ..model.chain import encode_record
 from ..model.clock import timestamp
 from ..model.errors import Rejected
 from ..model.operations import Operation
-from ..model.records import Added, Commit, Event, FileDeleted, Rescued
+from ..model.records import Added, Commit, Event, FileDeleted, ForeignKeys, Rescued
 from ..model.settings import Settings
 from ..store.files import Changing, Chunks
 from ..store.handle import Store
@@ -82,6 +82,9 @@ class Transaction:
             blob = self.state.objects.get(event.take.blake3)
             if blob is None or blob.slot is None:
                 self.new_objects.add(event.take.blake3)
+        if isinstance(event, ForeignKeys):
+            parts = (long_text.shortened(p, self.state.texts) for p in (event.top, event.slots))
+            event = ForeignKeys(*parts)
         if slot := clashes.revived_by(self.state, event):
             self.revived.add(slot.name)
         fold.apply(self.state, event, self.now)

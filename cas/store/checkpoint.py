@@ -20,6 +20,7 @@ _TABLES: dict[str, Any] = {
     "objects": dict[str, Blob],
     "rescued": dict[str, Rescue],
     "foreign": dict[str, Any],
+    "texts": dict[str, str],
     "slot_at": dict[str, str],
     "spelling": dict[str, str],
     "folders": dict[str, int],

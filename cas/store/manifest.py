@@ -7,6 +7,7 @@ from typing import Any
 from blake3 import blake3
 from msgspec.json import encode
 
+from ..model.long_text import in_full
 from ..model.records import Version
 from ..model.state import Slot, State
 from ..tools.formats import take_keys
@@ -37,9 +38,10 @@ Parts = list[bytes | memoryview]
 def render(state: State, root: str) -> Parts:
     assert state.summary.started
     top = {"version": 1, "project_id": state.summary.started.name, **state.summary.foreign_top}
+    top = in_full(top, state.texts)
     lines = b"".join(b"\n  %b: %b," % (encode(key), encode(value)) for key, value in top.items())
     entries = [
-        b"%b%b: %b" % (_ENTRY, encode(name), encode(entry))
+        b"%b%b: %b" % (_ENTRY, encode(name), encode(in_full(entry, state.texts)))
         for name, entry in sorted(state.foreign.items())
         if name not in state.slots
     ]
@@ -134,8 +136,10 @@ def _entry_text(state: State, slot: Slot, root: str) -> bytes:
         entry |= take_keys.keys_of_current(foreign, slot)
     if foreign:
         theirs = {row["version"]: row for row in foreign.pop("versions", ())}
-        versions = [row | theirs.get(row["version"], {}) for row in versions]
+        versions = [row | _row_keys(state, theirs.get(row["version"], {})) for row in versions]
         entry |= foreign
+    if known:
+        entry = in_full(entry, state.texts)
     rows = b",\n      ".join(map(encode, versions))
     return b'%b%b: %b,"versions":[\n      %b]}' % (
         _ENTRY,
@@ -143,6 +147,11 @@ def _entry_text(state: State, slot: Slot, root: str) -> bytes:
         encode(entry)[:-1],
         rows,
     )
+
+
+def _row_keys(state: State, keys: dict[str, Any]) -> dict[str, Any]:
+    """A take's long URL is written out only for the current one, where Ralphy itself puts it."""
+    return dict(in_full(keys, state.texts)) | take_keys.take_keys(keys)
 
 
 def _finished(parts: Parts, state: State, root: str) -> Parts:

@@ -73,7 +73,7 @@ def test_purge_says_what_it_frees_and_what_stays(project, cli):
     listed = cli("purge", "scene@v1", "scene@v2").stdout
 
     assert "scene@v1 (3 B); its bytes stay for twin@v1" in listed
-    assert "would free 3 B" in listed
+    assert "of disk: 3 B of content" in listed
     assert "current" in cli("purge", "scene", "--yes", code=1).stderr
     cli("purge", code=2)
 

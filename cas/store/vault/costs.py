@@ -1,0 +1,35 @@
+"""What erasing content will cost in disk, as far as that is known without encoding anything."""
+
+from collections.abc import Collection
+
+from .reading import Vault
+
+
+def growth_from_erasing(vault: Vault, erased: Collection[str]) -> int:
+    """About how much the deltas that stay will grow, once the content under them is gone.
+
+    A delta that is encoded afresh must also carry what the deltas that it skips carried. It never
+    takes more than its whole content would, at the rate at which its chain's start compressed.
+    """
+    entries = ((digest, vault.entry_of(digest)) for digest in (vault.digests() if erased else ()))
+    bases = {digest: entry.header.base for digest, entry in entries if entry}
+    heirs: dict[str, set[str]] = {}  # For an erased start, the chain of what takes its place.
+    growth = 0
+    for digest, base in bases.items():
+        if digest in erased or base not in erased:
+            continue
+        chain = [digest]
+        while base and base not in chain:
+            chain.append(base)
+            base = bases.get(base)
+        start = chain[-1]
+        stays = next((at for at, each in enumerate(chain) if at and each not in erased), None)
+        carried = set(chain[:stays])
+        if stays is None:
+            carried ^= heirs.get(start, set())
+            heirs.setdefault(start, carried)
+        rate = vault.bytes_on_disk(start) / (vault.size_of(start) or 1)
+        whole = round(rate * (vault.size_of(digest) or 0))
+        after = min(sum(map(vault.bytes_on_disk, carried)), whole)
+        growth += max(after - vault.bytes_on_disk(digest), 0)
+    return growth
