@@ -1,40 +1,56 @@
 """Reading a remote's bytes to find damage, and mending its history."""
 
-from collections.abc import Mapping
+from collections import deque
+from collections.abc import Iterable
+from contextlib import suppress
 from functools import partial
-
-from blake3 import blake3
 
 from ..model.chain import valid_prefix
 from ..store.files import Tick
 from ..store.handle import Progress
+from ..store.vault import Mismatch
 from . import content, histories
 from .backend import Backend
 from .content import Inventory, Place
-from .transfers import run_all
+from .decoding import Reader
+from .transfers import run_all, ticked
 
 _HASH_AND_LABELS = len('{"hash":"","body":') + 64
 
 
-def bad_places(
-    backend: Backend, inventory: Inventory, sizes: Mapping[str, int], progress: Progress | None
-) -> list[tuple[str, Place]]:
-    """Every copy of these digests whose bytes are wrong."""
-    bad: list[tuple[str, Place]] = []
+def drop_bad_places(
+    backend: Backend,
+    inventory: Inventory,
+    reader: Reader,
+    digests: Iterable[str],
+    progress: Progress | None,
+) -> int:
+    """Read each copy of these digests and their bases, and take the wrong ones off the inventory.
+
+    Returns the number of bytes that there were to read.
+    """
 
     def read(group: list[tuple[str, Place]], tick: Tick) -> None:
-        for each, (digest, chunks) in zip(group, content.read_group(backend, group), strict=True):
-            hasher = blake3()
-            for chunk in chunks:
-                hasher.update(chunk)
-                tick(len(chunk))
-            if hasher.hexdigest() != digest:
-                bad.append(each)
+        for digest, place, stored in content.read_group(backend, group):
+            base = reader.content(place.base) if place.base else ()
+            if base is None:  # The base may yet be mended, but this copy has not been proved.
+                reader.bad.add((digest, place))
+                continue
+            with suppress(Mismatch):
+                deque(reader.decode(digest, place, ticked(stored, tick), base), maxlen=0)
 
-    wanted = ((d, place) for d, size in sizes.items() for place in inventory.find(d, size))
-    groups = content.by_file(wanted)
-    run_all([(partial(read, g), sum(place.size for _, place in g)) for g in groups], progress)
-    return bad
+    places: dict[str, list[Place]] = {}
+    waiting = list(digests)
+    while waiting:
+        if (digest := waiting.pop()) not in places:
+            places[digest] = reader.places(digest)
+            waiting += (place.base for place in places[digest] if place.base)
+    groups = content.by_file((d, place) for d, found in places.items() for place in found)
+    transfers = [(partial(read, g), sum(place.size for _, place in g)) for g in groups]
+    run_all(transfers, progress)
+    for digest, place in reader.bad:
+        inventory.places[digest].remove(place)
+    return sum(size for _, size in transfers)
 
 
 def history_mends(backend: Backend, ours: bytes, known: int) -> dict[int, bytes]:

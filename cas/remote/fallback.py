@@ -6,9 +6,11 @@ from collections.abc import Iterator
 from ..model.errors import CasError
 from ..store import files, history
 from ..store.handle import Store
+from ..store.vault import Mismatch, Vault
 from . import histories
 from .backend import Backend, connect
-from .content import Inventory, Place, take_inventory
+from .content import known_sizes, take_inventory
+from .decoding import Reader
 from .remotes import choose, in_force
 
 # A repair asks for many digests in a row, and should list a remote, or find it away, only once.
@@ -18,7 +20,7 @@ _FRESH_S = 10.0
 class Fallback:
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._reached: dict[str, tuple[Backend, Inventory]] = {}
+        self._reached: dict[str, tuple[Backend, Reader]] = {}
         self._good_until = 0.0
         self._seen: object = None
 
@@ -29,9 +31,9 @@ class Fallback:
         if time.monotonic() > self._good_until or seen != self._seen:
             self._reached, self._seen = self._reach_all(), seen
             self._good_until = time.monotonic() + _FRESH_S
-        for name, (backend, inventory) in list(self._reached.items()):
-            for place in inventory.places.get(digest, ()):
-                yield self._read(name, backend, place)
+        for name, (_, reader) in list(self._reached.items()):
+            for attempt in reader.copies(digest):
+                yield self._read(name, attempt)
 
     def histories(self) -> Iterator[bytes]:
         for name, (backend, _) in self._reach_all().items():
@@ -40,21 +42,26 @@ class Fallback:
             except (CasError, OSError) as error:
                 self._store.warn(f"{name} could not be read: {error}")
 
-    def _reach_all(self) -> dict[str, tuple[Backend, Inventory]]:
+    def _reach_all(self) -> dict[str, tuple[Backend, Reader]]:
         root = self._store.root
-        settings = in_force(root, history.load(root).state)
+        state = history.load(root).state
+        settings = in_force(root, state)
+        sizes = known_sizes(state) if settings.remotes else {}
         reached = {}
         for name in settings.remotes:
             try:
                 backend = connect(choose(root, settings, name)[1], patient=False)
-                reached[name] = backend, take_inventory(backend, None)
+                inventory, local = take_inventory(backend, None), Vault.of(root).sound_chunks
+                reached[name] = backend, Reader(backend, inventory, sizes, local)
             except (CasError, OSError) as error:
                 self._store.warn(f"{name} could not be asked: {error}")
         return reached
 
-    def _read(self, name: str, backend: Backend, place: Place) -> Iterator[bytes]:
+    def _read(self, name: str, attempt: Iterator[bytes]) -> Iterator[bytes]:
         try:
-            yield from backend.read(place.key, place.start, place.size)
+            yield from attempt
+        except Mismatch:
+            return
         except (CasError, OSError) as error:
             self._reached.pop(name, None)
             self._store.warn(f"{name} could not be read: {error}")

@@ -13,6 +13,7 @@ from ..store.files import Tick
 from .backend import Source, no_tick
 
 _TMP = "tmp"
+_FOLDERS = ("objects", "entries", "packs", "history")
 _ABANDONED_AFTER_S = 3600
 
 
@@ -57,7 +58,7 @@ class Folder:
         try:
             disk.write_new(spare, [data], mode)
             # The folders too: a killed push may have named content and not synced the name.
-            folders = (f"{self.url}/{name}" for name in ("objects", "packs", "history", ""))
+            folders = (f"{self.url}/{name}" for name in (*_FOLDERS, ""))
             disk.sync_many([spare, *filter(os.path.isdir, folders)])
             created = self._name_once(spare, path)
         finally:

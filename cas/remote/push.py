@@ -19,10 +19,12 @@ from ..reconcile.writer import transaction
 from ..store import files, history, journal, local_facts, lock
 from ..store.handle import Progress, Store
 from ..store.history import History, LastSeen
+from ..store.vault import Vault
 from . import check as checking
 from . import content, histories
 from .backend import Backend, connect
-from .content import Inventory, Members
+from .content import Inventory
+from .decoding import Reader
 from .remotes import choose, in_force
 from .sending import NoGoodCopy, Sender
 from .withholding import secret_digests
@@ -166,31 +168,29 @@ class _Attempt:
         return at_end and histories.matches(self._backend, last[0], self._ours)
 
     def _send_content(self, check: bool) -> None:
-        objects, result = self._state.objects, self._result
-        sizes = {d: blob.size for d, blob in objects.items() if d not in self._kept_back}
-        inventory = content.take_inventory(self._backend, None if check else self._root)
-        rewrites = self._drop_damaged(inventory, sizes) if check else []
-        missing = [digest for digest, size in sizes.items() if not inventory.find(digest, size)]
-        rewritten = {digest for members in rewrites for digest, _ in members}
-        others = [digest for digest in missing if digest not in rewritten]
-        Sender(self._root, self._state, self._backend).send(others, rewrites, self._progress)
-        result.objects += len(missing)
-        result.bytes += sum(sizes[digest] for digest in missing)
+        state, result = self._state, self._result
+        shared = [digest for digest in state.objects if digest not in self._kept_back]
+        cached_in = None if check else self._root
+        only_raw = state.summary.format == 1
+        inventory = content.take_inventory(self._backend, cached_in, only_raw=only_raw)
+        sender = Sender(self._root, state, self._backend, inventory, shared)
+        damaged = self._find_damage(inventory, shared) if check else []
+        objects, size = sender.send(damaged, self._progress)
+        result.mended += damaged
+        result.objects += objects
+        result.bytes += size
 
-    def _drop_damaged(self, inventory: Inventory, sizes: dict[str, int]) -> list[Members]:
-        """Forget the copies that are wrong. Returns the packs that can be written again whole."""
-        held = (place for d, size in sizes.items() for place in inventory.find(d, size))
-        self._result.checked_bytes = sum(place.size for place in held)
-        bad = checking.bad_places(self._backend, inventory, sizes, self._progress)
-        for digest, place in bad:
-            inventory.places[digest].remove(place)
-        needed = {digest for digest, size in sizes.items() if not inventory.find(digest, size)}
-        keys = {
-            content.loose_key(d)
-            for d in needed & inventory.places.keys()
-            if sizes[d] >= content.LOOSE_FROM_BYTES
-        }
-        keys |= {key for key, pack in inventory.packs.items() if any(d in needed for d, _ in pack)}
-        self._result.mended += sorted(keys)
-        packs = (inventory.packs[key] for key in sorted(keys & inventory.packs.keys()))
-        return [pack for pack in packs if all(sizes.get(d) == size for d, size in pack)]
+    def _find_damage(self, inventory: Inventory, shared: list[str]) -> list[str]:
+        """Forget the copies that are wrong. Returns the files whose damage costs any content."""
+        sizes, local = content.known_sizes(self._state), Vault.of(self._root).sound_chunks
+        reader = Reader(self._backend, inventory, sizes, local)
+        self._result.checked_bytes = checking.drop_bad_places(
+            self._backend, inventory, reader, shared, self._progress
+        )
+        needed = set(shared) - inventory.depths(sizes).keys()
+        sound = {(d, place.key) for d in needed for place in inventory.find(d, sizes[d])}
+        return sorted(
+            key
+            for key, members in inventory.files.items()
+            if any(m.digest in needed and (m.digest, key) not in sound for m in members)
+        )

@@ -1,36 +1,64 @@
 """Downloading content, and moving it into the vault.
 
-Each object that matches its hash waits in tmp/fetched/ under that hash. The folder outlives a pull
-that fails or is killed, so the next one fetches only the rest.
+What arrives waits in tmp/fetched/: raw content under its hash, and entries one after another in
+files of their own. The folder outlives a pull that fails or is killed, so the next one fetches only
+the rest. An entry goes into the vault as it came, once it has been decoded and checked.
 """
 
 import fcntl
 import os
 import threading
+from collections import deque
 from collections.abc import Iterable
 from contextlib import nullcontext, suppress
 from functools import partial
+from itertools import chain, islice
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from ..encoding.blocks import Undecodable
+from ..encoding.entry import MAX_DEPTH, Entry, find_chain, read_chain
 from ..model.refs import all_series
 from ..model.state import Slot, State, Tracked
 from ..reconcile.transaction import Transaction
 from ..reconcile.writer import Writer
-from ..store import disk
+from ..store import disk, files
 from ..store.files import Chunks, Tick
 from ..store.handle import Progress
 from ..store.layout import Layout
 from ..store.staging import Staged
-from ..store.vault import StagedVault
+from ..store.vault import Mismatch, StagedVault, checked
+from ..store.vault.packs import PACKED_BELOW_BYTES, entry_at
+from ..store.workers import map_files
 from . import content
 from .backend import Backend
 from .content import Place
+from .decoding import Reader
 from .transfers import run_all
+
+_ENTRIES = ".entries"
+_Piece = tuple[str, Place, Iterable[bytes]]
 
 
 def has_fetched(root: str) -> bool:
     return os.path.isdir(folder := Layout(root).fetched) and bool(os.listdir(folder))
+
+
+class _Arrived(NamedTuple):
+    """An entry that has been downloaded, and not decoded yet."""
+
+    path: str
+    offset: int
+    base: str | None
+    place: Place | None  # None if an earlier pull fetched it.
+
+
+class _WithFetched(StagedVault):
+    """What was fetched comes first, since a copy that the vault has of it is damaged."""
+
+    def _staged(self, digest: str) -> Staged | None:
+        return self.survey.staged.get(digest)
 
 
 class Receiver:
@@ -42,11 +70,21 @@ class Receiver:
         # Threads that make small files only fight over the GIL.
         self._one_unpacker = threading.Lock()
         self._folder = writer.store.layout.fetched
-        self._vault = StagedVault(writer.survey)
+        self._vault = _WithFetched(writer.survey)
         self._descriptor: int | None = None
         self._keeps = False
-        self.objects = self.bytes = 0
+        self._state = State()
+        self._unproved: dict[str, _Arrived] = {}
+        self._received: dict[str, int] = {}  # Sizes, by digest.
         self.offered: set[str] = set()  # What the remote lists, sound or not.
+
+    @property
+    def objects(self) -> int:
+        return len(self._received)
+
+    @property
+    def bytes(self) -> int:
+        return sum(self._received.values())
 
     def __enter__(self) -> "Receiver":
         """A sweep of tmp/ spares the folder while it is locked. A second pull does without it."""
@@ -73,58 +111,173 @@ class Receiver:
 
     def fetch(self, state: State, digests: Iterable[str], progress: Progress | None) -> set[str]:
         """Stage those that are not here. Returns those of which there is no good copy."""
-        wanted = [digest for digest in digests if self.content(digest) is None]
+        # One listing is far quicker than looking for each of many digests that are not there.
+        here = {*self._vault.digests(), *self._survey.staged}
+        wanted = [d for d in digests if d not in here or self.content(d) is None]
         if not wanted:
             return set()
-        self._modes = _modes(state)
+        self._state, self._modes, staged = state, _modes(state), self._survey.staged
         self._resume(wanted)
-        wanted = [digest for digest in wanted if digest not in self._survey.staged]
-        if not wanted:
-            return set()
-        inventory = content.take_inventory(self._backend, None)
-        untried = {d: inventory.find(d, state.objects[d].size) for d in wanted}
-        self.offered.update(inventory.places)
-        staged = self._survey.staged
-        while batch := [(d, left.pop()) for d, left in untried.items() if left and d not in staged]:
-            groups = content.by_file(batch)
-            sizes = (sum(place.size for _, place in group) for group in groups)
-            work = (partial(self._download, group) for group in groups)
-            run_all(list(zip(work, sizes, strict=True)), progress)
-        received = [staged[digest].size for digest in wanted if digest in staged]
-        self.objects += len(received)
-        self.bytes += sum(received)
+        if wanted := [digest for digest in wanted if digest not in staged]:
+            inventory = content.take_inventory(self._backend, None)
+            self.offered.update(inventory.places)
+            reader = Reader(self._backend, inventory, content.known_sizes(state), self.content)
+            self._download_all(reader, wanted, progress)
+            self._prove_all(reader, wanted, progress)
         self._take_from_working_files(state, set(wanted) - staged.keys())
         return set(wanted) - staged.keys()
 
     def _resume(self, wanted: list[str]) -> None:
-        """Take up what an earlier pull fetched. It was never synced, so it is hashed again."""
-        kept = set(os.listdir(self._folder)).intersection(wanted) if self._keeps else ()
+        """Take up what an earlier pull fetched. It was never synced, so it is checked again."""
+        names = set(os.listdir(self._folder) if self._keeps else ())
         folder = self._writer.store.layout.relative(self._folder)
-        for seen in self._survey.look_at_all(f"{folder}/{digest}" for digest in kept).values():
+        raw = (f"{folder}/{digest}" for digest in names.intersection(wanted))
+        for seen in self._survey.look_at_all(raw).values():
             if seen.path == f"{folder}/{seen.digest}":
                 path = self._writer.store.path(seen.path)
-                mode = self._modes.get(seen.digest, (0o400,))[0] & seen.status.st_mode
-                if mode != seen.status.st_mode & 0o777:
-                    disk.set_mode(path, mode)
+                mode = self._narrow(path, seen.digest)
                 staged = Staged(seen.digest, seen.status.st_size, [path], [mode])
                 self._survey.staged[seen.digest] = staged
+        still_wanted = set(wanted) - self._survey.staged.keys()
+        for path in (f"{self._folder}/{name}" for name in names if name.endswith(_ENTRIES)):
+            offset = 0
+            with suppress(Undecodable, OSError):
+                while True:
+                    header = Entry(partial(files.read_at, path), offset).header
+                    if header.digest in still_wanted:
+                        self._unproved[header.digest] = _Arrived(path, offset, header.base, None)
+                    offset += header.stored_size
 
-    def _keep(self, staged: Staged) -> Staged:
+    def _modes_of(self, digest: str) -> tuple[int, ...]:
+        return self._modes.get(digest, (0o400,))
+
+    def _narrow(self, path: str, digest: str) -> int:
+        found = os.stat(path).st_mode & 0o777
+        if (mode := self._modes_of(digest)[0] & found) != found:
+            disk.set_mode(path, mode)
+        return mode
+
+    def _keep(self, path: str, name: str) -> str:
         if not self._keeps:
-            return staged
-        disk.rename(staged.copies[0], path := f"{self._folder}/{staged.digest}")
-        return replace(staged, copies=[path, *staged.copies[1:]])
+            return path
+        disk.rename(path, kept := f"{self._folder}/{name}")
+        return kept
 
-    def _download(self, group: list[tuple[str, Place]], tick: Tick) -> None:
-        pieces = content.read_group(self._backend, group)
+    def _offer_raw(self, staged: Staged) -> None:
+        kept = self._keep(staged.copies[0], staged.digest)
+        self._survey.offer(replace(staged, copies=[kept, *staged.copies[1:]]))
+
+    def _may_build_on(self, base: str | None) -> bool:
+        return not base or base in self._state.objects
+
+    def _download_all(self, reader: Reader, wanted: list[str], progress: Progress | None) -> None:
+        """The likeliest copy of each digest, with one request for each of the remote's files."""
+        chosen = []
+        for digest in (digest for digest in wanted if digest not in self._unproved):
+            places = (place for place in reader.places(digest) if self._may_build_on(place.base))
+            chosen += [(digest, place) for place in islice(places, 1)]
+        groups = content.by_file(chosen)
+        sizes = (sum(place.size for _, place in group) for group in groups)
+        work = (partial(self._download, reader, group) for group in groups)
+        run_all(list(zip(work, sizes, strict=True)), progress)
+
+    def _download(self, reader: Reader, group: list[tuple[str, Place]], tick: Tick) -> None:
+        pieces, staging = content.read_group(self._backend, group), self._writer.staging
+        small, raw_count = [], 0
         with self._one_unpacker if len(group) > 1 else nullcontext():
-            for digest, chunks in pieces:
-                modes = self._modes.get(digest, (0o400,))
-                staged = self._writer.staging.copy_stream(chunks, modes, tick)
-                if staged.digest == digest:
-                    self._survey.offer(self._keep(staged))
-            if len(group) > 1:
-                self._writer.staging.write_back(len(group))
+            for digest, place, chunks in pieces:
+                if place.base is None:
+                    raw_count += 1
+                    staged = staging.copy_stream(chunks, self._modes_of(digest), tick)
+                    if staged.digest == digest:
+                        self._offer_raw(staged)
+                        self._received[digest] = place.size
+                    else:
+                        reader.bad.add((digest, place))
+                elif self._state.objects[digest].size < PACKED_BELOW_BYTES:
+                    small.append((digest, place, chunks))
+                else:
+                    self._write_entries([(digest, place, chunks)], self._modes_of(digest)[0], tick)
+            if small:
+                self._write_entries(small, 0o400, tick)
+            if raw_count > 1:
+                staging.write_back(raw_count)
+
+    def _write_entries(self, pieces: list[_Piece], mode: int, tick: Tick) -> None:
+        """Into one file. One that is cut short is the last of its pack, and misplaces no other."""
+        pieces.sort(key=lambda piece: piece[1].start)
+        stored = chain.from_iterable(chunks for _, _, chunks in pieces)
+        if pieces[1:]:
+            stored = chain([b"".join(stored)])
+        written = self._writer.staging.copy_stream(stored, [mode], tick)
+        path, offset = self._keep(written.copies[0], written.digest + _ENTRIES), 0
+        for digest, place, _ in pieces:
+            self._unproved[digest] = _Arrived(path, offset, place.base, place)
+            offset += place.size
+
+    def _prove_all(self, reader: Reader, wanted: list[str], progress: Progress | None) -> None:
+        """Decode what has arrived, bases first, and try every other way for what fails."""
+        staged, unproved, objects = self._survey.staged, self._unproved, self._state.objects
+        left = [digest for digest in wanted if digest not in staged]
+        for rounds_left in reversed(range(MAX_DEPTH + 2)):
+            # What still waits in the last round is part of a loop, or of too long a chain.
+            bases = set(left) if rounds_left else set()
+            waits = {d for d in left if d in unproved and unproved[d].base in bases}
+            ready, left = [d for d in left if d not in waits], [d for d in left if d in waits]
+            jobs = [(d, objects[d].size) for d in ready if self._can_prove(d)]
+            for (digest, _), proved in zip(jobs, map_files(self._prove, jobs), strict=True):
+                place = unproved[digest].place
+                if proved:
+                    self._survey.offer(proved)
+                    self._received.update({digest: place.size} if place else {})
+                elif place:
+                    reader.bad.add((digest, place))
+            others = (digest for digest in ready if digest not in staged)
+            work = [(partial(self._fetch_raw, reader, d), objects[d].size) for d in others]
+            run_all(work, progress)
+        unproved.clear()
+
+    def _can_prove(self, digest: str) -> bool:
+        if (arrived := self._unproved.get(digest)) is None:
+            return False
+        base = arrived.base
+        return not base or (self._may_build_on(base) and self.content(base) is not None)
+
+    def _prove(self, digest: str, tick: Tick) -> Staged | None:
+        """Decode an entry, straight into its working file if it needs one. Any worker may."""
+        arrived, blob = self._unproved[digest], self._state.objects[digest]
+        modes, staging = self._modes_of(digest), self._writer.staging
+        try:
+            entry = entry_at(arrived.path, arrived.offset)
+            header, base = entry.header, arrived.base or None
+            if (header.digest, header.size, header.base) != (digest, blob.size, base):
+                return None
+            entry.check()
+            bases = find_chain(base, self._vault.find) if base else {}
+            chunks = checked(entry.decode(read_chain(bases) if bases else ()), digest, tick)
+            if blob.slot or len(bases) > MAX_DEPTH:
+                return staging.copy_stream(chunks, modes)
+            if modes[1:]:
+                copies = staging.copy_stream(chunks, modes[1:]).copies
+            else:
+                copies = []
+                deque(chunks, maxlen=0)
+        except (Undecodable, Mismatch):
+            return None
+        if blob.size >= PACKED_BELOW_BYTES:  # The vault will take this very file.
+            if os.stat(arrived.path).st_size != header.stored_size:
+                return None
+            self._narrow(arrived.path, digest)
+        return Staged(digest, blob.size, [arrived.path, *copies], modes, arrived.offset, base)
+
+    def _fetch_raw(self, reader: Reader, digest: str, tick: Tick) -> None:
+        """Bases that are not here only stream by, so a purged one never reaches the disk."""
+        for attempt in reader.copies(digest):
+            with suppress(Mismatch):
+                staged = self._writer.staging.copy_stream(attempt, self._modes_of(digest), tick)
+                self._offer_raw(staged)
+                self._received[digest] = staged.size
+                return
 
     def _take_from_working_files(self, state: State, digests: set[str]) -> None:
         """After the store alone was lost, these may hold what the remote does not."""
@@ -136,8 +289,10 @@ class Receiver:
 
     def deposit(self, txn: Transaction, digests: Iterable[str]) -> None:
         """Plan a place in the vault for what was fetched of these."""
+        here = set(txn.vault.digests())
         for digest in digests:
-            if (staged := self._survey.staged.get(digest)) and not txn.vault.is_sound(digest):
+            staged = self._survey.staged.get(digest)
+            if staged and not (digest in here and txn.vault.is_sound(digest)):
                 txn.vault.add(staged)
             else:
                 txn.vault.rely_on(digest)
@@ -150,10 +305,11 @@ def _modes(state: State) -> dict[str, tuple[int, ...]]:
         for take in (take for take in series.versions if not take.purged):
             owner = state.objects[take.blake3].slot
             if isinstance(series, Tracked):
-                has_use = not owner and take is series.current and not series.deleted
+                is_file = take.kind == "file" and not series.deleted
+                has_use, mode = not owner and take is series.current and is_file, take.own_mode
             else:
-                has_use = owner == series.name
+                has_use, mode = owner == series.name, take.mode
             known = modes.get(take.blake3, (0o444,))
-            second = known[1:] or ((take.mode,) if has_use else ())
+            second = known[1:] or ((mode,) if has_use else ())
             modes[take.blake3] = (known[0] & take.mode | 0o400, *second)
     return modes

@@ -109,7 +109,7 @@ def test_of_two_racing_pushers_one_wins_and_the_other_joins(pushed, other, place
     put(pushed, "small", b"mine")
     put(other, "small", b"yours")
     both_have_looked, send = threading.Barrier(2, timeout=60), Sender.send
-    monkeypatch.setattr(Sender, "send", lambda *given: (send(*given), both_have_looked.wait()))
+    monkeypatch.setattr(Sender, "send", lambda *given: (send(*given), both_have_looked.wait())[0])
     losers = []
 
     def race(project):

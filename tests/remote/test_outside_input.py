@@ -54,7 +54,7 @@ EVENTS = [
 
 
 def add_to_remote(project, place, event):
-    key, index = content.pack_index([(digest(DATA), len(DATA))])
+    key, index = content.pack_index([content.Member(digest(DATA), len(DATA))])
     place.write(key, index + DATA)
     commit = records.Commit(TAKE.created, "put", [event])
     line = encode_record(state_of(project).summary.head, commit)[1]
