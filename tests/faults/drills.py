@@ -5,6 +5,7 @@ import os
 import re
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 import cas
 from cas import Unfinished
@@ -60,8 +61,9 @@ def _files(base):
     for folder, folders, names in os.walk(base):
         folders[:] = [name for name in folders if name != ".ralph-cas"]
         for name in names:
-            with open(f"{folder}/{name}", "rb") as file:
-                yield f"{folder}/{name}"[len(base) + 1 :], file.read()
+            path = Path(folder, name)
+            data = bytes(path.readlink()) if path.is_symlink() else path.read_bytes()
+            yield f"{folder}/{name}"[len(base) + 1 :], data
 
 
 def _lines(data):

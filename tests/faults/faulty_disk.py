@@ -17,6 +17,8 @@ STEPS = (
     "skip",
     "truncate",
     "set_mode",
+    "set_time",
+    "symlink",
     "rename",
     "link",
     "remove",

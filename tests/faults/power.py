@@ -10,6 +10,8 @@ import shutil
 import stat
 from dataclasses import dataclass
 
+_OPEN_A_LINK = getattr(os, "O_SYMLINK", 0) or os.O_PATH | os.O_NOFOLLOW
+
 
 def _inside_store(path):
     return "/.ralph-cas/" in path
@@ -67,6 +69,8 @@ class Image:
         for path, (inode, mode, data) in self.entries.items():
             if data is None:
                 os.mkdir(base + path)
+            elif stat.S_ISLNK(mode):
+                os.symlink(data, base + path)
             elif inode in made:
                 os.link(made[inode], base + path)
             else:
@@ -101,6 +105,9 @@ class Moment:
                 if stat.S_ISDIR(mode):
                     entries[path] = inode, mode, None
                     walk(inode, path)
+                    continue
+                if stat.S_ISLNK(mode):  # Its target is as safe as its name.
+                    entries[path] = inode, mode, self.synced[inode]
                     continue
                 if inode not in settled:
                     settled[inode] = self._bytes(inode, path, fate)
@@ -152,7 +159,7 @@ class Platter:
         self._synced[inode] = self._read(path, inode)
 
     def sync_all(self):
-        self._synced = self._walk()
+        self._synced |= self._walk()
 
     def moment(self):
         seen = self._walk()
@@ -167,6 +174,8 @@ class Platter:
         return seen
 
     def _read(self, path, inode):
+        if stat.S_ISLNK(self._modes[inode]):
+            return self._synced[inode]
         status = os.fstat(self._pins[inode])
         self._modes[inode] = status.st_mode
         if stat.S_ISDIR(status.st_mode):
@@ -175,6 +184,8 @@ class Platter:
 
     def _pin(self, path, inode):
         if inode not in self._pins:
-            self._pins[inode] = os.open(path, os.O_RDONLY)
+            if is_link := os.path.islink(path):
+                self._synced[inode] = os.readlink(os.fsencode(path))
+            self._pins[inode] = os.open(path, _OPEN_A_LINK if is_link else os.O_RDONLY)
             self._modes[inode] = os.fstat(self._pins[inode]).st_mode
         return inode

@@ -242,9 +242,11 @@ def damage_the_index(w):
     w.write_through(pack, flipped(pack.read_bytes(), 20))
 
 
-def leave_a_copy(w):
-    """As a killed writer does: the bytes are synced, and their name in the vault is not."""
-    w.disk.platter.sync(w.save(stored_at(w.root, C), C))
+def replaced_link(w):
+    tracked_note(w)
+    (w.root / "notes/latest").symlink_to("plan.md")
+    w.project.snapshot()
+    w.save("notes/latest", EDIT)
 
 
 def format_1(w):
@@ -342,7 +344,7 @@ SCENARIOS = {
         lambda w: w.project.restore("notes"),
         run_again=True,
     ),
-    "put of bytes that a killed writer left": Scenario(takes(A), World.put_source, leave_a_copy),
+    "restore of a link": Scenario(replaced_link, lambda w: w.project.restore("notes/latest")),
     "put of a sparse file": Scenario(takes(A), lambda w: w.put(bytes(64 << 10) + B)),
     "snapshot of a small delta": next_state(SMALL[:2]),
     "snapshot of a large delta": next_state(LARGE[:2]),

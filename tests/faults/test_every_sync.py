@@ -22,7 +22,7 @@ import ralph_cas_cli
 
 import cas
 from cas.store import disk, home
-from tests.by_hand import write
+from tests.by_hand import stored_at, write
 
 from .drills import Drill
 from .faulty_disk import scratch_folder
@@ -142,7 +142,7 @@ def _tracing(command, reached):
 def _push_clone_and_pull(w):
     w.put(A, B)
     w.log("first")
-    w.save("notes/plan.md", C)
+    w.save("notes/plan.md", b"a plan")
     w.save(".ralphrc", b"never pushed")
     w.project.track(["notes/**", ".ralphrc"])
     w.project.push(remote := f"{w.base}/remote")
@@ -152,6 +152,8 @@ def _push_clone_and_pull(w):
     w.put(C)
     w.project.purge("s@v2", yes=True)
     w.project.push(remote)
+    # A pull that was killed may have left content which this one need not fetch.
+    write(clone.root, {stored_at(clone.root, C).relative_to(clone.root): C})
     clone.pull(remote)
 
 
@@ -180,15 +182,23 @@ def _narrow_a_mode(w):
     w.project.snapshot()
 
 
+def _restore_an_empty_folder(w):
+    (w.root / "empty").mkdir()
+    w.project.track("empty/")
+    (w.root / "empty").rmdir()
+    w.project.restore("empty")
+
+
 # A sync that these commands run, and no scenario does, is excused. The first three have none.
 # The extra syncs of a large put only start the disk early. The model of a power loss keeps every
-# chmod, so the last test here covers the narrowing of a mode.
+# chmod, so it cannot miss the sync of a mode. The last test here covers the narrowing of one.
 NOT_DRILLED = (
     _push_clone_and_pull,
     _install_hooks,
     _make_a_private_folder,
     _put_many_files,
     _narrow_a_mode,
+    _restore_an_empty_folder,
 )
 
 
