@@ -136,6 +136,8 @@ def print_details(details: Details) -> None:
 
 
 def print_diff(diff: Diff) -> None:
+    from cas.report.diff import changed_words
+
     old, new = diff.old, diff.new
     if not diff.patch:
         say(f"{old.ref} and {new.ref} {'have the same bytes' if diff.identical else 'differ'}")
@@ -144,6 +146,12 @@ def print_diff(diff: Diff) -> None:
         say(f"size: {old.size:,} -> {new.size:,} bytes ({new.size - old.size:+,})")
     for change in diff.changes:
         say(f"{change.field}: {_value(change.old)} -> {_value(change.new)}")
+        if (
+            isinstance(change.old, str)
+            and isinstance(change.new, str)
+            and len(change.old) > _FIELD_WIDTH
+        ):
+            say(f"  {changed_words(change.old, change.new)}")
     if diff.changes and (old.match, new.match) != ("recorded", "recorded"):
         say(f"entries: {old.match} for {old.ref}, {new.match} for {new.ref}")
     coloured = sys.stdout.isatty()

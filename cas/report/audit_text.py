@@ -32,6 +32,7 @@ from .wording import (
 
 _MOST_ROWS = 500
 _MOST_MARKDOWN_ROWS = 10
+_MOST_SPARKS = 40
 _FIGURES = ("USD", "Calls", "Unpriced", "Errors", "Changes", "Exit")
 
 
@@ -83,7 +84,9 @@ def _safety(audit: Audit) -> Iterator[Fact]:
     if audit.head is None:
         yield Fact("verdict", "bad", "No store", "nothing is protected")
     elif not audit.ok:
-        yield Fact("verdict", "bad", counted(len(verdict.problems), "problem"), f"in {read}")
+        yield Fact(
+            "verdict", "bad", counted(len(verdict.problems), "problem"), f"found by reading {read}"
+        )
     elif not audit.gone:
         yield Fact("verdict", "good", "Intact", f"read every byte of {read}")
     if audit.gone:
@@ -305,7 +308,17 @@ def _research(audit: Audit) -> Section:
     text += f" ({objective_words(audit.objective)})."
     if audit.objective.baseline is not None:
         text += f" The baseline is {audit.objective.baseline}."
+    if len(means := [score.mean for score in audit.scores if score.mean is not None]) > 1:
+        text += f" The scores lie between {min(means)} and {max(means)}: {_sparkline(means)}"
     return Section("hypotheses", "Experiments", [text] if tables else [], tables)
+
+
+def _sparkline(values: list[float]) -> str:
+    """A bar for each value, or for the mean of each run of them where there are many."""
+    each = -(-len(values) // _MOST_SPARKS)
+    runs = (values[at : at + each] for at in range(0, len(values), each))
+    low, spread = min(values), max(values) - min(values) or 1
+    return "".join("▁▂▃▄▅▆▇█"[round(7 * (sum(run) / len(run) - low) / spread)] for run in runs)
 
 
 def _story(story: Hypothesis) -> Iterator[tuple[object, ...]]:

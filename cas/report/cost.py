@@ -5,7 +5,9 @@ Sums are exact decimals, and an unpriced call is never free.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from datetime import datetime
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any, TypedDict
@@ -17,9 +19,10 @@ from ..logs.lines import Unreadable, objects
 from ..logs.names import EXPERIMENTS, GENERATIONS
 from ..logs.reading import Reader, Row
 from ..model.errors import Rejected
+from ..model.state import State
 from ..model.text import counted, shortened
 from ..model.times import format_time
-from ..store import history
+from ..store import files, history
 from ..store.handle import Store
 from ..tools.formats import loop_logs, ml_ralph_log
 from ..tools.formats.values import EXACT, Charge
@@ -95,10 +98,10 @@ def cost(store: Store, by: str, since: datetime | None = None) -> Cost:
 
         catalog = Catalog(store, history.read_state(store, required=False))
         calls = calls_since(catalog, start)
-        charges = agent_charges(store, catalog.research, start)
+        charges = agent_charges(store, catalog.state, catalog.research, start)
         catalog.finish()
         return cost_of_calls(catalog, calls, charges, by)
-    state = history.load(store.root).state if history.exists(store.root) else None
+    state = history.load(store.root).state if history.exists(store.root) else State()
     reader, other_reader = (Reader(store.root, store.warn, state) for _ in range(2))
     if by not in _KEYS:
         raise Rejected(f"cannot group by {shortened(by)}; choose from {', '.join(GROUPINGS)}")
@@ -128,7 +131,7 @@ def cost(store: Store, by: str, since: datetime | None = None) -> Cost:
                 inferred.setdefault(slot, CostGroup(slot)).count(price, failed)
     if inferred:
         groups[None].inferred = list(inferred.values())
-    charges = agent_charges(store, other_reader.rows(EXPERIMENTS), start)
+    charges = agent_charges(store, state, other_reader.rows(EXPERIMENTS), start)
     reader.finish()
     other_reader.finish()
     return _summed(groups, charges, by, reader)
@@ -141,12 +144,35 @@ def calls_since(catalog: Catalog, start: str | None) -> list[Mention]:
     return [call for call in catalog.calls if (call.entry.time or "") >= (start or "")]
 
 
-def agent_charges(store: Store, research: Iterable[Row], start: str | None) -> list[Charge]:
+def agent_charges(
+    store: Store, state: State, research: Iterable[Row], start: str | None
+) -> list[Charge]:
     """All are read before `start` selects some, since a running total needs the one before it."""
-    every = (*loop_logs.charges(store.root, store.warn), *ml_ralph_log.charges(research))
+    every = (*_loop_charges(store, state), *ml_ralph_log.charges(research))
     if start and (undated := sum(charge.time is None for charge in every)):
         store.warn(f"left out {counted(undated, 'call')} of the agent with no clear time")
     return [charge for charge in every if (charge.time or "") >= (start or "")]
+
+
+def _loop_charges(store: Store, state: State) -> Iterator[Charge]:
+    """A transcript that was deleted still counts, if the store has it."""
+    folder = loop_logs.TRANSCRIPTS
+    on_disk: set[str] = set()
+    with suppress(FileNotFoundError, NotADirectoryError), os.scandir(store.path(folder)) as listing:
+        on_disk = {f"{folder}/{entry.name}" for entry in listing if entry.is_file()}
+
+    def lines(path: str) -> Iterator[bytes]:
+        from ..store.vault import Vault
+
+        try:
+            if path in on_disk:
+                yield from files.lines_of(files.file_chunks(store.path(path)))
+            elif chunks := Vault.of(store.root).sound_chunks(state.files[path].current.blake3):
+                yield from files.lines_of(chunks)
+        except OSError as error:
+            store.warn(f"{path} cannot be read, so its cost is unknown: {error.strerror}")
+
+    return loop_logs.charges(on_disk.union(state.files), lines)
 
 
 def _summed(

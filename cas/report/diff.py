@@ -1,6 +1,7 @@
 """How two versions differ: in their lines if they are text, and in their prompt and settings."""
 
 import os
+import re
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterator
@@ -133,6 +134,19 @@ def unified(old: str, new: str, old_name: str, new_name: str) -> str:
             out += ((" " if change == "equal" else "-") + line for line in a[a_start:a_end])
             out += ("+" + line for line in b[b_start:b_end] if change != "equal")
     return "".join([f"--- {old_name}\n+++ {new_name}\n", *out]) if out else ""
+
+
+def changed_words(old: str, new: str) -> str:
+    """Both texts as one, marked as in `git diff --word-diff`: [-removed-]{+added+}."""
+    a, b = (re.findall(r"\s+|\S+", text) for text in (old, new))
+    out = []
+    for change, a_start, a_end, b_start, b_end in _Anchored(a, b).get_opcodes():
+        removed, added = "".join(a[a_start:a_end]), "".join(b[b_start:b_end])
+        if change == "equal":
+            out.append(added)
+        else:
+            out += (removed and f"[-{removed}-]", added and f"{{+{added}+}}")
+    return "".join(out)
 
 
 def _lines(text: str) -> list[str]:

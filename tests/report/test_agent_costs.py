@@ -84,3 +84,10 @@ def test_ml_ralphs_running_totals_include_its_priced_lines(project):
     assert by_kind(project) == {"ml-ralph": "5.50"}
     assert by_kind(project, since="2026-03-03") == {"ml-ralph": "4.50"}
     assert project.audit().total_usd == Decimal("5.5")
+
+
+def test_a_transcript_that_was_stored_counts_after_it_is_deleted(project):
+    file = transcript(project, 1, result(1.25))
+    project.track([".ralph/logs/"])
+    file.unlink()
+    assert by_kind(project) == {"loop": "1.25"}

@@ -228,7 +228,7 @@ def test_every_kind_of_sound_and_video_plays_or_its_card_says_why_not(
           return played;
         }"""
     )
-    unplayable = {"aif", "aiff", "avi"}
+    unplayable = set() if budget else {"aif", "aiff", "avi"}  # These play only as embedded copies.
     assert played == [[f"{c.stem}@v1", bool(budget)] for c in clips if c.stem not in unplayable]
     for name in unplayable:
         assert "Browsers cannot" in card(page, f"{name}@v1").inner_text()
@@ -245,6 +245,20 @@ def test_a_moved_page_and_a_broken_file_say_why_nothing_shows(project, visit, mo
 
     for ref, words in (("pier", "moved"), ("voice", "moved"), ("noise", "cannot play")):
         card(page, f"{ref}@v1").get_by_text(words).wait_for(timeout=5000)
+
+
+def test_the_large_view_of_a_moved_page_falls_back_to_the_thumbnail(project, visit, monkeypatch):
+    monkeypatch.setattr(previews, "_EMBEDDING_BUDGET_BYTES", 0)
+    project.put(png(10, 900), "pier.png")
+
+    page = visit(moved=True)
+    page.click(".take img")
+
+    page.locator(".pane").first.get_by_text("Only a thumbnail").wait_for()
+    assert (
+        page.locator(".pane img").first.evaluate("i => i.decode().then(() => i.naturalWidth)")
+        == 360
+    )
 
 
 def test_tracked_content_is_shown_from_its_pack(project, visit):

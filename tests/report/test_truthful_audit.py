@@ -61,6 +61,7 @@ def test_the_best_score_names_its_version(project, cli, direction, best):
 
     assert (audit.objective.metric, audit.best.ref) == ("auc", f"outputs/p.csv@v{best}")
     assert audit.best.ref in markdown(audit)[:400] and "USD" not in markdown(audit)
+    assert "between 0.2 and 0.99: ▄▆▁█▅" in markdown(audit)
     assert project.get("outputs/p.csv@best") == b"take %d" % best
     lines = cli("show", "outputs/p.csv").stdout.splitlines()
     [row] = (line for line in lines if line.startswith(f"v{best} "))
@@ -115,3 +116,10 @@ def test_the_readers_select_by_stage(project, cli):
     for command in ("log", "timeline"):
         [line] = cli(command, "--stage", "scenario-feedback").stdout.splitlines()
         assert "said at Scenario" in line
+
+
+def test_diff_marks_the_words_in_which_long_prompts_differ(project, cli):
+    start = "A shop at night, seen from across a wet street. " * 40
+    for sign in ("OPEN", "OPNE"):
+        make(project, sign.encode(), "s.png", prompt=f"{start}It reads {sign} in red")
+    assert f"{start}It reads [-OPEN-]{{+OPNE+}} in red" in cli("diff", "s@v1", "s@v2").stdout

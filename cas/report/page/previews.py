@@ -28,6 +28,7 @@ _EMBEDDING_BUDGET_BYTES = 16 << 20
 _MOST_TEXT_BYTES = 64 << 10
 # Packed content has no file to open, so a picture of it is read into memory.
 _MOST_UNPACKED_BYTES = 64 << 20
+_MOST_CONVERTED_BYTES = 4 << 20
 _MOST_POSTERS = 200
 _FFMPEG_TIMEOUT_S = 20
 # What browsers can show, under the type by which they know it. Python's own table lacks some of
@@ -41,6 +42,20 @@ _MEDIA_TYPES = {
     **{f".{ext}": f"audio/{ext}" for ext in ("wav", "aac", "flac")},
     **{".mp3": "audio/mpeg", ".m4a": "audio/mp4"},
 }
+# No browser plays AIFF or AVI, so ffmpeg makes a light WebM of them.
+_CONVERTED = (".aif", ".aiff", ".avi")
+_AS_WEBM = [
+    "-c:a",
+    "libopus",
+    "-c:v",
+    "libvpx",
+    "-deadline",
+    "realtime",
+    "-b:v",
+    "1M",
+    "-f",
+    "webm",
+]
 _PILLOW_FORMATS = ("PNG", "JPEG", "WEBP", "GIF", "AVIF", "BMP", "TIFF", "PSD")
 
 
@@ -61,11 +76,15 @@ class Preview(Struct, frozen=True):
 
 
 def previews(root: str, folder: str, wanted: Sequence[Content]) -> dict[Content, Preview]:
-    """For a page in `folder`. Earlier ones are served first."""
+    """For a page in `folder`. Earlier ones get room in it first, and pictures last.
+
+    A picture has its thumbnail in any case.
+    """
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # Pillow remarks on odd files, which get a placeholder.
         maker = _Maker(Vault.of(root), folder, wanted)
-        return {each: maker.preview(each) for each in wanted}
+        in_turn = sorted(wanted, key=lambda each: kind_of(each.ext) == "image")
+        return {each: maker.preview(each) for each in in_turn}
 
 
 class _Maker:
@@ -77,10 +96,12 @@ class _Maker:
         self._has_many = len(pictures) > _MANY
         edge = _SMALL_EDGE if self._has_many else _EDGE
         jobs = {each: partial(self._picture, each, edge) for each in pictures if _has_pillow()}
-        if ffmpeg := shutil.which("ffmpeg"):
+        self._ffmpeg = ffmpeg = shutil.which("ffmpeg")
+        if ffmpeg:
             videos = [(e, p) for e, p in self._paths.items() if p and kind_of(e.ext) == "video"]
             jobs |= {each: partial(_poster, ffmpeg, path) for each, path in videos[:_MOST_POSTERS]}
         self._reading = threading.Lock()
+        self._unreadable: set[Content] = set()
         with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
             self._stills = dict(zip(jobs, pool.map(lambda job: job(), jobs.values()), strict=True))
 
@@ -99,8 +120,25 @@ class _Maker:
             self._budget -= len(large or "")
             return Preview(kind, large or still, still)
         if content.ext in _MEDIA_TYPES:
-            return Preview("none", "Too large for this page.")
-        return Preview("none", f"Browsers cannot show {content.ext} files.")
+            return self._left_out(content)
+        if content.ext in _CONVERTED and (data := self._converted(content)):
+            return Preview(kind, _uri(f"{kind}/webm", data), still)
+        return Preview("none", f"Browsers cannot show {content.ext} files, and no copy was made.")
+
+    def _left_out(self, content: Content) -> Preview:
+        is_unreadable = content in self._unreadable
+        return Preview(
+            "none", "It cannot be read." if is_unreadable else "Too large for this page."
+        )
+
+    def _converted(self, content: Content) -> bytes | None:
+        path, room = self._paths[content], min(self._budget, _MOST_CONVERTED_BYTES)
+        if not (self._ffmpeg and path and room > 0):
+            return None
+        data = _output_of(self._ffmpeg, path, [*_AS_WEBM, "-fs", str(room)]) or b""
+        # One that reached the limit is cut short. It uses up its room too, which bounds the time.
+        self._budget -= len(data) or room
+        return data if len(data) < room else None
 
     def _source(self, content: Content, still: str | None) -> str | None:
         """The file itself, in the page if it fits and else as a link."""
@@ -115,7 +153,7 @@ class _Maker:
 
     def _text(self, content: Content) -> Preview:
         if (data := self._spend(content, _MOST_TEXT_BYTES)) is None:
-            return Preview("none", "Too large for this page.")
+            return self._left_out(content)
         with suppress(UnicodeDecodeError):
             if b"\0" not in data:
                 return Preview("text", data.decode("utf-8-sig"))
@@ -129,8 +167,9 @@ class _Maker:
         return self._read(content)
 
     def _read(self, content: Content) -> bytes | None:
-        with self._reading, suppress(Mismatch):
+        with self._reading, suppress(Mismatch, OSError):
             return b"".join(map(bytes, checked(self._vault.chunks(content.blake3), content.blake3)))
+        self._unreadable.add(content)
         return None
 
     def _picture(self, content: Content, edge: int) -> str | None:
@@ -163,16 +202,20 @@ def _thumbnail(file: str | io.BytesIO, edge: int) -> str | None:
 
 
 def _poster(ffmpeg: str, path: str) -> str | None:
-    # A playlist that is named like a video could otherwise make ffmpeg open other files.
-    only = ["-protocol_whitelist", "file", "-format_whitelist", "mov,matroska,avi"]
     scale = f"scale={_EDGE}:{_EDGE}:force_original_aspect_ratio=decrease"
-    frame = ["-frames:v", "1", "-vf", scale, "-q:v", "6", "-f", "mjpeg", "-"]
-    command = [ffmpeg, "-nostdin", "-v", "quiet", *only, "-i", path, *frame]
+    frame = _output_of(ffmpeg, path, ["-frames:v", "1", "-vf", scale, "-q:v", "6", "-f", "mjpeg"])
+    return _uri("image/jpeg", frame) if frame else None
+
+
+def _output_of(ffmpeg: str, path: str, options: list[str]) -> bytes | None:
+    # A playlist that is named like a video could otherwise make ffmpeg open other files.
+    only = ["-protocol_whitelist", "file", "-format_whitelist", "mov,matroska,avi,aiff"]
+    command = [ffmpeg, "-nostdin", "-v", "quiet", *only, "-i", path, *options, "-"]
     try:
         done = subprocess.run(command, capture_output=True, timeout=_FFMPEG_TIMEOUT_S)
     except (OSError, subprocess.TimeoutExpired):
         return None
-    return _uri("image/jpeg", done.stdout) if done.stdout and not done.returncode else None
+    return None if done.returncode else done.stdout
 
 
 def _uri(media_type: str, data: bytes) -> str:

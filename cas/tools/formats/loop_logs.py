@@ -1,13 +1,10 @@
 """What a ralph-claude-code loop leaves of its calls: a line of metrics and a transcript each."""
 
 import codecs
-import os
 import re
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
 from datetime import datetime
 from decimal import Decimal
-from functools import partial
 from typing import Any
 
 import msgspec
@@ -15,9 +12,9 @@ import msgspec
 from ...model.times import format_time
 from .values import EXACT, Charge, LogLine, number, price, table, text
 
-_FOLDER = ".ralph/logs"
+TRANSCRIPTS = ".ralph/logs"
 # In live mode a call leaves two files, which hold the same result.
-_TRANSCRIPT = re.compile(r"claude_output_(.+?)(?:_stream)?\.log")
+_TRANSCRIPT = re.compile(re.escape(TRANSCRIPTS) + r"/claude_output_([^/]+?)(?:_stream)?\.log")
 _LONGEST_JSON_BYTES = 64 << 20
 # From this version on, Claude Code starts a resumed session at its earlier total, not at zero.
 _RESUMES_TOTALS = (2, 1, 277)
@@ -82,22 +79,19 @@ class _Call(msgspec.Struct):
         )
 
 
-def charges(root: str, warn: Callable[[str], None]) -> Iterator[Charge]:
-    """One for each call, oldest first. A call that was cut off before its result is unpriced."""
-    paths: dict[str, list[str]] = {}
-    with suppress(FileNotFoundError, NotADirectoryError):
-        for name in sorted(os.listdir(f"{root}/{_FOLDER}")):
-            path = f"{_FOLDER}/{name}"
-            if (match := _TRANSCRIPT.fullmatch(name)) and os.path.isfile(f"{root}/{path}"):
-                paths.setdefault(match[1], []).append(path)
+def charges(paths: Iterable[str], lines: Callable[[str], Iterable[bytes]]) -> Iterator[Charge]:
+    """One for each call with a transcript among these paths, oldest first.
+
+    A call that was cut off before its result is unpriced.
+    """
+    by_stamp: dict[str, list[str]] = {}
+    for match in filter(None, map(_TRANSCRIPT.fullmatch, sorted(paths))):
+        by_stamp.setdefault(match[1], []).append(match[0])
     latest: dict[str, _Call] = {}
-    for stamp, own in paths.items():
+    for stamp, own in by_stamp.items():
         call = _Call()
         for path in own:
-            try:
-                _read(f"{root}/{path}", call)
-            except OSError as error:
-                warn(f"{path} cannot be read, so its cost is unknown: {error.strerror}")
+            _read(lines(path), call)
         cost, session = call.total, text(call.result.get("session_id"))
         # A call that crashed may report zero, which says nothing of the session's total.
         if cost and session:
@@ -115,15 +109,16 @@ def _time(stamp: str) -> str | None:
         return None
 
 
-def _read(path: str, call: _Call) -> None:
+def _read(lines: Iterable[bytes], call: _Call) -> None:
     """A transcript is a message a line among other output, or else one JSON value."""
-    with open(path, "rb") as file:
-        for line in iter(partial(file.readline, _LONGEST_JSON_BYTES), b""):
-            if b'"result"' in line or b'"claude_code_version"' in line:
-                _note_messages(line, call)
-        if not call.result and file.tell() <= _LONGEST_JSON_BYTES:
-            file.seek(0)
-            _note_messages(file.read(), call)
+    whole = bytearray()
+    for line in lines:
+        if b'"result"' in line or b'"claude_code_version"' in line:
+            _note_messages(line, call)
+        if len(whole) < _LONGEST_JSON_BYTES and not call.result:
+            whole += line
+    if not call.result:
+        _note_messages(bytes(whole), call)
 
 
 def _note_messages(data: bytes, call: _Call) -> None:
