@@ -54,10 +54,13 @@ def unknown_archives(survey: Survey, stem: str, ext: str, slot: Slot | None) -> 
 
 
 def was_regenerated(survey: Survey, slot: Slot, archives: Sequence[Seen]) -> bool:
-    """Whether the current file was moved to a .vN name, as other tools do before a new take."""
+    """Whether the current file was moved to a .vN name, as other tools do before a new take.
+
+    A removed slot has no current file, so nothing was overwritten there either.
+    """
     digest = slot.current.blake3
     stored = files.status_of(f"{survey.root}/{object_path(digest)}")
-    return any(
+    return slot.removed or any(
         seen.digest == digest or (stored and os.path.samestat(seen.status, stored))
         for seen in archives
     )
@@ -271,8 +274,7 @@ def _described(txn: Transaction, slot: Slot) -> Version | None:
         seen = txn.survey.look(path) if takes else None
         takes = [take for take in takes if seen and take.blake3 == seen.digest]
         # A take that repeats the old bytes may still wait to be recorded.
-        if takes and not was_regenerated(
-            txn.survey, slot, unknown_archives(txn.survey, stem, ext, slot)
-        ):
+        archives = unknown_archives(txn.survey, stem, ext, slot) if takes else []
+        if takes and not (archives and was_regenerated(txn.survey, slot, archives)):
             return max(takes, key=lambda take: (take.origin != "demoted", take.version))
     return None

@@ -8,6 +8,7 @@ import pytest
 import cas
 from cas.store.plan import Plan
 from tests.by_hand import manifest
+from tests.capture.test_ralphy_takes import generate
 
 ALL = {"s.v1.png": b"one", "s.png": b"two"}
 
@@ -131,3 +132,30 @@ def test_all_of_it_can_be_purged_and_its_numbers_stay_spent(scene):
     assert scene.put(b"three", "s")[0].version == 3
     assert files(scene) == {"s.png": b"three"}
     assert_sound(scene)
+
+
+@pytest.mark.parametrize("new", ["C", "CD"])
+def test_ralphy_may_generate_it_again(project, new):
+    for content in "AB":
+        generate(project, content)
+        project.adopt()
+    project.rm("bg")
+    for content in new:
+        generate(project, content)
+    assert project.verify().ok
+    project.snapshot()
+    takes = [project.get(f"bg@v{number}") for number in range(1, 3 + len(new))]
+    assert b"".join(takes).decode() == f"AB{new}"
+    assert_sound(project)
+
+
+def test_a_take_that_is_removed_at_once_keeps_ralphys_keys(project):
+    generate(project, "A")
+    project.adopt()
+    generate(project, "B")
+    project.rm("bg")
+    project.promote("bg", 1)
+    assert [row.get("model") for row in manifest(project)["slots"]["bg"]["versions"]][:2] == [
+        "A",
+        "B",
+    ]
