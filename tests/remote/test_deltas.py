@@ -122,6 +122,19 @@ def test_a_clone_reads_through_a_purged_base_and_does_not_keep_it(project, other
     assert_alike(project, other)
 
 
+def test_a_pull_keeps_what_is_built_on_a_version_that_it_purges(project, other, folder):
+    record(project, first := edition(SMALL, 1))
+    project.push(folder.url)
+    other.clone(folder.url)
+    record(project, second := edition(SMALL, 2))
+    project.push(folder.url)
+    project.purge("data/table@v1", yes=True)
+    assert project.push(folder.url).objects == 0
+    other.pull()
+    assert_alike(project, other)
+    assert base_here(other, second) is None and not Vault.of(str(other.root)).has(digest_of(first))
+
+
 def test_entries_that_form_a_loop_do_not_count_as_held(project, other, folder):
     """Two pushes that were stopped may each leave a delta of what the other's is built on."""
     record(project, one := edition(SMALL, 1), two := edition(SMALL, 2))

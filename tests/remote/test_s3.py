@@ -21,7 +21,7 @@ def test_small_files_share_requests_and_nothing_new_costs_two(project, other, bu
     project.remote_add("s3", bucket.url)
     many_files(project, 300)
     project.push()
-    assert len(relay.requests) == 7  # Three listings, two probes, a pack and the history.
+    assert len(relay.requests) == 8  # Four listings, two probes, a pack and the history.
     for number in range(3):
         put(project, "s", b"take %d" % number)
         project.push()

@@ -141,6 +141,7 @@ def writing_commands(take, remote):
         ["track", "more/**"],
         ["restore", "notes/table"],
         ["run", "--", "true"],
+        ["run", "--guard", "--", "true"],
         ["watch"],
         ["purge", "s@v1", "--yes"],
         ["repair"],
@@ -178,6 +179,11 @@ def test_it_changes_nothing_in_a_store_of_format_2(newer, release, source, tmp_p
     codes = release(newer.root, *commands)
     assert [c for c, code in zip(commands, codes, strict=True) if not code] == []
     assert (tree(newer.root), tree(remote)) == before
+
+    # This one never opens the store.
+    assert release(newer.root, ["hooks", "install"]) == [0]
+    changed = {path for path, _ in tree(newer.root).items() ^ before[0].items()}
+    assert {path.partition("/")[0] for path in changed} == {".claude"}
 
 
 def test_its_log_adds_at_most_a_line_that_this_version_seals(newer, release):
