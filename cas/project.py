@@ -77,6 +77,36 @@ class Project:
 
         return Fallback(self._store)
 
+    # Steps
+
+    @_public
+    def history(
+        self,
+        path: AnyPath | None = None,
+        *,
+        since: str | datetime | None = None,
+        tail: int | None = None,
+    ) -> list[results.HistoryStep]:
+        """This copy's steps, oldest first. With a path, only those that touched it."""
+        from .steps.history import history
+
+        return history(self._store, None if path is None else os.fspath(path), since, tail)
+
+    @_public
+    def undo(
+        self,
+        step: int | None = None,
+        *,
+        to: int | str | datetime | None = None,
+        dry_run: bool = False,
+        force: bool = False,
+        progress: Progress | None = None,
+    ) -> results.Undone:
+        """Take back one step, by default the last, or go back `to` just after a step or time."""
+        from .steps.undo import undo
+
+        return undo(self._store, step, to=to, dry_run=dry_run, force=force, progress=progress)
+
     # Slots
 
     @_public

@@ -31,6 +31,8 @@ from .slots.promote import Tag
 from .slots.purge import Purge
 from .slots.put import Stored
 from .slots.remove import Removed
+from .steps.history import HistoryStep
+from .steps.undo import Undone
 
 __all__ = [
     "Adoption",
@@ -43,6 +45,7 @@ __all__ = [
     "DiskUse",
     "Entry",
     "Finding",
+    "HistoryStep",
     "Item",
     "Pulled",
     "Purge",
@@ -59,6 +62,7 @@ __all__ = [
     "Snapshot",
     "Stored",
     "Tag",
+    "Undone",
     "Verdict",
     "View",
     "Written",

@@ -16,10 +16,14 @@ class Operation(NamedTuple):
     only_appends: bool = False
     # It deals with a damaged config or journal itself, and needs no warning about them.
     mends: bool = False
+    # It changes no file itself, so all that it records is the work of the step's cause.
+    only_records: bool = False
+    # It widens the rules, so the files that it first stores were there before.
+    sets_rules: bool = False
 
 
 ACCEPT = Operation("accept")
-ADOPT = Operation("adopt")
+ADOPT = Operation("adopt", only_records=True, sets_rules=True)
 GUARD = Operation("guard", swaps_names=True)
 JOIN = Operation("join")
 LOG = Operation("log", adds_each_time=True, only_appends=True)
@@ -36,10 +40,11 @@ REPAIR = Operation("repair", swaps_names=True, mends=True)
 RESTORE = Operation("restore", swaps_names=True, chooses_take=True)
 RUN = Operation("run")
 SALVAGE = Operation("salvage")
-SNAPSHOT = Operation("snapshot")
+SNAPSHOT = Operation("snapshot", only_records=True)
 START = Operation("start")
 TAG = Operation("tag")
-TRACK = Operation("track")
+TRACK = Operation("track", only_records=True, sets_rules=True)
+UNDO = Operation("undo", swaps_names=True, chooses_take=True)
 VIEW = Operation("view")
 WATCH = Operation("watch")
 

@@ -18,6 +18,7 @@ from ..store.staging import Staged, Staging
 from ..store.survey import Seen, Survey, kind_on_disk
 from ..store.vault import Deposit
 from .obstacles import Way, obstructed, unreadable
+from .step_draft import StepDraft
 
 
 class Transaction:
@@ -45,6 +46,7 @@ class Transaction:
         self.plan = plan
         self.vault = Deposit(survey, staging, plan)
         self.way = Way(store.root)
+        self.steps = StepDraft(store, op, history)
         self.now = timestamp()
         self.events: list[Event] = []
         # Work for after the commit, such as an append. False means that it must be planned again.
@@ -87,7 +89,9 @@ class Transaction:
             event = ForeignKeys(*parts)
         if slot := clashes.revived_by(self.state, event):
             self.revived.add(slot.name)
+        noted = self.steps.before(event)
         fold.apply(self.state, event, self.now)
+        self.steps.after(event, noted)
         self.events.append(event)
 
     def close_record(self, op: str | None = None) -> bytes:

@@ -9,7 +9,7 @@ from ..model.errors import CasError, Damaged, Failed, Unfinished
 from ..model.fold import moves_manifest
 from ..model.operations import Operation
 from ..model.records import FORMAT, Event, ForeignKeys, Repaired, Started, Upgraded
-from ..store import files, history, journal, lock, pending, scaffold
+from ..store import files, history, journal, lock, pending, scaffold, step_journal
 from ..store.handle import Store
 from ..store.history import History
 from ..store.layout import JOURNAL, MANIFEST
@@ -142,9 +142,11 @@ class Writer:
             if not self.rehearses:
                 scaffold.build(root, self.staging)
         session = _Session(self, past, manifest, check_lock)
+        if is_unfinished := bool(pending.offsets(root)):
+            session.after_crash()
         if doubt or past.state.summary.started is None:
             session.start(doubt)
-        elif pending.offsets(root):
+        elif is_unfinished:
             session.recover()
         return session
 
@@ -254,12 +256,18 @@ class _Session:
         else:
             self.recover()
 
-    def recover(self, *offsets: int) -> None:
-        """Finish the commits from the marker's offset on, and from any of these."""
-        from .recovery import recover, sync_leftovers
+    def after_crash(self) -> None:
+        """A killed writer may have left changes that are not synced, and a step with no commit."""
+        from .recovery import sync_leftovers
 
         if not self._writer.rehearses:
+            step_journal.drop_unfinished(self._root)
             sync_leftovers(Vault(self._writer.survey), self._past.state)
+
+    def recover(self, *offsets: int) -> None:
+        """Finish the commits from the marker's offset on, and from any of these."""
+        from .recovery import recover
+
         for _ in range(_ATTEMPTS):
             txn = self.begin(operations.RECOVER)
             start = min([*offsets, *pending.offsets(self._root)], default=self._past.length)
@@ -286,8 +294,10 @@ class _Session:
         # Step 5: the append to the first journal is the commit point.
         events = txn.events
         writer.events += events
-        if line := txn.close_record():
-            txn.events = events  # The command reports from them.
+        line, txn.events = txn.close_record(), events  # The command reports from its events.
+        if not writer.rehearses:
+            txn.steps.write(txn.staging, txn.now, self._past.length)
+        if line:
             self._append(txn, line)
 
         # Step 6: damaged copies, then names, then removals, and then the logs.

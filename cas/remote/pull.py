@@ -8,11 +8,13 @@ from msgspec import Struct
 
 from ..model import operations
 from ..model.chain import decode_records
+from ..model.clock import timestamp
 from ..model.errors import Damaged, Failed, NotFound, Rejected
 from ..model.records import Rescued
 from ..model.refs import holders, label
 from ..model.settings import RemoteSettings
 from ..model.state import State
+from ..model.steps import changes_between
 from ..reconcile import recovery, trust
 from ..reconcile.manifest_file import ManifestFile
 from ..reconcile.transaction import Transaction
@@ -186,7 +188,8 @@ class _Pull:
             self._writer.store_content(txn, remember=True)
             local_facts.save(self._root, facts)
             check_lock()
-            self._swap(scan, target, shared, work)
+            txn.steps.replace_with(changes_between(past.state, state), operations.PULL)
+            self._swap(txn, scan, target, shared, work)
         self._taken = len(target)
         self._result.commits = theirs.count(b"\n", shared)
         return True
@@ -267,7 +270,12 @@ class _Pull:
         return work
 
     def _swap(
-        self, scan: journal.Scan, target: bytes, shared: int, work: recovery.Incoming
+        self,
+        txn: Transaction,
+        scan: journal.Scan,
+        target: bytes,
+        shared: int,
+        work: recovery.Incoming,
     ) -> None:
         root, staging = self._root, self._writer.staging
         if any(scan.found.values()) or (scan.data and scan.found):
@@ -275,6 +283,7 @@ class _Pull:
         scaffold.build(root, staging)
         pending.clear(root)
         recovery.announce(root, shared, work, staging)
+        txn.steps.write(staging, timestamp(), shared)
         journal.replace(root, scan, target, shared, staging)
 
 

@@ -179,7 +179,18 @@ def _long_line(file: BinaryIO, start: int, end: int) -> bytes:
 
 def is_unfinished(descriptor: int, status: os.stat_result) -> bool:
     """Whether a program that wrote this file lately still has it open. Only Linux can tell."""
-    if sys.platform != "linux" or time.time() - status.st_mtime > _UNFINISHED_FOR_S:
+    return time.time() - status.st_mtime <= _UNFINISHED_FOR_S and _has_writer(descriptor, status)
+
+
+def is_open_to_write(path: str) -> bool:
+    if not is_file(status := status_of(path)) or status is None or not os.access(path, os.R_OK):
+        return False
+    with open(open_to_read(path), "rb", buffering=0) as file:
+        return _has_writer(file.fileno(), status)
+
+
+def _has_writer(descriptor: int, status: os.stat_result) -> bool:
+    if sys.platform != "linux":
         return False
     try:
         # A lease is refused while the file is open for writing. Its break would raise SIGIO,

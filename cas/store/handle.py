@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterator
 
 from ..model.errors import Rejected
+from ..model.steps import Cause
 from .layout import Layout
 
 Progress = Callable[[int, int], None]
@@ -22,6 +23,7 @@ class Store:
             self._opened_in = root
         self.layout = Layout(root)
         self.warn = warn
+        self.cause: Cause | None = None  # Of the changes that a snapshot finds.
         self._lock_timeout_s = lock_timeout_s
         # Other places that may hold a digest's bytes, tried when no local copy is good.
         self.elsewhere: Callable[[str], Iterator[Iterator[bytes]]] = lambda digest: iter(())

@@ -27,6 +27,7 @@ class LastSeen(Struct):
     journals: list[Fingerprint | None] = []
     manifest: Fingerprint | None = None
     logs: dict[str, tuple[Fingerprint, str]] = {}
+    missing: set[str] = set()  # What the last snapshot missed, and a step has told of already.
 
 
 class History(Struct):

@@ -14,6 +14,7 @@ LAYERS = [
     {"reconcile"},
     {"slots", "logs"},
     {"capture", "remote"},
+    {"steps"},
     {"report"},
     {"results"},
     {"project"},

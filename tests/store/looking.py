@@ -11,7 +11,12 @@ PROMPTS = "logs/user-prompts.jsonl"
 GENERATIONS = "logs/generations.jsonl"
 JOURNALS = (".ralph-cas/journal.jsonl", ".ralph-cas/vault/journal.jsonl")
 CALL = {"provider": "fal", "endpoint": "fal-ai/flux", "kind": "image", "input": {}}
-_DISPOSABLE = (".ralph-cas/cache/", ".ralph-cas/tmp/", ".ralph-cas/vault/lock")
+_DISPOSABLE = (
+    ".ralph-cas/cache/",
+    ".ralph-cas/tmp/",
+    ".ralph-cas/vault/lock",
+    ".ralph-cas/vault/step-",
+)
 
 
 def tree(folder):

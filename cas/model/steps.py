@@ -1,0 +1,96 @@
+"""A step: one recorded change of the project's files, as this copy of the project saw it.
+
+Steps are not part of the journal, because a join gives the journal another order than the one in
+which things happened here. They name versions in a way that outlasts a join's renumbering.
+"""
+
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
+
+from msgspec import Struct
+
+from .records import Version
+from .state import Series, Slot, State, Tracked
+
+# missing: a slot's name, a log or a required file, whose absence is a problem and not history.
+Kind = Literal["file", "slot", "log", "missing"]
+Key = tuple[Kind, str]
+# The cause of changes that were found, and that no tool call or command of ours made.
+YOU = "you"
+_HASH_DIGITS = 12
+
+
+class Cause(NamedTuple):
+    by: str  # The name of a tool, a program or a command.
+    words: str = ""  # Its arguments or its prompt, masked. They never leave this machine.
+    is_always_a_step: bool = False  # Even where nothing has changed, as with a prompt.
+    is_unsure: bool = False  # The changes may be an agent's, or the user's own work.
+
+
+class Change(Struct, frozen=True, array_like=True, gc=False):
+    kind: Kind
+    name: str
+    before: str | None  # A `mark`, or None where there was no file.
+    after: str | None
+
+
+class Step(Struct, omit_defaults=True):
+    step: int
+    time: str
+    by: str
+    head: str  # The step has happened once the journal has this record.
+    offset: int  # The journal's length before it.
+    changes: list[Change] = []
+    found: int = 0  # How many files were stored for the first time, and had been there before.
+    branch: str | None = None
+    commit: str | None = None
+    undid: list[int] = []  # The first and the last of the steps that it took back.
+    unsure: bool = False  # `undo` found these changes, which may be the user's own work.
+
+
+def mark(take: Version | None) -> str | None:
+    return f"{take.version}:{take.blake3[:_HASH_DIGITS]}" if take else None
+
+
+def marked(series: Series | None, text: str) -> Version | None:
+    """The version with that mark. A join may have given it a higher number since."""
+    number, _, start = text.partition(":")
+    later = series.versions[series.position(int(number)) :] if series else ()
+    return next((take for take in later if take.blake3.startswith(start)), None)
+
+
+def series_of(state: State, key: Key) -> Series | None:
+    return (state.slots if key[0] == "slot" else state.files).get(key[1])
+
+
+def present(series: Series | None) -> Version | None:
+    """The version that the working file should hold. None if there should be no file."""
+    is_gone = (isinstance(series, Tracked) and series.deleted) or (
+        isinstance(series, Slot) and series.removed
+    )
+    return None if series is None or is_gone else series.current
+
+
+def is_same_state(one: Version | None, other: Version | None) -> bool:
+    """Whether a working file would be the same as either version. None stands for no file."""
+    if one is None or other is None:
+        return one is other
+    is_exact = one.exact_mode is not None and other.exact_mode is not None
+    is_same_mode = not (one.own_mode ^ other.own_mode) & (0o777 if is_exact else 0o100)
+    return (one.blake3, one.kind, one.ext) == (other.blake3, other.kind, other.ext) and is_same_mode
+
+
+def path_of(state: State, change: Change) -> str:
+    slot = state.slots.get(change.name) if change.kind == "slot" else None
+    take = marked(slot, change.after or change.before or "0")
+    return slot.stem + take.ext if isinstance(slot, Slot) and take else change.name
+
+
+def changes_between(old: State, new: State) -> Iterator[Change]:
+    """What a pull does to the working files."""
+    keys: set[Key] = {("file", path) for state in (old, new) for path in state.files}
+    keys.update(("slot", name) for state in (old, new) for name in state.slots)
+    for key in sorted(keys):
+        was, now = present(series_of(old, key)), present(series_of(new, key))
+        if not is_same_state(was, now):
+            yield Change(*key, mark(was), mark(now))

@@ -1,0 +1,107 @@
+"""The steps that a transaction makes, noted as its events are emitted."""
+
+from collections.abc import Iterable
+
+from ..model import records
+from ..model.operations import Operation
+from ..model.records import Event
+from ..model.steps import YOU, Cause, Change, Key, Step, mark, present, series_of
+from ..store import step_journal
+from ..store.git_head import git_head
+from ..store.handle import Store
+from ..store.history import History
+from ..store.staging import Staging
+
+_Marks = dict[Key, tuple[str | None, str | None]]
+
+
+class StepDraft:
+    """A command that finds another program's work before doing its own makes two steps."""
+
+    def __init__(self, store: Store, op: Operation, history: History) -> None:
+        self._store = store
+        self._op = op
+        self._history = history
+        self._state = history.state
+        self._found: _Marks = {}
+        self._own: _Marks = {}
+        self._logs: dict[str, bool] = {}  # By path, whether the log was damaged.
+        # Under new rules, a file that is stored for the first time was most likely there before.
+        self._has_new_rules = op.sets_rules
+        self.others: list[Change] = []  # Changes that no event tells of.
+        self.undid: list[int] = []
+        self.written: list[Step] = []
+
+    def before(self, event: Event) -> tuple[Key, str | None] | None:
+        """Call before the event is applied, and give the result to `after`."""
+        key: Key
+        match event:
+            case records.FileChanged() | records.FileDeleted():
+                key = "file", event.path
+            case records.Added() | records.Promoted() | records.Removed():
+                key = "slot", event.slot
+            case records.Sealed() | records.Breached():
+                is_breach = isinstance(event, records.Breached) and self._op.only_records
+                self._logs[event.path] = self._logs.get(event.path) or is_breach
+                return None
+            case _:
+                self._has_new_rules |= isinstance(event, records.Configured)
+                return None
+        return key, mark(present(series_of(self._state, key)))
+
+    def after(self, event: Event, noted: tuple[Key, str | None] | None) -> None:
+        if noted:
+            key, before = noted
+            take = event.take if isinstance(event, records.FileChanged | records.Added) else None
+            was_found = self._op.only_records or (take and take.origin == "found")
+            marks = self._found if was_found and key not in self._own else self._own
+            marks[key] = marks.get(key, (before,))[0], mark(present(series_of(self._state, key)))
+
+    def note_missing(self, paths: Iterable[str]) -> None:
+        """Files whose absence is a problem. Only the first snapshot to miss one tells of it."""
+        seen, missing = self._history.seen, set(paths)
+        self.others += (
+            Change("missing", path, "", None) for path in sorted(missing - seen.missing)
+        )
+        seen.missing = missing
+
+    def replace_with(self, changes: Iterable[Change], op: Operation) -> None:
+        """For a pull, whose events retell local work that has its steps already."""
+        self._found, self._own, self._logs, self._op = {}, {}, {}, op
+        self.others = list(changes)
+
+    def write(self, staging: Staging, now: str, offset: int) -> None:
+        """Call just before the commit, with the state at its head and the journal's old length."""
+        found, own, cause = _changes(self._found), _changes(self._own), self._store.cause
+        is_event = self._op.only_records and cause is not None and cause.is_always_a_step
+        if not (found or own or self.others or is_event or any(self._logs.values())):
+            return
+        root = self._store.root
+        last = next(step_journal.newest_first(root), None)
+        were_there = self._has_new_rules or last is None
+        new = [each for each in found if each.before or not were_there]
+        logs = (Change("log", path, "" if bad else None, "") for path, bad in self._logs.items())
+        others, place = [*self.others, *logs], git_head(root)
+
+        def add(by: Cause, changes: list[Change], first_stored: int = 0) -> None:
+            number = (last.step if last else 0) + len(self.written) + 1
+            head = self._state.summary.head
+            step = Step(number, now, by.by, head, offset, changes, first_stored, *place)
+            step.unsure = by.is_unsure
+            self.written.append(step)
+            step_journal.keep_words(root, number, by.words)
+
+        if self._op.only_records:
+            add(cause or Cause(self._op.name), new + others, len(found) - len(new))
+        else:
+            if found:
+                add(Cause(YOU), new, len(found) - len(new))
+            if own or self.others:
+                is_clone = last is None and offset == 0
+                add(Cause(self._op.name), [] if is_clone else own + others, len(others) * is_clone)
+                self.written[-1].undid = self.undid
+        step_journal.append(root, self.written, staging)
+
+
+def _changes(marks: _Marks) -> list[Change]:
+    return [Change(*key, *pair) for key, pair in marks.items() if pair[0] != pair[1]]

@@ -1,0 +1,121 @@
+"""The steps of a project as people read them."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from datetime import datetime
+
+from msgspec import Struct
+
+from ..model.errors import NotFound
+from ..model.state import State
+from ..model.steps import Change, Step, path_of
+from ..model.text import counted
+from ..model.times import parse_span
+from ..slots.lookup import working_path
+from ..store import history as journal_history
+from ..store import step_journal
+from ..store.handle import Store
+
+_MOST_NAMED = 4
+# A folder stands for its files once it has this many of them in one list.
+_FOLDED_FROM = 3
+
+
+class HistoryStep(Struct, frozen=True):
+    step: int
+    time: str
+    by: str
+    added: list[str]
+    changed: list[str]
+    deleted: list[str]
+    first_stored: int  # Files that were there before, and were stored for the first time.
+    undid: list[int]  # The first and the last of the steps that it took back.
+    branch: str | None
+    commit: str | None
+
+
+def history(
+    store: Store,
+    path: str | None = None,
+    since: str | datetime | None = None,
+    tail: int | None = None,
+) -> list[HistoryStep]:
+    """Oldest first. With a `path`, only the steps that touched it, or anything below it."""
+    state = journal_history.read_state(store)
+    words = step_journal.words_by_step(store.root)
+    under = working_path(store, path) if path else ""
+    start = "" if since is None else parse_span(since)[0]
+    found: list[HistoryStep] = []
+    for step in step_journal.newest_first(store.root):
+        if len(found) == tail:
+            break
+        if step.time >= start:
+            shown = describe(state, step, words.get(step.step), under)
+            if shown.added or shown.changed or shown.deleted or not under:
+                found.append(shown)
+    return found[::-1]
+
+
+def describe(state: State, step: Step, words: str | None = None, under: str = "") -> HistoryStep:
+    """Without `words`, it says nothing that must stay on this machine."""
+    by = f"{step.by}: {words}" if words else step.by
+    lists = sort_changes(state, step.changes, under)
+    return HistoryStep(
+        step.step, step.time, by, *lists, step.found, step.undid, step.branch, step.commit
+    )
+
+
+def sort_changes(
+    state: State, changes: Iterable[Change], under: str = ""
+) -> tuple[list[str], list[str], list[str]]:
+    """The paths that were added, changed and deleted."""
+    added, changed, deleted = lists = ([], [], [])  # type: tuple[list[str], list[str], list[str]]
+    for change in changes:
+        path = path_of(state, change)
+        if not under or under in (path, change.name) or path.startswith(f"{under}/"):
+            is_new = change.before is None and change.kind != "log"
+            (deleted if change.after is None else added if is_new else changed).append(path)
+    for paths in lists:
+        paths.sort()
+    return lists
+
+
+def net_changes(steps: Iterable[Step]) -> list[Change]:
+    """What some steps, given oldest first, did together."""
+    net: dict[tuple[str, str], Change] = {}
+    for step in steps:
+        for each in step.changes:
+            first = net.get(key := (each.kind, each.name), each)
+            is_damaged_log = each.kind == "log" and each.before is not None
+            net[key] = Change(
+                each.kind, each.name, "" if is_damaged_log else first.before, each.after
+            )
+    return [
+        change
+        for change in net.values()
+        if change.before or change.after is not None or change.kind == "missing"
+    ]
+
+
+def find_step(root: str, number: int) -> Step:
+    for step in step_journal.newest_first(root):
+        if step.step == number:
+            return step
+        if step.step < number:
+            break
+    raise NotFound(f"there is no step {number}; `ralph-cas history` lists them")
+
+
+def in_brief(paths: list[str]) -> str:
+    """A few names, with a folder in place of its many files."""
+    names = list(_folded(paths))
+    rest = sum(count for _, count in names[_MOST_NAMED:])
+    shown = (f"{name} ({counted(n, 'file')})" if n > 1 else name for name, n in names[:_MOST_NAMED])
+    return ", ".join(shown) + (f" and {rest:,} more" if rest else "")
+
+
+def _folded(paths: list[str]) -> Iterator[tuple[str, int]]:
+    tops = Counter(path.partition("/")[0] for path in paths if "/" in path)
+    large = {top for top, count in tops.items() if count >= _FOLDED_FROM}
+    yield from ((f"{top}/", count) for top, count in tops.most_common() if top in large)
+    yield from ((path, 1) for path in paths if path.partition("/")[0] not in large)

@@ -1,0 +1,299 @@
+"""Taking steps back. An undo is a step too, so it loses nothing and can itself be undone."""
+
+import copy
+import os
+import re
+from collections.abc import Iterable, Iterator
+from datetime import datetime
+from itertools import takewhile
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from ..capture.snapshot import snapshot
+from ..model import operations
+from ..model.errors import CasError, NotFound, Rejected
+from ..model.records import FileChanged, FileDeleted, Removed, Version
+from ..model.refs import slot_of_path
+from ..model.state import Slot
+from ..model.steps import (
+    YOU,
+    Cause,
+    Change,
+    Step,
+    is_same_state,
+    marked,
+    path_of,
+    present,
+    series_of,
+)
+from ..model.times import parse_span, parse_time
+from ..reconcile.converge import Work, converge, slot_work
+from ..reconcile.removal import removal_work
+from ..reconcile.rules import Rules
+from ..reconcile.transaction import Transaction
+from ..reconcile.writer import Writer
+from ..slots.promote import make_current
+from ..store import files, runs, step_journal
+from ..store.git_head import git_head
+from ..store.handle import Progress, Store
+from .history import describe, find_step, in_brief, net_changes, sort_changes
+
+# A watcher may record one long deletion as several steps, which then follow each other closely.
+_ONE_DELETION_S = 10
+_WATCHERS = (operations.RUN.name, operations.WATCH.name)
+_LISTED = 5
+
+
+class Undone(Struct):
+    step: int | None  # The undo's own step. None for a dry run, or where nothing had to change.
+    undid: list[int]  # The first and the last of the steps that were taken back.
+    brought_back: list[str]
+    changed: list[str]
+    removed: list[str]
+    unavailable: list[str]  # Their earlier bytes were purged, thinned or lost, so they were left.
+    notes: list[str]
+    dry_run: bool = False
+
+    @property
+    def ok(self) -> bool:
+        return not self.unavailable
+
+
+def undo(
+    store: Store,
+    number: int | None = None,
+    *,
+    to: int | str | datetime | None = None,
+    dry_run: bool = False,
+    force: bool = False,
+    progress: Progress | None = None,
+) -> Undone:
+    if number is not None and to is not None:
+        raise Rejected("give the step to undo, or the step to go back to, and not both")
+    if not (force or dry_run) and runs.is_another_at_work(store.root):
+        raise _refusal("another `ralph-cas run` is at work in this project")
+    finder = copy.copy(store)
+    finder.cause = Cause(YOU, is_unsure=True)
+    snapshot(finder, progress=progress)
+    had_objects = os.path.isdir(store.layout.objects)
+    with Writer(store, rehearses=dry_run) as writer:
+        with writer.transaction(operations.UNDO) as txn:
+            steps, then = _choose(txn, number, to)
+            changes = net_changes(steps)
+            if not force:
+                _check_place(txn, steps, then, changes if to is None else ())
+            result = _Plan(txn, force).take_back(changes)
+            result.undid = txn.steps.undid = [steps[0].step, steps[-1].step] if steps else []
+            result.notes += _git_notes(store.root, steps)
+        result.step = txn.steps.written[-1].step if txn.steps.written else None
+        work = _missing_work(txn, changes, every_slot=not had_objects)
+        if work != Work() and not dry_run:
+            with writer.transaction(operations.UNDO) as txn:
+                converge(txn, work, lambda error: result.unavailable.append(str(error)))
+    return replace(result, dry_run=dry_run)
+
+
+def _refusal(cause: str) -> Rejected:
+    return Rejected(f"{cause}, so nothing was changed; --force goes on")
+
+
+def _choose(
+    txn: Transaction, number: int | None, to: int | str | datetime | None
+) -> tuple[list[Step], Step]:
+    """The steps to take back, oldest first, and the one that says which branch git was on."""
+    root = txn.store.root
+    if number is not None:
+        return [step := find_step(root, number)], step
+    if to is None:
+        steps = _last_work(txn)
+        return steps, steps[-1]
+    if isinstance(to, int) or (isinstance(to, str) and re.fullmatch("[0-9]{1,7}", to)):
+        target = find_step(root, int(to))
+    else:
+        moment = parse_span(to)[1]
+        earlier = (step for step in step_journal.newest_first(root) if step.time <= moment)
+        if (found := next(earlier, None)) is None:
+            raise NotFound(f"no step had been recorded by {moment}")
+        target = found
+    later = takewhile(lambda step: step.step > target.step, step_journal.newest_first(root))
+    return list(later)[::-1], target
+
+
+def _last_work(txn: Transaction) -> list[Step]:
+    """The latest step that is still in effect, and the earlier parts of the same deletion."""
+    candidates = _in_effect(step_journal.newest_first(txn.store.root))
+    if (last := next(candidates, None)) is None:
+        raise NotFound("there is no step to undo; `ralph-cas history` lists them")
+    if last.unsure and not _only_deletes(last):
+        raise _asking_which(txn, last)
+    steps = [last]
+    for step in candidates if last.by in _WATCHERS and _only_deletes(last) else ():
+        times = parse_time(steps[0].time), parse_time(step.time)
+        is_near = times[0] and times[1] and (times[0] - times[1]).total_seconds() < _ONE_DELETION_S
+        if not (step.by == last.by and is_near and _only_deletes(step)):
+            break
+        steps.insert(0, step)
+    return steps
+
+
+def _in_effect(newest_first: Iterable[Step]) -> Iterator[Step]:
+    """Those that changed files, less the undos, what they undid, and what the guard put back."""
+    undone: list[range] = []
+    for step in newest_first:
+        if any(step.step in each for each in undone):
+            continue
+        if step.undid:
+            undone.append(range(step.undid[0], step.undid[1] + 1))
+        elif step.by != operations.GUARD.name and any(map(_can_be_undone, step.changes)):
+            yield step
+
+
+def _can_be_undone(change: Change) -> bool:
+    return change.kind != "log" or change.before is not None
+
+
+def _only_deletes(step: Step) -> bool:
+    """A folder that was emptied is a new thing to keep, and still part of the deletion."""
+    deleted = [change.name for change in step.changes if change.after is None]
+    above = {path[:at] for path in deleted for at, letter in enumerate(path) if letter == "/"}
+    others = (change for change in step.changes if change.after and change.kind != "log")
+    return all(change.name in above for change in others)
+
+
+def _asking_which(txn: Transaction, found: Step) -> Rejected:
+    error = Rejected(
+        f"step {found.step} holds changes that nothing had recorded, which may be your own work; "
+        "say which step to take back, as in `ralph-cas undo N`"
+    )
+    latest = zip(step_journal.newest_first(txn.store.root), range(_LISTED), strict=False)
+    words = step_journal.words_by_step(txn.store.root)
+    for step, _ in reversed(list(latest)):
+        shown = describe(txn.state, step, words.get(step.step))
+        paths = in_brief([*shown.deleted, *shown.changed, *shown.added])
+        error.add_note(f"step {shown.step}  {shown.time}  {shown.by}  {paths}")
+    return error
+
+
+def _check_place(txn: Transaction, steps: list[Step], then: Step, left: Iterable[Change]) -> None:
+    """Refuse where the project is no longer as those steps left it."""
+    branch, _ = git_head(txn.store.root)
+    if branch != then.branch and (branch or then.branch) and (then.branch or then.commit):
+        now, was = (f"the branch {each}" if each else "no branch" for each in (branch, then.branch))
+        raise _refusal(f"git is on {now}, and was on {was} at step {then.step}")
+    if steps and not left and steps[-1].step - then.step > len(steps):
+        raise _refusal("the record of some steps since then is damaged")
+    moved_on = [
+        path_of(txn.state, change)
+        for change in left
+        if change.kind in ("file", "slot")
+        and not any(_is_at(txn, change, each) for each in (change.after, change.before))
+    ]
+    if moved_on:
+        raise _refusal(f"{in_brief(moved_on)} changed again after step {steps[-1].step}")
+
+
+def _is_at(txn: Transaction, change: Change, wanted: str | None) -> bool:
+    series = series_of(txn.state, (change.kind, change.name))
+    now, take = present(series), marked(series, wanted) if wanted else None
+    return is_same_state(now, take) and (take is not None or wanted is None)
+
+
+def _git_notes(root: str, steps: list[Step]) -> list[str]:
+    earlier = (step for step in step_journal.newest_first(root) if step.step < steps[0].step)
+    then, now = next(earlier, None) if steps else None, git_head(root)[1]
+    if then and then.commit and now and now != then.commit:
+        return [f"git's HEAD was at {then.commit[:12]} then and is at {now[:12]} now; it was left"]
+    return []
+
+
+def _missing_work(txn: Transaction, changes: list[Change], *, every_slot: bool) -> Work:
+    """For what the state still calls for: slots' names, logs and required files."""
+    state, work = txn.state, Work()
+    for slot in state.slots.values() if every_slot else ():  # As after `git clean -fdx`.
+        work.add(replace(slot_work(slot), relink=True))
+    for change in filter(_can_be_undone, changes):
+        if change.kind not in ("log", "missing"):
+            continue
+        if change.name in state.summary.logs:
+            work.damaged_logs.append(change.name)
+        elif present(state.files.get(change.name)):
+            work.files += [change.name] if txn.survey.status(change.name) is None else []
+        elif owner := slot_of_path(state, change.name):
+            work.add(slot_work(owner))
+    return work
+
+
+class _Plan:
+    """The events that put each file back as it was, and the planner's work for them."""
+
+    def __init__(self, txn: Transaction, force: bool) -> None:
+        self._txn = txn
+        self._force = force
+        self._rules = Rules(txn.settings)
+        self._unavailable: list[str] = []
+
+    def take_back(self, changes: list[Change]) -> Undone:
+        txn = self._txn
+        due = [c for c in changes if c.kind in ("file", "slot") and not _is_at(txn, c, c.before)]
+        due = [c for c in due if c.kind == "slot" or not self._rules.ignores(c.name)]
+        wanted = [
+            (change, take) for change in due if change.before and (take := self._earlier(change))
+        ]
+        going = [change for change in due if change.before is None]
+        self._check_files(path_of(txn.state, c) for c in (*going, *(c for c, _ in wanted)))
+        made = [
+            Change(c.kind, c.name, self._now(c), c.before)
+            for c in (*going, *(c for c, _ in wanted))
+        ]
+        gone = [
+            c.name for c in changes if c.kind == "missing" and txn.survey.status(c.name) is None
+        ]
+        txn.steps.others = [Change("missing", path, None, "") for path in gone]
+        mended = [c for c in changes if c.kind == "log" and _can_be_undone(c)]
+        lists = sort_changes(txn.state, (*made, *txn.steps.others, *mended))
+        self._emit(going, wanted)
+        return Undone(None, [], *lists, self._unavailable, [])
+
+    def _now(self, change: Change) -> str | None:
+        return "" if present(series_of(self._txn.state, (change.kind, change.name))) else None
+
+    def _earlier(self, change: Change) -> Version | None:
+        txn = self._txn
+        take = marked(series_of(txn.state, (change.kind, change.name)), change.before or "")
+        if take and not take.purged and txn.secure(take.blake3):
+            return take
+        self._unavailable.append(path_of(txn.state, change))
+        return None
+
+    def _check_files(self, paths: Iterable[str]) -> None:
+        """What a program writes to a file after it has been replaced would be lost."""
+        store = self._txn.store
+        if not self._force and (
+            busy := [p for p in paths if files.is_open_to_write(store.path(p))]
+        ):
+            raise _refusal(f"{in_brief(busy)} is open for writing")
+
+    def _emit(self, going: list[Change], wanted: list[tuple[Change, Version]]) -> None:
+        """Removals come first, since a file that comes back may need one of their paths."""
+        txn, work = self._txn, Work()
+        for change in going:
+            if change.kind == "slot":
+                txn.emit(Removed(change.name))
+                work.add(removal_work(txn.state, txn.state.slots[change.name]))
+            else:
+                txn.emit(FileDeleted(change.name))
+                work.deleted.append(change.name)
+        for change, take in wanted:
+            series = series_of(txn.state, (change.kind, change.name))
+            if isinstance(series, Slot):
+                make_current(txn, series, str(take.version))
+            else:
+                number, note = txn.state.next_number(change.name, series), f"from v{take.version}"
+                take = replace(take, version=number, created=txn.now, origin="restored", note=note)
+                txn.emit(FileChanged(change.name, take))
+                work.files.append(change.name)
+        converge(txn, work, self._note_trouble if self._force else None)
+
+    def _note_trouble(self, error: CasError) -> None:
+        self._unavailable.append(str(error))

@@ -1,0 +1,109 @@
+"""The file of this copy's steps, one a line, and the words that go with them.
+
+A step is written just before its commit, so the last line may be of one that never happened. The
+words of a command or a prompt may hold secrets, and are kept in the user's data folder.
+"""
+
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
+from itertools import dropwhile
+from zlib import crc32
+
+import msgspec
+
+from ..model.steps import Step
+from . import disk, files, home, journal, pending
+from .layout import Layout
+from .staging import Staging
+
+_READ_BYTES = 1 << 16
+# Each line is {"check":"<CRC-32 of the step's text>","step":{...}}.
+_STEP_START = len('{"check":"00000000","step":')
+
+
+def path_in(root: str) -> str:
+    return f"{Layout(root).vault}/step-journal.jsonl"
+
+
+def newest_first(root: str) -> Iterator[Step]:
+    """The steps that have happened. A damaged line is passed over, and leaves a gap."""
+    steps = filter(None, map(_decoded, _lines_backwards(path_in(root))))
+    return dropwhile(partial(_never_happened, root), steps)
+
+
+def append(root: str, steps: list[Step], staging: Staging) -> None:
+    """Call with the lock held."""
+    path = path_in(root)
+    last = next(_lines_backwards(path), None)
+    if last is None:
+        with suppress(FileExistsError):
+            disk.write_new(path, [], journal.readers(root) | 0o600)
+    else:
+        journal.unshare(path, staging)
+    ending = b"" if last is None or last.endswith(b"\n") else b"\n"
+    texts = map(msgspec.json.encode, steps)
+    disk.append(path, [ending + b"".join(_line(text) for text in texts)])
+
+
+def drop_unfinished(root: str) -> None:
+    """Cut off the steps whose commit was never made."""
+    path, length = path_in(root), 0
+    for line in _lines_backwards(path):
+        if line.endswith(b"\n") and not ((step := _decoded(line)) and _never_happened(root, step)):
+            break
+        length += len(line)
+    if length:
+        disk.truncate(path, os.stat(path).st_size - length)
+
+
+def keep_words(root: str, step: int, words: str) -> None:
+    """They only explain a step, so failing to keep them stops nothing."""
+    with suppress(OSError):
+        if words and (folder := home.private_folder(root, create=True)):
+            disk.append(f"{folder}/words.jsonl", [msgspec.json.encode((step, words)) + b"\n"])
+
+
+def words_by_step(root: str) -> dict[int, str]:
+    folder = home.private_folder(root)
+    words: dict[int, str] = {}
+    for line in _lines_backwards(f"{folder}/words.jsonl") if folder else ():
+        with suppress(msgspec.DecodeError, UnicodeDecodeError):
+            step, text = msgspec.json.decode(line, type=tuple[int, str])
+            words.setdefault(step, text)
+    return words
+
+
+def _line(text: bytes) -> bytes:
+    return b'{"check":"%08x","step":%b}\n' % (crc32(text), text)
+
+
+def _decoded(line: bytes) -> Step | None:
+    text = line[_STEP_START:-2]
+    with suppress(msgspec.DecodeError):
+        return msgspec.json.decode(text, type=Step) if line == _line(text) else None
+    return None
+
+
+def _never_happened(root: str, step: Step) -> bool:
+    """Only a writer that has left its marker can have stopped between a step and its commit."""
+    if not any(offset <= step.offset for offset in pending.offsets(root)):
+        return False
+    return step.head.encode() not in journal.read_from(root)
+
+
+def _lines_backwards(path: str) -> Iterator[bytes]:
+    """The last line may lack its newline."""
+    status = files.status_of(path)
+    end, rest = status.st_size if status and files.is_file(status) else 0, b""
+    while end:
+        start = max(end - max(_READ_BYTES, len(rest)), 0)
+        data, end = files.read_at(path, start, end - start) + rest, start
+        stop = len(data)
+        while (begins := data.rfind(b"\n", 0, stop - 1) + 1) > 0:
+            yield data[begins:stop]
+            stop = begins
+        rest = data[:stop]
+    if rest:
+        yield rest

@@ -1,0 +1,103 @@
+"""history and undo."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from cas.model.text import counted, shortened
+
+from .logs import Since
+from .options import Json, Where, examples, new_app, open_project, problems_found
+from .output import print_json, print_table, progress_bar, say, warn
+
+if TYPE_CHECKING:
+    from cas.results import HistoryStep, Undone
+
+app = new_app()
+_LONGEST_CAUSE = 60
+
+
+@app.command(epilog=examples("history", "history data --since 2h", "history --tail 20 --json"))
+def history(
+    path: Annotated[str | None, typer.Argument(help="Only the steps that touched this.")] = None,
+    since: Since = None,
+    tail: Annotated[int | None, typer.Option(min=0, metavar="N", help="Only the last N.")] = None,
+    as_json: Json = False,
+    where: Where = None,
+) -> None:
+    """List each step: what changed, when, and what caused it."""
+    steps = open_project(where).history(path, since=since, tail=tail)
+    if as_json:
+        for step in steps:
+            print_json(step)
+    else:
+        rows = ((s.step, s.time, shortened(s.by, _LONGEST_CAUSE), change_text(s)) for s in steps)
+        print_table(("STEP", "TIME", "BY", "CHANGE"), rows)
+
+
+@app.command(epilog=examples("undo", "undo 43", "undo --to 40 --dry-run", "undo --to 2h"))
+def undo(
+    step: Annotated[
+        int | None, typer.Argument(help="The step to take back; else the last.")
+    ] = None,
+    to: Annotated[
+        str | None, typer.Option(metavar="N|TIME", help="Go back to just after this step or time.")
+    ] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what it would do.")] = False,
+    force: Annotated[bool, typer.Option("--force", help="Go on where it would refuse.")] = False,
+    as_json: Json = False,
+    where: Where = None,
+) -> None:
+    """Take back one step, or put the whole project back as it was."""
+    with progress_bar("recording") as progress:
+        done = open_project(where).undo(
+            step, to=to, dry_run=dry_run, force=force, progress=progress
+        )
+    if as_json:
+        print_json(done)
+    else:
+        _print_undone(done)
+    if not done.ok:
+        raise problems_found()
+
+
+def change_text(step: "HistoryStep") -> str:
+    from cas.steps.history import in_brief
+
+    lists = (("-", step.deleted), ("~", step.changed), ("+", step.added))
+    parts = [f"{sign} {in_brief(paths)}" for sign, paths in lists if paths]
+    if step.first_stored:
+        parts.append(f"first stored {counted(step.first_stored, 'file')}")
+    return "  ".join([f"undid {_span(step.undid)}:", *parts] if step.undid else parts)
+
+
+def _span(steps: list[int]) -> str:
+    first, last = steps
+    return f"step {first}" if first == last else f"steps {first} to {last}"
+
+
+def _print_undone(done: "Undone") -> None:
+    from cas.steps.history import in_brief
+
+    verbs = (
+        ("bring back", "set back", "remove")
+        if done.dry_run
+        else ("brought back", "set back", "removed")
+    )
+    lists = (done.brought_back, done.changed, done.removed)
+    what = "; ".join(
+        f"{verb} {in_brief(paths)}" for verb, paths in zip(verbs, lists, strict=True) if paths
+    )
+    if not what:
+        say("nothing to take back: the files are as they were")
+    elif done.dry_run:
+        say(f"undoing {_span(done.undid)} would {what}")
+    elif done.step is None:
+        say(f"undid {_span(done.undid)}: {what}")
+    else:
+        say(f"step {done.step} undid {_span(done.undid)}: {what}")
+        say(f"`ralph-cas undo {done.step}` takes this back")
+    for note in done.notes:
+        say(note)
+    for path in done.unavailable:
+        warn(f"not brought back, as its earlier bytes are purged, thinned or out of reach: {path}")
