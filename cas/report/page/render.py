@@ -14,6 +14,7 @@ from ...model.errors import Rejected
 from ...model.names import split_extension
 from ...model.state import State
 from ...model.text import counted, human_size, printable, shortened
+from ...reconcile.audit_page import SIGNATURE, is_audit_page
 from ...slots.get import is_the_stores
 from ...slots.lookup import project_relative
 from ...store import disk, files, history
@@ -27,7 +28,6 @@ from ..secrets import hidden_digests, without_secrets
 from ..versions import VersionView
 from .previews import Content, Preview, previews
 
-_SIGNATURE = b"<!doctype html><!-- ralph-cas audit -->"
 _MOST_BARS = 8
 _LONGEST_TEXT = 100_000
 
@@ -71,15 +71,9 @@ def _check_destination(store: Store, path: str) -> str:
     inside = project_relative(store, real)
     if inside and is_the_stores(history.load(store.root).state, inside):
         raise Rejected(f"{path} is kept by the store; write the page elsewhere")
-    if status := files.status_of(real):
-        start = None
-        if files.is_file(status):
-            with open(real, "rb") as file:
-                start = file.read(len(_SIGNATURE))
-        if start not in (b"", _SIGNATURE):
-            raise Rejected(
-                f"{path} exists and is not an audit page; remove it, or use another name"
-            )
+    status = files.status_of(real)
+    if status and not (files.is_file(status) and (not status.st_size or is_audit_page(real))):
+        raise Rejected(f"{path} exists and is not an audit page; remove it, or use another name")
     return real
 
 
@@ -119,7 +113,7 @@ def _write_page(store: Store, audit: Audit, path: str) -> None:
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
     disk.make_folders(os.path.dirname(real))
-    disk.replace(real, [_SIGNATURE, page.encode()], mode)
+    disk.replace(real, [SIGNATURE, page.encode()], mode)
 
 
 def whole_text(text: str) -> str:
