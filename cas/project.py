@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any, ParamSpec, TypeVar
 
 from .model.errors import Rejected, failure, is_out_of_memory, out_of_memory
-from .store import history
+from .store import history, shelter
 from .store.discovery import owner_of
 from .store.handle import Progress, Store
 from .store.streams import hold_standard_descriptors
@@ -68,6 +68,7 @@ class Project:
     ) -> None:
         self.root = Path(owner_of(os.path.realpath(root)))
         self._store = Store(str(self.root), warn, lock_timeout_s)
+        shelter.note_move(self._store.root)
         self._store.elsewhere = lambda digest: self._fallback.copies(digest)
         self._store.histories = lambda: self._fallback.histories()
 
@@ -499,7 +500,7 @@ class Project:
 
     @_public
     def remote_trust(self) -> None:
-        """Let the remotes and `push_secrets` of a pulled config apply here."""
+        """Let the remotes and `push_secrets` of a pulled config, or a copy's original, apply."""
         from .remote.remotes import trust
 
         trust(self._store)

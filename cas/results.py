@@ -33,6 +33,7 @@ from .slots.put import Stored
 from .slots.remove import Removed
 from .steps.history import HistoryStep
 from .steps.undo import Undone
+from .store.protected import Protected
 
 __all__ = [
     "Adoption",
@@ -47,6 +48,7 @@ __all__ = [
     "Finding",
     "HistoryStep",
     "Item",
+    "Protected",
     "Pulled",
     "Purge",
     "Pushed",

@@ -10,7 +10,18 @@ import cas
 from .options import Where, examples, leading, new_app
 
 # The most often called come first.
-_GROUPS = ("slots", "logs", "steps", "checks", "capture", "running", "reports", "space", "remotes")
+_GROUPS = (
+    "slots",
+    "logs",
+    "steps",
+    "checks",
+    "capture",
+    "running",
+    "reports",
+    "space",
+    "remotes",
+    "projects",
+)
 
 
 def build_app(first_word: str = "") -> typer.Typer:

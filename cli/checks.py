@@ -81,7 +81,7 @@ def repair(
     """Mend what verify finds, keeping whatever is replaced."""
     if (accept is None) != (reason is None) or (accept is not None and dry_run):
         raise typer.BadParameter("--accept and --reason go together, and without --dry-run")
-    project = open_project(where)
+    project = open_project(where, may_be_gone=True)
     if accept is not None and reason is not None:
         project.accept(accept, reason)
         if as_json:

@@ -22,23 +22,28 @@ leading: dict[str, str | None] = {"where": None}
 _opened: dict[str, int] = {}
 
 
-def chosen_folder(where: str | None) -> str | None:
+def chosen_folder(where: str | None, *, may_be_gone: bool = False) -> str | None:
     """The folder that -C names, if it was given."""
     where = where or leading["where"]
     if where is None or os.path.isdir(where):
         return where and os.path.realpath(where)
     from cas.store.discovery import find_workspace_project
+    from cas.store.shelter import advice
 
+    if gone := advice(root := os.path.realpath(where)):
+        if may_be_gone:
+            return root
+        raise cas.NotFound(gone)
     return find_workspace_project(where)
 
 
-def open_project(where: str | None) -> "Project":
+def open_project(where: str | None, *, may_be_gone: bool = False) -> "Project":
     from cas.project import Project
     from cas.store.discovery import find_root
 
     from .output import warn
 
-    root = chosen_folder(where) or find_root(".")
+    root = chosen_folder(where, may_be_gone=may_be_gone) or find_root(".")
     _opened.setdefault(root, _journal_length(root))
     return Project(root, warn=warn)
 

@@ -86,6 +86,13 @@ def no_syncs(monkeypatch):
 
 
 @pytest.fixture
+def no_shelter(monkeypatch):
+    """For tests of what is left when the vault has lost something, and nothing else has it."""
+    for name in ("RALPH_CAS_HOME", "RALPH_CAS_VOLUME"):
+        monkeypatch.setenv(name, os.devnull)
+
+
+@pytest.fixture
 def no_reflinks(monkeypatch):
     """For tests that interfere with the writes of a copy, of which a reflink makes none."""
     monkeypatch.setattr(disk, "clone", lambda source, target: False)

@@ -30,7 +30,7 @@ from ..store import files, history, local_facts
 from ..store.handle import Store
 from ..store.survey import Survey
 from ..store.vault import Vault
-from . import known_files
+from . import known_files, returning
 from .snapshot import look_ahead
 from .watch import describe
 
@@ -157,7 +157,7 @@ class Guard:
 
     def _mend(self, paths: list[str]) -> list[str]:
         """Returns the paths that could not be put back."""
-        if not paths:
+        if not paths or returning.is_gone(self._store):  # The run brings the store back first.
             return []
         try:
             with transaction(self._store, operations.GUARD) as txn:

@@ -132,6 +132,7 @@ def run(store: Store, command: Sequence[str], *, guarded: bool = False) -> Run:
             done.exit_code = _execute(store, command, mask)
             done.ended = timestamp()
             stop.set()
+            follower.recover_store()
             if patrolling:
                 patrolling.join()
                 guard.enforce()
@@ -140,6 +141,7 @@ def run(store: Store, command: Sequence[str], *, guarded: bool = False) -> Run:
             done.last_snapshot = follower.snapshot()
         finally:  # Also when a second Ctrl-C cuts a long copy short.
             done.changed = sorted(changed)
+            guard.put_back.update(follower.came_back)
             _sum_up(store, done, guard, task_files)
             _note(store, "run", done, _AT_END)
             pusher.nudge()

@@ -1,6 +1,7 @@
 """Taking a snapshot whenever files have stopped changing, without disturbing the job beside us."""
 
 import copy
+import os
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -10,8 +11,9 @@ from ..model import operations
 from ..model.errors import Failed, failure
 from ..reconcile.writer import transaction
 from ..remote.auto import AutoPusher
+from ..store import shelter
 from ..store.handle import Store
-from . import known_files, stamps
+from . import known_files, returning, stamps
 from .adopt import adopt_if_new
 from .free_space import floor_message
 from .snapshot import Outcome, Snapshot, capture
@@ -51,11 +53,25 @@ class Follower:
         self._retry_at: float | None = None
         self._is_below_floor = False
         self._has_failed = False
+        self._shelter = shelter.find(store.root)
+        self.came_back: set[str] = set()  # Working files that returned with the store.
+
+    def recover_store(self) -> None:
+        """Bring back from the shelter whatever the job has deleted of the store."""
+        try:
+            if self._shelter:
+                self.came_back.update(returning.bring_back(self._store, self._shelter))
+        except Exception as error:
+            self._store.warn(f"the store could not be brought back: {describe(error)}")
 
     def snapshot(self, idle_s: float = 0) -> Snapshot | None:
         self._retry_at = None
+        # A folder that is gone altogether may have been deleted on purpose.
+        if returning.is_gone(self._store) and os.path.isdir(self._store.root):
+            self.recover_store()
         try:
             self._last = capture(self._store, unattended=True, idle_s=idle_s)
+            self._shelter = self._shelter or shelter.find(self._store.root)
             self._note_floor(self._last.snapshot.no_room)
         except Exception as error:
             self._store.warn(f"a snapshot failed: {describe(error)}")
@@ -106,6 +122,8 @@ class Follower:
             return True
         if self._has_failed:
             return False
+        if returning.is_gone(self._store):
+            return True
         last, root = self._last, self._store.root
         if last is None or last.stamps is None or not stamps.still_hold(root, last.stamps):
             return True

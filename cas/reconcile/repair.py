@@ -13,7 +13,7 @@ from ..store import disk, history, staging
 from ..store.handle import Progress, Store
 from ..store.layout import JOURNAL, STORE, object_path
 from ..store.plan import Action
-from . import log_repair
+from . import comeback, log_repair
 from .converge import Work, converge
 from .findings import REPAIR, SNAPSHOT, Fault, Finding
 from .outside_takes import catch_up
@@ -33,7 +33,17 @@ class Repair(Struct, frozen=True):
     actions: list[Action] = []  # Each change to the disk.
 
 
-def repair(store: Store, *, dry_run: bool = False, progress: Progress | None = None) -> Repair:
+def repair(
+    store: Store,
+    *,
+    dry_run: bool = False,
+    only_losses: bool = False,
+    progress: Progress | None = None,
+) -> Repair:
+    """With `only_losses`, for a repair that nobody asked for, edited files stay as they are."""
+    back = comeback.plan(store.root) if dry_run else comeback.carry_out(store)
+    if back and dry_run:  # The rest can be planned only once the vault has these files.
+        return Repair(True, [back.finding], [], [], [], dry_run, back.actions)
     writer = Writer(store, mends=True, rehearses=dry_run)
     before = verify(store, survey=writer.survey, progress=progress)
     problems = before.verdict().problems
@@ -43,20 +53,22 @@ def repair(store: Store, *, dry_run: bool = False, progress: Progress | None = N
     with writer:
         swept = staging.sweep(store.root, dry_run=dry_run)
         with writer.transaction(operations.REPAIR) as txn:
-            unmended = _plan(txn, problems, vault_alone)
+            unmended = _plan(txn, problems, vault_alone, only_losses)
     if vault_alone and not dry_run:
         with suppress(FileNotFoundError):
-            disk.remove(_rebuilding(store))
+            disk.remove(comeback.rebuilding(store))
     if not dry_run:
         unmended = [fault.finding for fault in verify(store, survey=writer.survey).faults]
     left = {(finding.kind, finding.path) for finding in unmended}
     wanted = (fault.finding for fault in before.faults if _is_for_repair(fault))
     mended = [_as_mended(each) for each in wanted if (each.kind, each.path) not in left]
+    if back:
+        mended.insert(0, back.finding)
     if writer.loss:
         mended.append(Finding("journal", JOURNAL, writer.loss, None))
     remaining = [finding for finding in unmended if finding.is_problem]
     rescued = [event for event in writer.events if isinstance(event, Rescued)]
-    actions = list(dict.fromkeys(writer.actions))
+    actions = list(dict.fromkeys([*(back.actions if back else ()), *writer.actions]))
     return Repair(not remaining, mended, rescued, remaining, swept, dry_run, actions)
 
 
@@ -67,13 +79,17 @@ def accept(store: Store, path: str, reason: str) -> None:
         log_repair.accept(txn, path, reason)
 
 
-def _plan(txn: Transaction, found_before: list[Finding], vault_alone: bool) -> list[Finding]:
+def _plan(
+    txn: Transaction, found_before: list[Finding], vault_alone: bool, only_losses: bool
+) -> list[Finding]:
     """Plan for every fault that is still there, and return the findings that it leaves."""
     _, faults = content_faults(txn.history, txn.survey, [*txn.history.events(), *txn.events])
     if txn.plan.is_rehearsal:  # The disk still shows what the earlier steps would have mended.
         faults = [fault for fault in faults if not _is_settled(txn, fault)]
     work = Work(config=txn.config_error is not None)
     for fault in faults:
+        if only_losses and not _is_a_loss(fault.finding):
+            continue
         if fault.unrecorded:
             slot = txn.state.slots[fault.unrecorded]
             with suppress(Rejected):  # It stays a finding.
@@ -119,19 +135,16 @@ def _as_mended(finding: Finding) -> Finding:
 
 
 def _is_vault_alone(store: Store, *, mark: bool) -> bool:
-    """The first steps of a repair remove the signs, so one that is killed must leave a mark."""
     layout = store.layout
     if os.path.exists(layout.journals[1]) or os.path.exists(layout.objects):
-        return os.path.exists(_rebuilding(store))
+        return os.path.exists(comeback.rebuilding(store))
     if mark:
-        with suppress(FileExistsError):
-            disk.write_new(_rebuilding(store), [])
-        disk.sync(layout.vault)
+        comeback.mark_rebuilding(store)
     return True
 
 
-def _rebuilding(store: Store) -> str:
-    return f"{store.layout.vault}/rebuilding"
+def _is_a_loss(finding: Finding) -> bool:
+    return finding.kind in ("missing", "unlinked") or finding.path.startswith(STORE)
 
 
 def _absent_files(txn: Transaction) -> list[str]:

@@ -11,7 +11,7 @@ from ..model.errors import Rejected
 from ..model.fold import apply, fold
 from ..model.records import Event, Noted, Purged
 from ..model.state import Log, State
-from ..store import files, journal, lock, pending, scaffold
+from ..store import files, journal, lock, pending, scaffold, shelter
 from ..store import manifest as manifest_text
 from ..store.handle import Progress, Store
 from ..store.history import History, LastSeen, events_of
@@ -79,7 +79,9 @@ def inspect(
     faults = [Fault(each) for each in _journal(scan, doubt, unfinished is not None)]
     if past.state.summary.started is None:
         detail = "there is no store here, so nothing is protected"
-        nothing = Fault(Finding("journal", STORE, detail, "ralph-cas adopt"))
+        gone = shelter.advice(root)
+        fix = REPAIR if gone else "ralph-cas adopt"
+        nothing = Fault(Finding("journal", STORE, gone or detail, fix))
         return Inspection(None, Checked(0, 0), faults if doubt else [nothing])
     if against and not any(head.startswith(against.lower()) for head, _ in commits):
         faults.append(Fault(_absent_head(against, events_of(commits))))

@@ -14,6 +14,7 @@ from ..store.handle import Store
 from ..store.history import History
 from ..store.layout import JOURNAL, MANIFEST
 from ..store.plan import Action, Plan
+from ..store.shelter import Keeper
 from ..store.staging import Staging
 from ..store.survey import Survey
 from ..store.vault import Vault
@@ -46,6 +47,7 @@ class Writer:
         self._creates = creates
         self._mends = mends
         self._exit = ExitStack()
+        self._keeper: Keeper | None = None
 
     def __enter__(self) -> "Writer":
         root = self.store.root
@@ -72,6 +74,7 @@ class Writer:
         """Commits when the block ends, whole, or not at all if it raises."""
         # Step 2: take the lock, mend the journals, and finish what an earlier writer left.
         with self._locked(op) as check_lock:
+            self._keeper = None if self.rehearses else Keeper(self.store)
             session = self._open(op, check_lock)
             txn = session.begin(op)
             config_file.follow(txn)
@@ -84,7 +87,10 @@ class Writer:
                 if op.adds_each_time and session.is_committed:
                     raise _unfinished(error) from error
                 raise
-            if not self.rehearses:
+            if keeper := self._keeper:
+                self._keeper = None
+                keeper.finish(txn.state, thorough=op in (operations.REPAIR, operations.PURGE))
+                # After the shelter, since a new link changes the journal's fingerprint.
                 history.remember(self.store.root, txn.history)
 
     def draft(self, op: Operation, past: History) -> Transaction:
@@ -107,6 +113,8 @@ class Writer:
             pending.mark(self.store.root, txn.history.length)
         layout = self.store.layout
         txn.plan.install(*([layout.relative(layout.vault)] if txn.events else []))
+        if self._keeper:
+            self._keeper.add(txn.plan.targets)
         txn.vault.note_installed(remember=remember)
 
     @contextmanager

@@ -50,7 +50,7 @@ class Fallback:
         reached = {}
         for name in settings.remotes:
             try:
-                backend = connect(choose(root, settings, name)[1], patient=False)
+                backend = connect(choose(root, settings, name, to_read=True)[1], patient=False)
                 inventory, local = take_inventory(backend, None), Vault.of(root).sound_chunks
                 reached[name] = backend, Reader(backend, inventory, sizes, local)
             except (CasError, OSError) as error:

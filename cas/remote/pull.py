@@ -64,7 +64,7 @@ def pull(
     progress: Progress | None = None,
 ) -> Pulled:
     root = store.root
-    name, url = choose(root, in_force(root, history.load(root).state), remote)
+    name, url = choose(root, in_force(root, history.load(root).state), remote, to_read=True)
     return _Pull(store, Pulled(name, url, root), join, partial, progress).run()
 
 

@@ -6,8 +6,10 @@ pulled config therefore apply only after `remote trust`.
 
 import os
 import re
+from collections.abc import Iterable
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from ..model import operations
 from ..model.chain import decode_records
@@ -17,7 +19,7 @@ from ..model.settings import RemoteSettings, Settings
 from ..model.state import State
 from ..reconcile import config_file
 from ..reconcile.writer import Writer, transaction
-from ..store import config, history, journal, local_facts
+from ..store import config, history, identity, journal, local_facts
 from ..store.handle import Store
 from ..store.layout import CONFIG
 from ..store.local_facts import LocalFacts, RemoteOverride
@@ -34,6 +36,7 @@ class InForce(Struct, frozen=True):
     remotes: dict[str, RemoteSettings]
     push_secrets: bool
     configured: Settings
+    inherited: frozenset[str] = frozenset()  # In a copy, the original's, which it may only read.
 
 
 def in_force(root: str, state: State) -> InForce:
@@ -44,7 +47,23 @@ def in_force(root: str, state: State) -> InForce:
         if remotes.get(name) in override.received:
             remotes[name] = override.here
     push_secrets = settings.store.push_secrets and not facts.holds_secrets
-    return InForce({name: r for name, r in remotes.items() if r}, push_secrets, settings)
+    present = {name: remote for name, remote in remotes.items() if remote}
+    return InForce(present, push_secrets, settings, _inherited(root, present))
+
+
+def _inherited(root: str, names: Iterable[str]) -> frozenset[str]:
+    if (mark := identity.find(root)) is None:  # A copy that has not written yet has another's mark.
+        return frozenset(names if identity.read_mark(root) else ())
+    return frozenset(() if mark.own_remotes is None else set(names) - set(mark.own_remotes))
+
+
+def _own(root: str, name: str | None) -> bool:
+    """Let a copy push to this remote, or with None to all."""
+    with identity.changing_mark(root) as mark:
+        if mark.own_remotes is not None:
+            mark = replace(mark, own_remotes=[*mark.own_remotes, name] if name else None)
+        identity.write_mark(root, mark)
+    return True
 
 
 def keep_in_force(facts: LocalFacts, now: InForce, pulled: Settings) -> list[str]:
@@ -117,6 +136,7 @@ def add(store: Store, name: str, url: str, *, auto: bool) -> Remote:
             raise Rejected(f"{name} is {known.url} already; `ralph-cas remote rm {name}` frees it")
         config_file.change(txn, with_remote(config_file.text(txn), name, remote))
         txn.afterwards.append(lambda: _follow_config(store.root, name))
+        txn.afterwards.append(lambda: _own(store.root, name))
     return Remote(name, remote.url, auto)
 
 
@@ -135,12 +155,13 @@ def remove(store: Store, name: str) -> Remote:
 
 
 def trust(store: Store) -> None:
-    """Let the remotes and push_secrets of a pulled config apply here."""
+    """Let the remotes and push_secrets of a pulled config, or of a copy's original, apply here."""
     with transaction(store, operations.REMOTE) as txn:
         facts = local_facts.load(store.root)
         facts.remotes = {n: o for n, o in facts.remotes.items() if n not in txn.settings.remotes}
         facts.holds_secrets = False
         local_facts.save(store.root, facts)
+        _own(store.root, None)
 
 
 def listing(store: Store) -> list[Remote]:
@@ -152,7 +173,9 @@ def listing(store: Store) -> list[Remote]:
     ]
 
 
-def choose(root: str, settings: InForce, given: str | None) -> tuple[str, str]:
+def choose(
+    root: str, settings: InForce, given: str | None, *, to_read: bool = False
+) -> tuple[str, str]:
     """The name and URL of a remote, given by name or URL, or else the only one or `origin`."""
     remotes = settings.remotes
     if given is None:
@@ -161,6 +184,11 @@ def choose(root: str, settings: InForce, given: str | None) -> tuple[str, str]:
         if len(remotes) > 1 and "origin" not in remotes:
             raise Rejected(f"name a remote: {' or '.join(remotes)}")
         given = "origin" if "origin" in remotes else next(iter(remotes))
+    if given in settings.inherited and not to_read:
+        raise Rejected(
+            f"this project is a copy, and {given} is its original's remote; "
+            "`ralph-cas remote trust` lets it push there too"
+        )
     if given in remotes:
         # A path written into the config by hand starts at the project, wherever we are run.
         url = remotes[given].url

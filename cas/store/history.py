@@ -10,7 +10,7 @@ from ..model.errors import NotFound
 from ..model.fold import fold
 from ..model.records import Commit, Event
 from ..model.state import State
-from . import cache, checkpoint, journal
+from . import cache, checkpoint, journal, shelter
 from .files import Fingerprint
 from .handle import Store
 from .layout import Layout
@@ -110,4 +110,5 @@ def read_commits(
 
 
 def no_store(root: str) -> NotFound:
-    return NotFound(f"there is no store in {root}; `ralph-cas put` or `ralph-cas adopt` starts one")
+    usual = f"there is no store in {root}; `ralph-cas put` or `ralph-cas adopt` starts one"
+    return NotFound(shelter.advice(root) or usual)

@@ -3,9 +3,14 @@
 The hook loads this, so it imports little. That is also why `platformdirs` is not used.
 """
 
+import fcntl
 import os
 import sys
+import zlib
 from contextlib import suppress
+
+SESSIONS = "sessions"
+_GET_GENERATION = 0x80087601  # FS_IOC_GETVERSION, on Linux.
 
 
 def data_folder() -> str | None:
@@ -43,3 +48,33 @@ def private_folder(root: str, create: bool = False) -> str | None:
                 identity.make_private(private)
             return private if os.path.isdir(private) else None
     return None
+
+
+def note_session(session: str, root: str) -> None:
+    """Remember, outside the project, that an agent's session had the store in this folder."""
+    with suppress(OSError):
+        if (path := _session_file(session, root)) and not os.path.exists(path):
+            from . import disk, identity
+
+            identity.make_private(os.path.dirname(path))
+            disk.write_new(path, [], 0o600)
+
+
+def session_had(session: str, root: str) -> bool:
+    with suppress(OSError):
+        return os.path.exists(_session_file(session, root) or "")
+    return False
+
+
+def _session_file(session: str, root: str) -> str | None:
+    """A new folder at the same path often has the same inode, but not its generation or birth."""
+    descriptor = os.open(root, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        status = os.fstat(descriptor)
+        birth: object = getattr(status, "st_birthtime", None)
+        with suppress(OSError):
+            birth = birth or fcntl.ioctl(descriptor, _GET_GENERATION, bytes(8))
+    finally:
+        os.close(descriptor)
+    sums = "-".join(f"{zlib.crc32(ascii(part).encode()):08x}" for part in (session, root, birth))
+    return (data := data_folder()) and f"{data}/{SESSIONS}/{sums}-{status.st_ino}"

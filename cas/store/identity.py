@@ -10,6 +10,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Annotated, TypeVar
+from zlib import crc32
 
 import msgspec
 from msgspec import Meta, Struct
@@ -19,6 +20,8 @@ from . import disk, files, home
 from .layout import Layout
 
 MARK, RECORD = "copy.json", "project.json"
+# How a folder refuses to be written.
+CLOSED = (errno.EACCES, errno.EROFS, errno.ENOTDIR, errno.ENOENT)
 _Shape = TypeVar("_Shape")
 _Id = Annotated[str, Meta(pattern=r"^[0-9a-f]{32}\Z")]
 
@@ -61,7 +64,7 @@ def find(root: str) -> Mark | None:
 
 def claim(root: str) -> Mark:
     """This copy's own mark, which is first made or brought up to date if need be."""
-    if (mark := read_mark(root)) and mark == _placed(mark, root) and _is_written(root, mark):
+    if (mark := read_mark(root)) and mark == placed(mark, root) and _is_written(root, mark):
         return mark
     with changing_mark(root) as mark:
         write_mark(root, mark)
@@ -80,7 +83,7 @@ def changing_mark(root: str) -> Iterator[Mark]:
             mark = Mark(new_id(), b"", 0)
         elif not _is_own(root, mark):
             mark = Mark(new_id(), b"", 0, copy_of=mark.id, own_remotes=[])
-        yield _placed(mark, root)
+        yield placed(mark, root)
     finally:
         os.close(descriptor)
 
@@ -110,17 +113,24 @@ def register(folder: str, root: str) -> None:
 
 def make_private(folder: str) -> None:
     """Make a folder and its parents durably, for this user alone. Refuse one that is another's."""
-    if not os.path.lexists(folder):
-        if not os.path.exists(parent := os.path.dirname(folder)):
-            make_private(parent)
-        # Under sudo, root would otherwise leave folders in a home whose user cannot open them.
-        if os.stat(parent).st_uid not in (os.geteuid(), 0):
-            raise _not_ours(parent)
-        with suppress(FileExistsError):
-            disk.make_folder(folder, 0o700)
-        disk.sync(parent)
+    make_durably(folder, 0o700)
     if not is_ours(folder):
         raise _not_ours(folder)
+
+
+def make_durably(folder: str, mode: int = 0o777) -> None:
+    """A folder is filled only once its name is durable. One that is empty may not be yet."""
+    with suppress(FileNotFoundError), os.scandir(folder) as names:
+        if next(names, None):
+            return
+    make_durably(parent := os.path.dirname(folder), mode)
+    # Under sudo, root would otherwise leave folders in a home whose user cannot open them.
+    is_anothers = os.stat(parent).st_uid not in (os.geteuid(), 0)
+    if is_anothers and mode == 0o700 and not os.path.exists(folder):
+        raise _not_ours(parent)
+    with suppress(FileExistsError):
+        disk.make_folder(folder, mode)
+    disk.sync(parent)
 
 
 def is_ours(folder: str) -> bool:
@@ -168,7 +178,7 @@ def _is_own(root: str, mark: Mark) -> bool:
     return record is not None and device_of(marked) != device_of(root) and not is_elsewhere
 
 
-def _placed(mark: Mark, root: str) -> Mark:
+def placed(mark: Mark, root: str) -> Mark:
     return replace(mark, path=os.fsencode(root), inode=_inode(root))
 
 
@@ -188,12 +198,19 @@ def _mark_paths(root: str) -> tuple[str, str]:
 
 def _read(path: str, shape: type[_Shape]) -> _Shape | None:
     with suppress(OSError, ValueError, msgspec.DecodeError):
-        return msgspec.json.decode(files.read_bytes(path) or b"", type=shape)
+        data = files.read_bytes(path) or b""
+        if data == _checked(text := data.partition(b"\n")[0]):
+            return msgspec.json.decode(text, type=shape)
     return None
 
 
 def _write(path: str, value: Struct, mode: int) -> None:
-    disk.replace(path, [msgspec.json.encode(value), b"\n"], mode)
+    disk.replace(path, [_checked(msgspec.json.encode(value))], mode)
+
+
+def _checked(text: bytes) -> bytes:
+    """With its checksum on a second line, since a flipped bit could make one id of another."""
+    return b"%b\n%d\n" % (text, crc32(text))
 
 
 def _not_ours(folder: str) -> OSError:

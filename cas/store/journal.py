@@ -10,7 +10,7 @@ from ..model.chain import body_of, format_of, hash_of, record_at, valid_prefix
 from ..model.fold import too_new
 from ..model.modes import is_wider
 from ..model.records import FORMAT
-from . import disk, files
+from . import disk, files, shelter
 from .layout import STORE, Layout
 from .staging import Staging
 
@@ -143,8 +143,11 @@ def reaches(root: str, length: int) -> bool:
 
 
 def unshare(path: str, staging: Staging) -> os.stat_result:
-    """After `cp -al`, an append would also land in the other project's file."""
+    """After `cp -al`, an append would also land in the other project's file.
+
+    The link in this copy's own shelter is the one that should see the append.
+    """
     status = os.stat(path)
-    if status.st_nlink > 1:
+    if status.st_nlink > 2 or (status.st_nlink == 2 and not shelter.holds_link(path, status)):
         disk.replace(path, files.file_chunks(path), status.st_mode & 0o777, via=staging.new_path())
     return status

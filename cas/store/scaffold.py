@@ -42,7 +42,7 @@ def build(root: str, staging: Staging) -> None:
 
 def _exclude(root: str) -> None:
     """git clean removes our .gitignore, and `git add -A` would then stumble on the vault."""
-    if (git := _git_folder(root)) is None:
+    if (git := git_folder(root)) is None:
         return
     path = f"{git}/info/exclude"
     listed = files.read_bytes(path) or b""
@@ -52,7 +52,7 @@ def _exclude(root: str) -> None:
         disk.append(path, [ending + _EXCLUDE_LINE + b"\n"])
 
 
-def _git_folder(folder: str) -> str | None:
+def git_folder(folder: str) -> str | None:
     while not os.path.exists(git := f"{folder}/.git"):
         if folder == os.path.dirname(folder):
             return None

@@ -55,7 +55,7 @@ def test_failing_snapshots_are_reported_once_and_spare_the_job(loop, warned, mon
     assert len([line for line in warned if "No space" in line]) == 1
 
 
-def test_a_store_that_is_deleted_is_reported_and_not_replaced(loop, cli):
+def test_a_store_that_is_deleted_is_reported_and_not_replaced(no_shelter, loop, cli):
     done = cli("run", "--guard", "--", "sh", "-c", "rm -rf .ralph-cas; sleep 0.5; exit 4", code=4)
 
     assert "the last changes are not stored" in done.stderr

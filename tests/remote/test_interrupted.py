@@ -79,6 +79,7 @@ def world(monkeypatch):
     monkeypatch.setattr("cas.remote.transfers.AT_ONCE", 1)
     with scratch_folder() as folder:
         os.mkdir(base := os.path.realpath(f"{folder}/world"))
+        monkeypatch.setenv("RALPH_CAS_HOME", f"{base}/data")  # The shelters lose power too.
         yield World(base)
 
 

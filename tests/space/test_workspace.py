@@ -31,7 +31,7 @@ def test_a_broken_project_hides_no_others(workspace):
     assert total["problems"] == 1
 
     snapshots, total = run_all(workspace, "snapshot", 1)
-    assert "store that is not here" in snapshots["a"]["error"]
+    assert "brings it back from its shelter" in snapshots["a"]["error"]
     assert total["changes"] == 1
 
     uses, total = run_all(workspace, "du", 1)

@@ -75,4 +75,5 @@ def copy_of(root, target):
 
 
 def without_history(files):
-    return {p: c for p, c in files.items() if "journal" not in p and p != "asset-manifest.json"}
+    own = ("asset-manifest.json", "/copy.json")
+    return {p: c for p, c in files.items() if "journal" not in p and not p.endswith(own)}

@@ -66,7 +66,8 @@ def right_kind(root, path, content, how):
 
 @pytest.mark.parametrize("how", DAMAGE)
 def test_each_file_gives_one_right_finding_and_is_mended(original, tmp_path, how):
-    before = tree(original)
+    # A damaged mark of the copy is no finding, as its twin serves; test_shelter.py has that.
+    before = {path: data for path, data in tree(original).items() if "copy.json" not in path}
     assert len(before) > 25
     for number, (path, content) in enumerate(sorted(before.items())):
         project = copy_of(original, tmp_path / str(number))

@@ -53,7 +53,7 @@ def test_with_both_journals_gone_the_first_advice_is_to_pull(project, tmp_path):
     assert project.verify().ok
 
 
-def test_earlier_states_can_be_found_after_both_journals_are_gone(project):
+def test_earlier_states_can_be_found_after_both_journals_are_gone(no_shelter, project):
     record(project, "plan.md", b"first", b"second")
     delete_journals(project)
 

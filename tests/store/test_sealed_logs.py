@@ -112,7 +112,7 @@ def test_a_seal_that_the_log_still_has_is_not_lost_even_to_a_quick_look(project,
     assert [kind for kind, _ in problems(project, quick=True)] == ["corrupt"]
 
 
-def test_accept_is_the_way_out_when_sealed_lines_are_lost(project, log, long_seal):
+def test_accept_is_the_way_out_when_sealed_lines_are_lost(no_shelter, project, log, long_seal):
     damage_stored(project.root, long_seal, "lose")
     log.write_bytes(NEW)
     project.log("user-prompt", {"text": "ours"})

@@ -110,7 +110,7 @@ def test_a_first_put_keeps_the_files_that_were_there(project):
     assert notes(project) == []
 
 
-def test_names_are_read_only_links_and_the_source_is_left_alone(project, source):
+def test_names_are_read_only_links_and_the_source_is_left_alone(no_shelter, project, source):
     before = (path := source("s.png", b"A")).stat()
     project.put(path)
     name = (project.root / "assets/s.png").stat()

@@ -55,7 +55,7 @@ def test_losing_the_vault_costs_only_what_had_one_copy(original, tmp_path):
 
 
 @pytest.mark.parametrize("loss", ["rolled back", "deleted", "journals emptied", "journals deleted"])
-def test_a_store_that_forgot_is_found_and_uses_no_number_twice(project, tmp_path, loss):
+def test_a_store_that_forgot_is_found_and_uses_no_number_twice(no_shelter, project, tmp_path, loss):
     store = project.root / ".ralph-cas"
     put_all(project, b"one")
     shutil.copytree(store, tmp_path / "backup")
@@ -83,7 +83,7 @@ def test_a_store_that_forgot_is_found_and_uses_no_number_twice(project, tmp_path
     assert project.put(b"four", "s")[0].version == 4
 
 
-def test_a_deleted_store_says_what_it_cannot_bring_back(project):
+def test_a_deleted_store_says_what_it_cannot_bring_back(no_shelter, project):
     put_all(project, b"one")
     project.put(b"two", "s", force_overwrite=True)
     shutil.rmtree(project.root / ".ralph-cas")
@@ -95,7 +95,7 @@ def test_a_deleted_store_says_what_it_cannot_bring_back(project):
     assert problems(project) == []
 
 
-def test_a_deleted_store_does_not_bless_an_edited_name(project):
+def test_a_deleted_store_does_not_bless_an_edited_name(no_shelter, project):
     put_all(project, b"one", b"two")
     shutil.rmtree(project.root / ".ralph-cas")
     overwrite(project.root / "assets/s.png", b"scribble")
@@ -125,7 +125,7 @@ def test_a_rollback_of_the_whole_folder_is_shown_by_an_earlier_head(project, tmp
     assert [kind for kind, _ in problems(old, against=second)] == ["journal"]
 
 
-def test_a_version_with_every_copy_gone_is_lost_until_it_is_put_again(project):
+def test_a_version_with_every_copy_gone_is_lost_until_it_is_put_again(no_shelter, project):
     put_all(project, b"one", b"two")
     overwrite(project.root / "assets/s.v1.png", b"scribble")
     damage_stored(project.root, b"one", "lose")
