@@ -3,7 +3,7 @@
 from cas.model import operations
 from cas.model.records import Event
 from cas.reconcile.writer import transaction
-from cas.store import cache, files, history
+from cas.store import cache, files, history, identity, shelter
 from tests.by_hand import JOURNALS, MANIFEST
 
 EVENT_NAMES = {event.__struct_config__.tag for event in Event.__args__}
@@ -42,3 +42,14 @@ def restamp(root, stamps):
         seen.manifest = seen.manifest and moved(seen.manifest)
         seen.logs = {path: (moved(stamp), chain) for path, (stamp, chain) in seen.logs.items()}
         cache.save(str(root), "seen", seen)
+
+
+def settle_shelter(project):
+    """The copied files have new inodes. Have the shelter know them, as in a real project."""
+    identity.claim(str(project.root))
+    keeper = shelter.Keeper(project._store)
+    keeper._note(keeper._sign(shelter.find(str(project.root))))
+
+
+def is_shelter_in_step(project):
+    return shelter.Keeper(project._store)._is_in_step

@@ -10,9 +10,16 @@ from pathlib import Path
 import cas
 from cas import Unfinished
 from tests.by_hand import CONFIG, MANIFEST, digest
-from tests.internals import events_in, restamp, stamps_of, state_of
+from tests.internals import (
+    events_in,
+    is_shelter_in_step,
+    restamp,
+    settle_shelter,
+    stamps_of,
+    state_of,
+)
 
-from .faulty_disk import WRITE_FAULTS, FaultyDisk
+from .faulty_disk import DATA, WRITE_FAULTS, FaultyDisk, data_folder_in
 from .power import DROP, KEEP, OUTAGES, Image
 from .scenarios import LOG, RACER, World
 
@@ -59,7 +66,7 @@ class View:
 
 def _files(base):
     for folder, folders, names in os.walk(base):
-        folders[:] = [name for name in folders if name != ".ralph-cas"]
+        folders[:] = [name for name in folders if name not in (".ralph-cas", DATA)]
         for name in names:
             path = Path(folder, name)
             data = bytes(path.readlink()) if path.is_symlink() else path.read_bytes()
@@ -81,6 +88,7 @@ class Drill:
             self._prepared = world.disk.platter.moment().image()
             self._stamps = stamps_of(world.root, [LOG])
             self._start = View.of(world)
+            self._is_sheltered = is_shelter_in_step(world.project)
         with self._world() as world:
             self._before = View.of(world)
             self._originals = dict(_files(base))
@@ -145,6 +153,8 @@ class Drill:
             self._check_files(now, committed)
             self._check_nothing_lost(world, now, committed, originals)
         if outcome == "done":
+            if any("the shelter lags until the next write" in text for text in world.warnings):
+                world.next_writer()
             self._check_finished(world, exactly=not shaky)
         else:
             if CONFIG in self._start.files and not self._scenario.damaged:
@@ -222,6 +232,8 @@ class Drill:
     def _world(self):
         with self._booted(self._prepared) as world:
             restamp(world.root, self._stamps)
+            if self._is_sheltered:
+                settle_shelter(world.project)
             if self._scenario.disturb:
                 self._scenario.disturb(world)
             yield world
@@ -229,7 +241,10 @@ class Drill:
     @contextmanager
     def _booted(self, image):
         image.write_to(self._base)
-        with FaultyDisk(self._base, links=self._scenario.links) as faulty:
+        with (
+            data_folder_in(self._base),
+            FaultyDisk(self._base, links=self._scenario.links) as faulty,
+        ):
             faulty.platter.sync_all()
             yield World(self._base, faulty)
 

@@ -5,6 +5,7 @@ import os
 import tempfile
 from contextlib import contextmanager
 from functools import partial
+from unittest import mock
 
 from cas.store import disk
 
@@ -28,6 +29,7 @@ STEPS = (
     "send_to_drive",
     "sync_file_system",
 )
+DATA = "data"  # The user's data folder, which holds the shelter.
 _FREES_SPACE = ("remove", "remove_folder", "truncate")
 # A full disk stays full, and nothing follows a crash. The last two first write half the bytes.
 FAULTS = ("ENOSPC", "EIO", "crash", "short write", "torn crash")
@@ -38,10 +40,20 @@ class Crash(BaseException):
     """The process is gone. Whatever it still tries, cleanup included, has no effect."""
 
 
+@contextmanager
 def scratch_folder():
     """In memory where there is such a place, since the drills make very many small files."""
     place = "/dev/shm" if os.access("/dev/shm", os.W_OK) else None
-    return tempfile.TemporaryDirectory(prefix="ralph-cas-", dir=place)
+    with (
+        tempfile.TemporaryDirectory(prefix="ralph-cas-", dir=place) as folder,
+        data_folder_in(folder),
+    ):
+        yield folder
+
+
+def data_folder_in(base):
+    """A shelter must be on its project's file system, and nowhere outside the test's folder."""
+    return mock.patch.dict(os.environ, RALPH_CAS_HOME=f"{base}/{DATA}", RALPH_CAS_VOLUME=os.devnull)
 
 
 class FaultyDisk:

@@ -36,7 +36,8 @@ class World:
     def __init__(self, base, faulty):
         self.base, self.disk = base, faulty
         self.root = Path(base, "project")
-        self.project = cas.Project(self.root, warn=lambda text: None, lock_timeout_s=5)
+        self.warnings = []
+        self.project = cas.Project(self.root, warn=self.warnings.append, lock_timeout_s=5)
 
     def source(self, name, data):
         return self.save(f"../sources/{name}", data)

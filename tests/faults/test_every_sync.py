@@ -21,7 +21,7 @@ import pytest
 import ralph_cas_cli
 
 import cas
-from cas.store import disk, home
+from cas.store import disk
 from tests.by_hand import stored_at, write
 
 from .drills import Drill
@@ -162,11 +162,6 @@ def _install_hooks(w):
     w.project.install_hooks()
 
 
-def _make_a_private_folder(w):
-    w.put(A)
-    assert home.private_folder(str(w.root), create=True)
-
-
 def _put_many_files(w):
     write(Path(w.base), {f"sources/many/{number}.png": b"%d" % number for number in range(1100)})
     w.put_source("many", None)
@@ -189,13 +184,12 @@ def _restore_an_empty_folder(w):
     w.project.restore("empty")
 
 
-# A sync that these commands run, and no scenario does, is excused. The first three have none.
+# A sync that these commands run, and no scenario does, is excused. The first two have none.
 # The extra syncs of a large put only start the disk early. The model of a power loss keeps every
 # chmod, so it cannot miss the sync of a mode. The last test here covers the narrowing of one.
 NOT_DRILLED = (
     _push_clone_and_pull,
     _install_hooks,
-    _make_a_private_folder,
     _put_many_files,
     _narrow_a_mode,
     _restore_an_empty_folder,
@@ -246,7 +240,14 @@ def _fails(drill):
     return False
 
 
-@pytest.mark.parametrize("site", SITES, ids=str)
+# Their syncs are missed only once the project is deleted, so the shelter's own drills take them.
+SHELTERS = ("cas.store.shelter", "cas.store.identity", "cas.reconcile.comeback")
+OUTSIDE_THE_SHELTER = [
+    site for site in SITES if site.module not in SHELTERS or site.function == "mark_rebuilding"
+]
+
+
+@pytest.mark.parametrize("site", OUTSIDE_THE_SHELTER, ids=str)
 def test_no_sync_can_go_unless_it_is_excused(site, survey, base, monkeypatch):
     _take_out(site, monkeypatch)
     drills = itertools.islice(_drills(site, survey, base), MOST_TRIED)

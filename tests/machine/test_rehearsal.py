@@ -21,7 +21,9 @@ from .test_way_back import Damage, Everything, Extensions, FilesAndFolders
 # Any writer keeps these up, so they are no part of a plan.
 BOOKKEEPING = (
     ".ralph-cas/cache/",
+    ".ralph-cas/copy.json",
     ".ralph-cas/tmp/",
+    ".ralph-cas/vault/copy.json",
     ".ralph-cas/vault/lock",
     ".ralph-cas/vault/pending-",
     ".ralph-cas/vault/rebuilding",
@@ -75,7 +77,9 @@ def differences(plan, done, before, after):
 
 
 @pytest.mark.parametrize("machine", [Machine, Extensions, FilesAndFolders, Damage, Everything])
-def test_a_dry_run_plans_what_repair_does(machine, monkeypatch, no_syncs):
+def test_a_dry_run_plans_what_repair_does(machine, request, monkeypatch, no_syncs):
+    if machine is not Machine:
+        request.getfixturevalue("no_shelter")
     repair, plans = cas.Project.repair, []
 
     def rehearse_and_repair(project):

@@ -366,7 +366,7 @@ def spoil(clone, content, copy, delete):
 
 # Each kind of mishap also runs alone, since among all the rules it would seldom get its turn.
 @pytest.mark.parametrize("machine", [Extensions, FilesAndFolders, Damage, Everything])
-def test_advice_always_leads_back_and_no_number_is_used_twice(machine, no_syncs):
+def test_advice_always_leads_back_and_no_number_is_used_twice(machine, no_syncs, no_shelter):
     longer = int(os.environ.get("MACHINE_EXAMPLES", 0))
     run_state_machine_as_test(
         machine,
