@@ -37,7 +37,7 @@ def adopt(
     as_json: Json = False,
     where: Where = None,
 ) -> None:
-    """Bring an existing project under protection."""
+    """Keep every file here that cannot be rebuilt."""
     project = open_to_protect(where)
     with progress_bar("storing") as progress:
         done = project.adopt(dry_run=dry_run, progress=progress)
@@ -170,6 +170,8 @@ def _warn_of_the_rest(listed: Sized, noun: str) -> None:
 
 
 def _print_adoption(done: "Adoption", root: "Path") -> None:
+    from cas.capture.scan import as_left_out, first_few, unprotected_line
+
     if done.snapshot is None:
         kept = [
             (
@@ -191,5 +193,10 @@ def _print_adoption(done: "Adoption", root: "Path") -> None:
         project = f"{root}, {project}"
     say(f"{'adopted' if done.snapshot else 'would adopt'} {project}: {what}")
     say(f"the vault's copies take up to {human_size(done.needed_bytes)}")
-    if done.snapshot and done.skipped:
-        say(f"left out {counted(len(done.skipped), 'path')}; `ralph-cas adopt --dry-run` says why")
+    left = as_left_out(done.skipped)
+    if rebuilt := [each.path for each in left if each.can_be_rebuilt]:
+        say(f"left out, as it can be rebuilt: {first_few(rebuilt)}")
+    if others := [each.path for each in left if not (each.can_be_rebuilt or each.is_at_risk)]:
+        say(f"left as it is: {first_few(others)}")
+    if line := unprotected_line(left):
+        say(line)

@@ -12,6 +12,7 @@ from .options import Json, Where, examples, new_app, open_project, problems_foun
 from .output import print_json, progress_bar, say
 
 if TYPE_CHECKING:
+    from cas.project import Project
     from cas.reconcile.findings import Finding, Verdict
     from cas.reconcile.repair import Repair
 
@@ -50,8 +51,9 @@ def verify(
             lambda verdict: verdict.ok,
         )
         return
+    project = open_project(where)
     with progress_bar("checking") as progress:
-        verdict = open_project(where).verify(
+        verdict = project.verify(
             quick=quick,
             strict=strict,
             against=against,
@@ -61,7 +63,7 @@ def verify(
     if as_json:
         print_json(verdict)
     else:
-        _print_verdict(verdict)
+        _print_verdict(verdict, None if manifest_only else _unprotected(project, verdict))
     if not verdict.ok:
         raise problems_found()
 
@@ -107,11 +109,21 @@ def print_findings(word: str, findings: Sequence["Finding"], *, fixes: bool = Tr
             say(f"  fix: {each.fix}")
 
 
-def _print_verdict(verdict: "Verdict") -> None:
+def _unprotected(project: "Project", verdict: "Verdict") -> str | None:
+    from cas.capture.scan import left_out, unprotected_line
+    from cas.store.handle import Store
+
+    has_store = verdict.head and all(each.kind != "journal" for each in verdict.problems)
+    return unprotected_line(left_out(Store(str(project.root), say))) if has_store else None
+
+
+def _print_verdict(verdict: "Verdict", unprotected: str | None) -> None:
     print_findings("problem", verdict.problems)
     print_findings("note", verdict.notes[:_MOST_NOTES])
     if len(verdict.notes) > _MOST_NOTES:
         say(f"and {counted(len(verdict.notes) - _MOST_NOTES, 'more note')}; --json lists them all")
+    if unprotected:
+        say(unprotected)
     counts = f"{counted(len(verdict.problems), 'problem')}, {counted(len(verdict.notes), 'note')}"
     size = f"{counted(verdict.checked.files, 'file')}, {human_size(verdict.checked.bytes)}"
     how = f"sizes of {size}; content was not read" if verdict.quick else size

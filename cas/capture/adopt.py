@@ -1,26 +1,31 @@
-"""Starting to keep a project that exists already, with the rules for the tools that work in it."""
+"""Starting to keep a project: every file that cannot be rebuilt, by its tools' rules if any."""
 
 import os
+from contextlib import suppress
 
 from msgspec import Struct
 
 from ..model import operations
-from ..model.errors import Rejected
-from ..model.records import Configured
-from ..model.settings import Owner, Rule, Settings
+from ..model.errors import CasError, Rejected
+from ..model.settings import Owner
 from ..model.state import State
 from ..model.text import counted
 from ..reconcile import config_file
 from ..reconcile.manifest_file import ManifestFile, check_parses
-from ..reconcile.precedence import with_presets
 from ..reconcile.writer import Writer
-from ..store import config, files
 from ..store.handle import Progress, Store
-from ..store.layout import MANIFEST, STORE
-from ..tools import all_tools
+from ..store.layout import STORE
 from .free_space import check_free_space
-from .scan import recorded_digests, scan
+from .presets import adopted_config, detect
+from .scan import left_out, recorded_digests, scan, unprotected_line
 from .snapshot import Snapshot, look_ahead, snapshot
+
+_SYSTEM_FOLDERS = (
+    *("/bin", "/boot", "/dev", "/etc", "/home", "/lib", "/media", "/mnt", "/opt", "/proc", "/run"),
+    *("/sbin", "/srv", "/sys", "/tmp", "/usr", "/usr/local", "/var", "/var/lib", "/var/tmp"),
+    *("/Applications", "/Library", "/System", "/Users", "/Volumes", "/private"),
+)
+_ACCOUNT_FOLDERS = (".cache", ".config", ".local", ".local/share", "Library")
 
 
 class Planned(Struct, frozen=True, gc=False):
@@ -40,20 +45,13 @@ class Adoption(Struct, frozen=True):
 
 def adopt(store: Store, *, dry_run: bool = False, progress: Progress | None = None) -> Adoption:
     root = store.root
+    if reason := why_too_broad(root):
+        raise Rejected(f"{root} is {reason}, too much to keep; go to a project's own folder")
     tools = detect(root)
     state, _ = look_ahead(root)
-    check_parses(manifest := ManifestFile(root, state), state)
-    has_files = os.path.isdir(store.path("assets")) or manifest.head
-    if not (tools or has_files or state.summary.started):
-        *others, last = (tool.title or tool.name for tool in all_tools() if tool.markers)
-        raise Rejected(
-            f"{root} has no assets/ and is no project of {', '.join(others)} or {last}; "
-            "name what to keep with `ralph-cas track PATTERN`"
-        )
-    rules = preset_rules(root, tools)
-    settings = _with_presets(
-        config_file.edited(root, state) or state.summary.config, rules
-    ).settings
+    check_parses(ManifestFile(root, state), state)
+    current = config_file.edited(root, state) or state.summary.config
+    settings = adopted_config(root, current, tools).settings
     scanned = scan(root, state, settings, explain=True)
     planned = [
         Planned(path, treat, rule.owner if rule and treat == "tracked" else None, status.st_size)
@@ -74,42 +72,22 @@ def adopt(store: Store, *, dry_run: bool = False, progress: Progress | None = No
         Writer(store, creates=True, mends=True) as writer,
         writer.transaction(operations.ADOPT) as txn,
     ):
-        config_file.change_to(txn, _with_presets(config_file.in_force(txn), rules))
+        config_file.change_to(txn, adopted_config(root, config_file.in_force(txn), tools))
     result = snapshot(store, op=operations.ADOPT, progress=progress)
     return Adoption(tools, planned, sorted({*scanned.skipped, *result.skipped}), needed, result)
 
 
-def detect(root: str) -> list[str]:
-    """The names of the tools that work in this folder. A plain folder of assets has none."""
-    location = f"{root}/{MANIFEST}"
-    manifest = files.read_bytes(location) if os.path.isfile(location) else None
-    return [
-        tool.name
-        for tool in all_tools()
-        if tool.has_marked(root) or (manifest and tool.wrote_manifest(manifest))
-    ]
-
-
-def preset_rules(root: str, names: list[str]) -> list[Rule]:
-    """The rules for these tools, first match first. They hold for files that come later, too."""
-    tools = [tool for tool in all_tools() if tool.name in names]
-    tools.sort(key=lambda tool: tool.keeps_everything)
-    rules = [rule for tool in tools for rule in tool.rules()]
-    if not tools or (not tools[-1].keeps_everything and os.path.isdir(f"{root}/assets")):
-        rules.append(config.DEFAULT_RULE)
-    return rules
-
-
-def _with_presets(current: Configured | None, rules: list[Rule]) -> Configured:
-    if current is None or current.text == config.render(config.DEFAULT):
-        # There is nothing of the user's to keep, so no TOML to parse or validate.
-        added = [rule for rule in rules if rule != config.DEFAULT_RULE]
-        settings = Settings(config.DEFAULT.store, [*added, config.DEFAULT_RULE])
-        return Configured(config.render(settings), settings)
-    from ..store.config_edit import with_only_rules
-
-    text = with_only_rules(current.text, with_presets(current.settings.rule, rules))
-    return Configured(text, config.parse(text.encode()))
+def why_too_broad(root: str) -> str | None:
+    """What this folder is, if it holds a whole account or system and not one project."""
+    home = os.path.realpath(os.path.expanduser("~"))
+    if root == "/":
+        return "the root of the file system"
+    if root in (home, "/root") or os.path.dirname(root) in ("/home", "/Users"):
+        return "a home folder"
+    if home.startswith(f"{root}/"):
+        return "a folder above the home folder"
+    shared = (*_SYSTEM_FOLDERS, *(f"{home}/{name}" for name in _ACCOUNT_FOLDERS))
+    return "a folder that all programs share" if root in map(os.path.realpath, shared) else None
 
 
 def adopt_if_new(store: Store) -> None:
@@ -117,3 +95,8 @@ def adopt_if_new(store: Store) -> None:
     if not (os.path.isdir(store.path(STORE)) or ManifestFile(store.root, State()).head):
         count = len(adopt(store).files)
         store.warn(f"there was no store in {store.root}; adopted {counted(count, 'file')}")
+        return
+    with suppress(CasError, OSError):  # The command itself says what is wrong with the store.
+        keeps_everything = look_ahead(store.root)[1].store.keep_everything
+        if not keeps_everything and (line := unprotected_line(left_out(store))):
+            store.warn(f"{line}; `ralph-cas adopt` keeps every file that cannot be rebuilt")

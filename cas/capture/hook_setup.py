@@ -16,7 +16,7 @@ from ..model.errors import Rejected
 from ..store import disk, files
 from ..store.discovery import workspace_projects
 from ..store.handle import Store
-from ..tools import claude_code
+from ..tools import claude_code, has_workspace_files
 from ..tools.claude_code import PERSONAL, SHARED
 from .adopt import adopt_if_new
 
@@ -34,7 +34,7 @@ def install(store: Store, *, shared: bool = False) -> SettingsFile:
     path = SHARED if shared else PERSONAL
 
     def add(settings: Settings) -> None:
-        if not workspace_projects(store.root):
+        if has_workspace_files(store.root) or not workspace_projects(store.root):
             adopt_if_new(store)
         claude_code.add_hook(settings, _command(shared), _OURS.fullmatch)
 

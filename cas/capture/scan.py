@@ -2,7 +2,8 @@
 
 import errno
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -11,14 +12,29 @@ from ..model.refs import slot_of_path
 from ..model.settings import Settings
 from ..model.state import State
 from ..model.wanted import wanted_files
+from ..reconcile import config_file
 from ..reconcile.record import listed_files
 from ..reconcile.rules import Rules
 from ..reconcile.secrets import never_captured
-from ..reconcile.walk import UNREADABLE, aliases, walk
-from ..store import files
+from ..reconcile.walk import OWN_STORE, REBUILDABLE, REPOSITORY, SPECIAL, UNREADABLE, aliases, walk
+from ..store import files, history
+from ..store.handle import Store
 from ..store.survey import kind_on_disk
 from ..tools import all_logs
 from ..tools.formats.logged_paths import project_path
+
+_MOST_NAMED = 5
+
+
+class LeftOut(NamedTuple):
+    path: str  # A file, or a folder with all that is in it.
+    reason: str
+    can_be_rebuilt: bool
+
+    @property
+    def is_at_risk(self) -> bool:
+        """Whether it holds content that nothing else looks after."""
+        return not self.can_be_rebuilt and self.reason not in (REPOSITORY, OWN_STORE, SPECIAL)
 
 
 class Scan(Struct):
@@ -34,6 +50,28 @@ class Scan(Struct):
 def recorded_digests(state: State) -> dict[str, str]:
     """What each slot's name and tracked file held when it was last recorded."""
     return {path: wanted.take.blake3 for path, wanted in wanted_files(state).items()}
+
+
+def left_out(store: Store) -> list[LeftOut]:
+    """Everything in the project that a snapshot would not keep, and why."""
+    state = history.load(store.root).state
+    settings = config_file.settings_now(store.root, state)
+    return as_left_out(scan(store.root, state, settings, explain=True).skipped)
+
+
+def as_left_out(skipped: Iterable[tuple[str, str]]) -> list[LeftOut]:
+    return [LeftOut(path, reason, reason == REBUILDABLE) for path, reason in sorted(skipped)]
+
+
+def unprotected_line(left: Iterable[LeftOut]) -> str | None:
+    """The line for a summary, if files that cannot be rebuilt are left out."""
+    named = [f"{each.path} ({each.reason})" for each in left if each.is_at_risk]
+    return f"left out, and not protected: {first_few(named)}" if named else None
+
+
+def first_few(names: list[str]) -> str:
+    rest = len(names) - _MOST_NAMED
+    return ", ".join(names[:_MOST_NAMED]) + (f" and {rest:,} more" if rest > 0 else "")
 
 
 def scan(root: str, state: State, settings: Settings, *, explain: bool = False) -> Scan:

@@ -39,6 +39,7 @@ from ..store.workers import map_files
 from . import known_files
 from .free_space import check_free_space, past_floor
 from .permissions import follow_modes
+from .presets import adopted_config, newcomers
 from .scan import Scan, recorded_digests, scan
 from .stamps import Stamp, encode, path_in, stamp
 
@@ -117,6 +118,12 @@ def _attempt(
         began = time.time_ns()
         watched = {path: files.status_of(store.path(path)) for path in (CONFIG, MANIFEST)}
         state, settings = look_ahead(root)
+        if tools := newcomers(root, settings):
+            # A config that has a mistake, or cannot be edited, stays as it is.
+            with suppress(Rejected), writer.transaction(op) as txn:
+                config_file.change_to(txn, adopted_config(root, config_file.in_force(txn), tools))
+            watched[CONFIG] = files.status_of(store.layout.config)
+            state, settings = look_ahead(root)
         scanned = scan(root, state, settings)
         watched |= {
             **scanned.absent,

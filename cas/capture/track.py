@@ -14,7 +14,7 @@ from ..slots.lookup import project_relative
 from ..store import config
 from ..store.handle import Progress, Store
 from ..tools import any_case, held_out_words
-from .adopt import detect, preset_rules
+from .presets import detect, preset_rules
 from .snapshot import Snapshot, snapshot
 
 

@@ -26,6 +26,7 @@ class RemoteSettings:
 class StoreSettings:
     min_free_mb: int
     push_secrets: bool = False
+    keep_everything: bool = False  # A file that no rule matches is tracked.
 
 
 @dataclass(frozen=True)

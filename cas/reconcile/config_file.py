@@ -42,7 +42,8 @@ def follow(txn: Transaction) -> None:
     if change:
         txn.emit(change)
     elif txn.state.summary.config is None:
-        txn.emit(Configured(config.render(config.DEFAULT), config.DEFAULT))
+        settings = config.default_for(txn.store.root)
+        txn.emit(Configured(config.render(settings), settings))
     if not txn.is_planned(CONFIG) and files.status_of(txn.store.layout.config) is None:
         put_back(txn)
 

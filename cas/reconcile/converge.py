@@ -267,13 +267,10 @@ def _plan_folder_mode(txn: Transaction, folder: str, mode: int) -> None:
     txn.plan.folder_modes[folder] = mode
     was = txn.state.files.get(folder)
     held = txn.survey.entry(folder) if was and was.current.kind == "folder" else None
-    is_as_recorded = was and held and is_exactly(was.current, held)
-    if was and is_as_recorded and was.current.own_mode != mode and _is_empty(txn, folder):
-        txn.plan.shape(Shaping(folder, held and held.status, mode), Action("write", folder))
-
-
-def _is_empty(txn: Transaction, folder: str) -> bool:
-    return not os.listdir(txn.store.path(folder))
+    if not (was and held and is_exactly(was.current, held)):
+        return
+    if was.current.own_mode != mode and not os.listdir(txn.store.path(folder)):
+        txn.plan.shape(Shaping(folder, held.status, mode), Action("write", folder))
 
 
 def _needs_only_a_mode(take: Version, held: Seen) -> bool:

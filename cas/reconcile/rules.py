@@ -1,12 +1,18 @@
 """Which rule of the config decides each file."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from functools import cached_property
 from typing import NamedTuple
 
 from ..model.names import MEDIA_EXTENSIONS
 from ..model.patterns import Part, split_pattern
 from ..model.settings import Rule, Settings
 from .secrets import guards, guards_lifted
+
+# With `store.keep_everything`, this follows the config's own rules. Compare with `is`, since a
+# config may have an equal rule, which its user chose.
+EVERYTHING = Rule("tracked", ["*"])
 
 
 class _Entry(NamedTuple):
@@ -118,10 +124,12 @@ class Rules:
     """Paths are relative to the project, with / between folders; the root is ""."""
 
     def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self.keeps_everything = settings.store.keep_everything
         # The first rule wins; within a rule the last pattern does, as in .gitignore.
         entries = [
             _Entry(rule, *split_pattern(pattern), guards_lifted(pattern))
-            for rule in settings.rule
+            for rule in (*settings.rule, *[EVERYTHING] * self.keeps_everything)
             for pattern in reversed(rule.patterns)
         ]
         self._folders = {"": _Folder(entries, [(rank, 0) for rank in range(len(entries))], [])}
@@ -134,7 +142,18 @@ class Rules:
 
     def keeps_any_kind(self, rule: Rule) -> bool:
         """Whether links and empty folders are kept where this rule decides."""
-        return rule.treat == "tracked"
+        return rule.treat == "tracked" or (self.keeps_everything and rule.treat != "ignored")
+
+    @cached_property
+    def by_name(self) -> "Rules":
+        """These rules without their catch-alls, for a folder that can be rebuilt."""
+        rules = [
+            replace(rule, patterns=[each for each in rule.patterns if each != "*"])
+            if rule.treat == "tracked"
+            else rule
+            for rule in self._settings.rule
+        ]
+        return Rules(Settings(replace(self._settings.store, keep_everything=False), rules))
 
     def ignores(self, path: str) -> bool:
         rule = self.classify(path)

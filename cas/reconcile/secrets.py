@@ -24,7 +24,7 @@ _LOGINS = frozenset(
 )
 _KEY_FOLDERS = frozenset({".ssh", ".aws", ".azure", ".gnupg", ".kube"})
 
-_CACHES = frozenset({"node_modules", ".venv", "venv", "__pycache__", ".cache"})
+CACHES = frozenset({"node_modules", ".venv", "venv", "__pycache__", ".cache"})
 # No pattern overrides these.
 _FORBIDDEN = frozenset({".git", STORE})
 _NOT_CONTENT = _FORBIDDEN | {".ds_store"}
@@ -58,7 +58,7 @@ def guards(name: str, parent: str, *, is_folder: bool) -> list[str]:
     `parent` is the name's folder, or "" for the root.
     """
     name = name.lower()
-    if name in _NOT_CONTENT or (is_folder and name in _CACHES) or (name == MANIFEST and not parent):
+    if name in _NOT_CONTENT or (is_folder and name in CACHES) or (name == MANIFEST and not parent):
         return [name]
     found = _secret_entries(name, parent, is_folder)
     return [*found, ".tmp"] if name.endswith(".tmp") else found

@@ -7,14 +7,22 @@ from dataclasses import dataclass, field
 
 from ..model.names import folded
 from ..model.settings import Rule
-from ..store import files
+from ..store import files, git
 from ..store.layout import MANIFEST, STORE
-from .rules import Rules
-from .secrets import never_captured
+from .rebuildable import is_output_if_ignored, is_rebuildable
+from .rules import EVERYTHING, Rules
+from .secrets import never_captured, secret_entries
 
 _GUARDED = "never captured unless tracked by name"
+REBUILDABLE = "it can be rebuilt"
+REPOSITORY = "a repository's own state"
+OWN_STORE = "a project with a store of its own"
+SPECIAL = "not a regular file"
+_IGNORED = "ignored by a rule"
 UNREADABLE = "cannot be read"
 NOT_UTF8 = "its name is not UTF-8"
+_REPOSITORIES = (".git", ".hg", ".svn", ".jj")
+_BARE_REPOSITORY = {"HEAD", "objects", "refs", "config"}
 
 
 @dataclass
@@ -32,7 +40,9 @@ def walk(root: str, rules: Rules, *, explain: bool = False, known: Container[str
     """
     walker = _Walker(root, rules, explain, known)
     while walker.pending:
-        walker.visit(walker.pending.pop())
+        walker.visit(*walker.pending.pop())
+        if not walker.pending:
+            walker.settle_outputs()
     walker.found.skipped.sort()
     return walker.found
 
@@ -44,34 +54,59 @@ class _Walker:
         self.rules = rules
         self.explain = explain
         self.found = Walk()
-        self.pending = [""]
+        self.pending = [("", rules)]
+        self.outputs: list[str] = []  # Folders that can be rebuilt if git ignores them.
 
-    def visit(self, folder: str) -> None:
+    def visit(self, folder: str, rules: Rules) -> None:
         try:
             entries = self.entries(folder)
+            names = {entry.name for entry in entries}
+            if folder and STORE in names:
+                self.leave_out(folder, OWN_STORE)
+                return
+            if folder and rules.keeps_everything and (reason := self.why_not(folder, names)):
+                rules = self.set_aside(folder, reason)
         except OSError as error:
             if not folder:
                 raise
             self.skip_unreadable(folder, error)
             return
-        if folder and any(entry.name == STORE for entry in entries):
-            if self.explain:
-                self.skip(folder, "a project with a store of its own")
+        if rules is not self.rules and not rules.may_hold(folder):
             return
         if folder in self.found.folders and folder and not entries and folder not in self.known:
-            rule = self.rules.classify(f"{folder}/file")
-            if rule and self.rules.keeps_any_kind(rule):
+            rule = rules.classify(f"{folder}/file")
+            if rule and rules.keeps_any_kind(rule):
                 self.found.files[folder] = rule, self.found.folders[folder]
         prefix = f"{folder}/" if folder else ""
         for entry in entries:
             path = prefix + entry.name
             try:
                 if entry.is_dir(follow_symlinks=False):
-                    self.take_folder(path)
+                    self.take_folder(path, rules, is_output_if_ignored(entry.name, names))
                 elif path not in self.known:
-                    self.take_file(path, entry)
+                    self.take_file(path, entry, rules)
             except OSError as error:
                 self.skip_unreadable(path, error)
+
+    def why_not(self, folder: str, names: set[str]) -> str | None:
+        """Why keeping everything does not reach this folder, if it does not."""
+        if folder.rpartition("/")[2] in _REPOSITORIES or names >= _BARE_REPOSITORY:
+            return REPOSITORY
+        return REBUILDABLE if is_rebuildable(f"{self.root}/{folder}", names) else None
+
+    def set_aside(self, folder: str, reason: str) -> Rules:
+        """Leave a folder out. Returns the rules that may still name files in it."""
+        self.leave_out(folder, reason)
+        return self.rules.by_name
+
+    def settle_outputs(self) -> None:
+        """git is asked about all of them at once."""
+        outputs, self.outputs = self.outputs, []
+        ignored = git.ignored(self.root, outputs)
+        for path in outputs:
+            rules = self.set_aside(path, REBUILDABLE) if path in ignored else self.rules
+            if rules.may_hold(path):
+                self.pending.append((path, rules))
 
     def entries(self, folder: str) -> list[os.DirEntry[str]]:
         location = os.path.join(self.root, folder)
@@ -82,32 +117,60 @@ class _Walker:
         with os.scandir(location) as listing:
             return sorted(listing, key=lambda entry: entry.name)
 
-    def take_folder(self, path: str) -> None:
-        if not self.rules.may_hold(path):
-            if self.explain and path != STORE:
-                guarded = never_captured(f"{path}/file")
-                self.skip(path, _GUARDED if guarded else "no rule keeps anything in this folder")
-        elif self.is_text(path):
-            self.pending.append(path)
+    def take_folder(self, path: str, rules: Rules, may_be_output: bool) -> None:
+        if not rules.may_hold(path):
+            if self.explain and rules is self.rules and path != STORE:
+                self.explain_folder(path, may_be_output)
+        elif not self.is_text(path):
+            return
+        elif may_be_output and rules.keeps_everything:
+            self.outputs.append(path)
+        else:
+            self.pending.append((path, rules))
 
-    def take_file(self, path: str, entry: os.DirEntry[str]) -> None:
-        rule = self.rules.classify(path)
+    def explain_folder(self, path: str, may_be_output: bool) -> None:
+        names = set(os.listdir(f"{self.root}/{path}"))
+        if may_be_output and git.ignored(self.root, [path]):
+            self.skip(path, REBUILDABLE)
+        elif STORE in names:
+            self.skip(path, OWN_STORE)
+        elif names:
+            otherwise = self.why_no_rule(f"{path}/file", "no rule keeps anything in this folder")
+            self.skip(path, self.why_not(path, names) or otherwise)
+
+    def why_no_rule(self, path: str, otherwise: str) -> str:
+        if self.rules.ignores(path):
+            return _IGNORED
+        if secret_entries(path):
+            return _GUARDED
+        if path.rpartition("/")[2] == ".git":  # Of a worktree or a submodule.
+            return REPOSITORY
+        return REBUILDABLE if never_captured(path) else otherwise
+
+    def take_file(self, path: str, entry: os.DirEntry[str], rules: Rules) -> None:
+        rule = rules.classify(path)
         if rule and rule.treat != "ignored":
             status = entry.stat(follow_symlinks=False)
             is_link = stat.S_ISLNK(status.st_mode)
             # A link that leads to no file cannot stand in for a required one.
             is_lacking = is_link and rule.required and not os.path.isfile(entry)
-            if is_link and (is_lacking or not self.rules.keeps_any_kind(rule)):
+            if is_link and (is_lacking or not rules.keeps_any_kind(rule)):
                 self.skip(path, "a symbolic link")
             elif not (is_link or stat.S_ISREG(status.st_mode)):
-                self.skip(path, "not a regular file")
+                # Where only the keep-everything rule asks for it, a socket is nothing to report.
+                (self.leave_out if rule is EVERYTHING else self.skip)(path, SPECIAL)
             elif path.isascii() or self.is_text(path):
                 self.found.files[path] = rule, status
-        elif entry.is_symlink() and self.rules.may_hold(path) and os.path.isdir(entry):
+        elif rules is not self.rules:
+            return
+        elif entry.is_symlink() and not rule and rules.may_hold(path) and os.path.isdir(entry):
             self.skip(path, "a symbolic link")
-        elif self.explain and path != MANIFEST:
-            unmatched = _GUARDED if never_captured(path) else "no rule matches"
-            self.skip(path, "ignored by a rule" if rule else unmatched)
+        elif self.explain and path not in (MANIFEST, STORE):
+            self.skip(path, self.why_no_rule(path, "no rule matches"))
+
+    def leave_out(self, path: str, reason: str) -> None:
+        if self.explain:
+            self.skip(path, reason)
 
     def is_text(self, path: str) -> bool:
         """Records hold paths as UTF-8, so any other name is reported instead."""

@@ -531,7 +531,7 @@ class Join:
             self._txn.emit(ours)
             return
         from ..reconcile.precedence import with_tracked
-        from ..store.config_edit import with_only_rules, with_rules
+        from ..store.config_edit import keeping_everything, with_only_rules, with_rules
 
         known = {(rule.treat, each) for rule in base.settings.rule for each in rule.patterns}
         new = [
@@ -543,6 +543,8 @@ class Join:
         try:
             text = with_rules(theirs.text, others)
             text = with_only_rules(text, with_tracked(config.parse(text.encode()).rule, tracked))
+            if ours.settings.store.keep_everything and not base.settings.store.keep_everything:
+                text = keeping_everything(text)
         except Rejected:
             text = theirs.text
         if text != theirs.text:

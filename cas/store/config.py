@@ -8,6 +8,7 @@ from typing import Any
 from ..model.errors import Rejected
 from ..model.patterns import split_pattern
 from ..model.settings import RemoteSettings, Rule, Settings, StoreSettings
+from . import git
 from .layout import CONFIG
 
 MAX_CONFIG_BYTES = 1 << 20
@@ -17,9 +18,14 @@ _LINE_WIDTH = 100
 
 DEFAULT_RULE = Rule("slot", ["/assets/"])
 DEFAULT = Settings(StoreSettings(min_free_mb=1024), [DEFAULT_RULE])
+# What `adopt` makes of the default rule outside git, where every other file is tracked anyway.
+MEDIA_RULE = Rule("slot", ["/assets/"], media_only=True)
+# In git, a slot's .vN names and its manifest would show up as changes that nobody asked for.
+DEFAULT_IN_GIT = Settings(DEFAULT.store, [Rule("tracked", ["/assets/"])])
+KEEPING_EVERYTHING = "keep_everything = true  # track the files that no rule matches\n"
 
 _HEADER = """\
-# What ralph-cas keeps. The first rule that matches a file decides; other files are left alone.
+# What ralph-cas keeps. The first rule that matches a file decides.
 #   treat       slot (numbered versions), tracked (a history), log (append-only) or ignored
 #   patterns    as in .gitignore; a leading / is the project's root
 #   owner       user, agent (the default) or shared; `run --guard` undoes changes to the user's
@@ -38,6 +44,11 @@ _EXPECTED = {
     "dict_type": "expected a table",
     "dataclass_type": "expected a table",
 }
+
+
+def default_for(root: str) -> Settings:
+    """Those of a store that a command other than `adopt` starts."""
+    return DEFAULT_IN_GIT if git.top_of(root) else DEFAULT
 
 
 def parse(data: bytes) -> Settings:
@@ -63,6 +74,7 @@ def render(settings: Settings) -> str:
     store = (
         "# Keep this table last: it shows that the file is whole.\n"
         "[store]\n"
+        f"{KEEPING_EVERYTHING * settings.store.keep_everything}"
         f"push_secrets = {_toml(settings.store.push_secrets)}  # true to push .ralphrc too\n"
         f"min_free_mb = {settings.store.min_free_mb}  # capture pauses below this much free disk\n"
     )

@@ -10,7 +10,7 @@ import tomlkit
 from ..model.errors import NotFound, Rejected
 from ..model.patterns import split_pattern
 from ..model.settings import RemoteSettings, Rule, Settings
-from .config import DEFAULT_RULE, parse, render_remote, render_rule
+from .config import DEFAULT_RULE, KEEPING_EVERYTHING, parse, render_remote, render_rule
 from .layout import CONFIG
 
 # A table's header line, with the comments directly above it.
@@ -100,6 +100,15 @@ def with_only_rules(text: str, rules: list[Rule]) -> str:
                 table.set_patterns(rule.patterns)
         config.rules.append(table or _RuleTable(rule, render_rule(rule)))
     return config.text(replace(config.settings, rule=rules))
+
+
+def keeping_everything(text: str) -> str:
+    """Turn `store.keep_everything` on. The key goes first, since `min_free_mb` must stay last."""
+    config = _Config(text)
+    others = re.sub(r"(?m)^[ \t]*keep_everything[ \t]*=.*\n?", "", config.store)
+    config.store = re.sub(r"(?m)^[ \t]*\[.*\n", rf"\g<0>{KEEPING_EVERYTHING}", others, count=1)
+    store = replace(config.settings.store, keep_everything=True)
+    return config.text(replace(config.settings, store=store))
 
 
 def _can_become(old: Rule, new: Rule) -> bool:

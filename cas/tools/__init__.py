@@ -48,6 +48,8 @@ class Tool:
     markers: Sequence[str] = ()
     # Globs for the folders that hold its projects, from the top of a workspace.
     project_folders: Sequence[str] = ()
+    # Files in which it keeps a whole workspace's state, so that the top needs a store too.
+    workspace_files: Sequence[str] = ()
     logs: Sequence[ToolLog] = ()
     # Whether its rules end with one for every file, so that other tools' rules must come first.
     keeps_everything = False
@@ -101,6 +103,11 @@ def all_logs() -> list[ToolLog]:
 
 def project_folders() -> list[str]:
     return [place for tool in all_tools() for place in tool.project_folders]
+
+
+def has_workspace_files(folder: str) -> bool:
+    paths = (path for tool in all_tools() for path in tool.workspace_files)
+    return any(os.path.exists(f"{folder}/{path}") for path in paths)
 
 
 def settings_files() -> list[str]:

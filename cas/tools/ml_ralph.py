@@ -34,17 +34,22 @@ class MlRalph(Tool):
     def rules(self) -> list[Rule]:
         from ..model.settings import Rule
 
-        ignored = under("", "wandb/ mlruns/ data/ outputs/logs/ .ml-ralph/runs/active.json")
+        ignored = under("", "wandb/ mlruns/ outputs/logs/ .ml-ralph/runs/active.json")
         logs = "log.jsonl progress.jsonl learnings.jsonl research.jsonl runs/history.jsonl"
+        results = "incumbent.json evals/ reports/ budget/"
         return [
             Rule("ignored", [*ignored, any_case(self.held_out)]),
             Rule("log", under("/.ml-ralph", logs)),
             Rule("tracked", ["/.ml-ralph/RALPH.md"], "user", required=True),
             Rule("tracked", under("/.ml-ralph", "config.json eval/"), "user"),
             Rule("tracked", ["/.ml-ralph/prd.json"], "shared", required=True),
-            Rule("tracked", ["/.ml-ralph/chat/", "/CLAUDE.md", "/AGENTS.md"], "shared"),
+            Rule(
+                "tracked",
+                [*under("/.ml-ralph", "chat/ conclusions.md"), "/CLAUDE.md", "/AGENTS.md"],
+                "shared",
+            ),
             Rule("tracked", ["/.ml-ralph/kanban.json"], required=True),
-            Rule("tracked", [*under("/.ml-ralph", "incumbent.json evals/"), "/outputs/"]),
+            Rule("tracked", [*under("/.ml-ralph", results), "/outputs/"]),
         ]
 
 

@@ -23,7 +23,7 @@ class RalphClaudeCode(Tool):
     def rules(self) -> list[Rule]:
         from ..model.settings import Rule
 
-        ignored = ".* status.json progress.json live.log logs/ docs/generated/ e2b_api_key"
+        ignored = "status.json progress.json live.log e2b_api_key"
         return [
             Rule("log", ["/.ralph/logs/metrics.jsonl"]),
             Rule("ignored", under("/.ralph", ignored)),

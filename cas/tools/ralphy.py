@@ -34,6 +34,7 @@ class Ralphy(Tool):
     )
     markers = tuple(log.path for log in logs)
     project_folders = ("workspace/projects", ".ralphy/workspaces/*/projects")
+    workspace_files = (".ralphy/ralphy.db",)
     keeps_everything = True
 
     def rules(self) -> list[Rule]:

@@ -221,11 +221,11 @@ def test_a_disk_without_room_is_refused_before_anything_is_written(project, monk
     assert os.listdir(project.root) == ["assets"]
 
 
-def test_a_folder_with_nothing_to_adopt_is_refused(project):
-    with pytest.raises(cas.Rejected, match="ralph-cas track"):
-        project.adopt()
+def test_an_empty_folder_is_adopted_for_the_files_to_come(project):
+    assert project.adopt().files == []
+    write(project.root, {"notes.txt": "mine"})
 
-    assert os.listdir(project.root) == []
+    assert [change.name for change in project.snapshot().changes] == ["notes.txt"]
 
 
 @pytest.mark.parametrize("text", ["", '{"slots": [1]}', '{"slots": {"a": null}}'])

@@ -52,7 +52,8 @@ def test_a_new_tool_is_adopted_logged_and_kept_from_leaking(tmp_path):
 
     adopted = json.loads(run("adopt", "--json").stdout)
     assert adopted["tools"] == ["kiln"]
-    assert {each["path"] for each in adopted["files"]} == {"firings.jsonl", "glazes/blue", "jug"}
+    kept = {each["path"] for each in adopted["files"]}
+    assert kept == {"firings.jsonl", "glazes/blue", "jug", "kiln.toml"}
     assert "pot: missing" in run("log", "firing", "{}").stderr
     assert run("log", "firing", '{"pot": "bowl"}').returncode == 0
     assert "bowl" in run("log", "firings", "--json").stdout

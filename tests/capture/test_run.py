@@ -1,7 +1,6 @@
 """What run records and passes on, and what it survives."""
 
 import errno
-import os
 
 import pytest
 
@@ -62,11 +61,8 @@ def test_a_store_that_is_deleted_is_reported_and_not_replaced(no_shelter, loop, 
     assert not (loop.root / ".ralph-cas/journal.jsonl").exists()
 
 
-def test_a_new_project_is_adopted_and_an_unknown_folder_is_refused(project, monkeypatch):
+def test_a_new_project_is_adopted(project, monkeypatch):
     monkeypatch.chdir(project.root)
-    with pytest.raises(cas.Rejected, match="track"):
-        project.run(["touch", "ran"])
-    assert os.listdir(project.root) == []
     write(project.root, LOOP)
 
     assert run(project, f"rm {PROMPT}", guarded=True).put_back == [PROMPT]

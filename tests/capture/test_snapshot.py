@@ -135,7 +135,7 @@ def test_a_log_that_is_being_written_again_whole_is_no_breach(loop):
 
 def test_a_candidate_is_kept_even_if_it_appears_after_its_line_was_sealed(project):
     write(project.root, {".ml-ralph/log.jsonl": '{"type":"eval","candidate":"subs/a.csv"}\n'})
-    project.adopt()
+    project.track([".ml-ralph/log.jsonl"], log=True)
     write(project.root, {"subs/a.csv": "id,score", "subs/never-scored.csv": "x"})
 
     assert [change.name for change in project.snapshot().changes] == ["subs/a.csv"]

@@ -75,7 +75,7 @@ def test_a_broad_track_leaves_holdout_data_out(project, monkeypatch, warned, pat
     kept = set(state(project).files)
     assert "outputs/a.csv" in kept
     assert not any("holdout" in path.lower() for path in kept)
-    assert not (adopted and "data/b.csv" in kept)
+    assert "data/b.csv" in kept
 
 
 def test_a_pattern_lifts_only_the_ignore_rule_that_it_names(project, monkeypatch):

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import subprocess
 import sys
 
 import pytest
@@ -107,3 +108,9 @@ def run(project, script, *, guarded=False, code=0):
     done = project.run(["sh", "-c", _PRELUDE + script], guard=guarded)
     assert done.exit_code == code
     return done
+
+
+def git(root, *arguments):
+    done = subprocess.run(["git", *arguments], cwd=root, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout

@@ -107,7 +107,7 @@ def test_a_bad_file_is_refused_with_the_cause(data, cause):
 def test_rendering_and_walking_with_presets_load_no_slow_library(tmp_path):
     program = """
 import sys, dataclasses
-from cas.capture.adopt import preset_rules
+from cas.capture.presets import preset_rules
 from cas.reconcile.rules import Rules
 from cas.reconcile.walk import walk
 from cas.store.config import DEFAULT, render

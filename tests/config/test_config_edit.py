@@ -1,6 +1,6 @@
 import pytest
 
-from cas.capture.adopt import preset_rules
+from cas.capture.presets import preset_rules
 from cas.model.errors import NotFound, Rejected
 from cas.model.settings import RemoteSettings, Rule
 from cas.reconcile.rules import Rules

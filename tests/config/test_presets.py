@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from cas.capture.adopt import detect, preset_rules
+from cas.capture.presets import detect, preset_rules
 from cas.reconcile.rules import Rules
 from cas.reconcile.walk import walk
 from cas.store.config import DEFAULT, parse, render
@@ -19,7 +19,7 @@ from .editing import adopted
         ("ralphy-current", "ralphy", {"slot": 6, "log": 3, "tracked": 3}),
         ("ralphy-documented", "ralphy", {"slot": 6, "log": 3, "tracked": 1}),
         ("ralphy-spring", "ralphy", {"slot": 4, "tracked": 2}),
-        ("ml-ralph", "ml-ralph", {"log": 1, "tracked": 8}),
+        ("ml-ralph", "ml-ralph", {"log": 1, "tracked": 9}),
         ("ralph-loop", "ralph-claude-code", {"log": 1, "tracked": 6}),
     ],
 )
@@ -47,11 +47,11 @@ def test_samples(sample, name, tool, counts):
         (".ml-ralph/log.jsonl", "log agent"),
         (".ml-ralph/RALPH.md", "tracked user required"),
         ("outputs/holdout/labels.csv", "ignored agent"),
-        ("data/train.csv", "ignored agent"),
+        ("data/train.csv", "tracked agent"),
         (".ralph/logs/metrics.jsonl", "log agent"),
-        (".ralph/logs/ralph.log", "ignored agent"),
+        (".ralph/logs/ralph.log", "tracked agent"),
         (".ralph/e2b_api_key", "ignored agent"),
-        (".ralph/.call_count", "ignored agent"),
+        (".ralph/.call_count", "tracked agent"),
         (".ralphrc", "tracked user required"),
     ],
 )

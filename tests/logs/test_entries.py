@@ -124,7 +124,8 @@ def test_each_invalid_sample_event_names_its_field():
 
 def test_sample_events_are_accepted_unless_they_are_the_runners(sample):
     rows = list(cas.Project(sample("ml-ralph")).read_log())
-    assert {row.type for row in rows} == {*ml_ralph_schemas.SCHEMAS, *ml_ralph_schemas.RUNNER_TYPES}
+    known = {*ml_ralph_schemas.SCHEMAS, *ml_ralph_schemas.RUNNER_TYPES}
+    assert {row.type for row in rows} == known - {"conclusions_changed"}  # It is newer than these.
     for row in rows:
         if row.type in ml_ralph_schemas.RUNNER_TYPES:
             assert "runner" in refusal(row.type, row.raw)["type"]

@@ -122,6 +122,11 @@ class KanbanUpdated(Fields):
     reason: Text
 
 
+class ConclusionsChanged(Fields):
+    reason: Literal["contradiction", "new_category", "flipped_recommendation", "refinement"]
+    summary: Text
+
+
 class Status(Fields):
     status: Literal["running", "paused", "complete", "blocked"]
     reason: Text
@@ -193,6 +198,7 @@ SCHEMAS: dict[str, type] = {
     "strategic_retreat": StrategicRetreat,
     "prd_updated": PrdUpdated,
     "kanban_updated": KanbanUpdated,
+    "conclusions_changed": ConclusionsChanged,
     "status": Status,
     "parallel_start": ParallelStart,
     "parallel_result": ParallelResult,
