@@ -16,6 +16,7 @@ from tests.logs.lines import CALL
 from tests.report.scenes import HOSTILE, make, png, scored, write
 
 PICTURES_LOADED = "[...document.images].every(i => i.complete && i.naturalWidth > 0)"
+FEW_FRAMES = "async () => { for (const _ of Array(6)) await new Promise(requestAnimationFrame) }"
 
 
 @pytest.fixture(scope="module")
@@ -346,9 +347,12 @@ def test_the_best_score_comes_first_and_links_land_at_any_width(project, visit, 
     assert page.locator(".curve circle").count() == 3
     for width in (1280, 390):
         page.set_viewport_size({"width": width, "height": 800})
+        page.goto(page.url.partition("#")[0])
+        # Some browsers do not keep their place when what lies above it changes its height.
+        page.add_style_tag(content="* { overflow-anchor: none }")
         for link in reversed(page.locator("nav a").all()):
             link.click()
-            page.wait_for_timeout(100)
+            page.evaluate(FEW_FRAMES)
             assert 0 <= page.locator(link.get_attribute("href")).bounding_box()["y"] < 40
         for words in ("ralph-cas repair", "0.8"):
             box = page.locator("td", has_text=words).first.bounding_box()
