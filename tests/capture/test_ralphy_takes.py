@@ -192,6 +192,7 @@ def test_keys_follow_a_version_that_a_join_renumbers(ralphy, tmp_path):
     shutil.copytree(ralphy.root, tmp_path / "theirs")
     generate(theirs := cas.Project(tmp_path / "theirs"), "T")
     theirs.snapshot()
+    theirs.remote_trust()  # It is a copy of the folder.
     theirs.push()
     generate(ralphy, "O")
     ralphy.snapshot()
