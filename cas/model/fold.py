@@ -13,6 +13,7 @@ from .names import folded
 from .records import LOST_RECORDS, Commit, Event
 from .state import Blob, Log, ManifestMark, Rescue, Series, Slot, State, Tracked
 
+_MOST_OVERHEAD_BYTES = 4096  # A stored copy's header, or the rest of its last block.
 _SHOWN_IN_MANIFEST = (
     event.Added,
     event.Archived,
@@ -82,7 +83,8 @@ def apply(state: State, each: Event, time: str) -> None:
             tracked = state.files.setdefault(each.path, Tracked(name=each.path))
             tracked.versions.append(each.take)
             tracked.deleted = bool(refused)
-            state.objects.setdefault(each.take.blake3, Blob(each.take.size))
+            _content(state, each.take.blake3, each.take.size)
+            summary.tracked_bytes += each.take.size + _MOST_OVERHEAD_BYTES
         case event.FileDeleted():
             _delete(state, each.path)
         case event.Promoted():
@@ -101,7 +103,7 @@ def apply(state: State, each: Event, time: str) -> None:
             _narrow(state, each)
         case event.Rescued():
             state.rescued[each.blake3] = Rescue(each.blake3, each.size, each.path, time)
-            state.objects.setdefault(each.blake3, Blob(each.size))
+            _content(state, each.blake3, each.size)
         case event.Breached():
             summary.logs[each.path].breach = each
         case event.Mended():
@@ -113,6 +115,13 @@ def apply(state: State, each: Event, time: str) -> None:
             _keep_foreign(state, each)
         case event.Purged():
             _purge(state, each)
+        case event.Thinned():
+            # After a join or a salvage, it may name content that is no longer recorded.
+            for blob in filter(None, map(state.objects.get, each.digests)):
+                blob.thinned = not (blob.slot or blob.sealed)
+        case event.GitIgnored():
+            for ignored in filter(None, map(state.files.get, each.paths)):
+                ignored.git_ignored = True
         case event.Configured():
             summary.config = each
         case event.Started():
@@ -138,6 +147,13 @@ def too_new(found: int) -> Rejected:
         f"this store has format {found}, newer than the {event.FORMAT} that this "
         "ralph-cas reads; upgrade ralph-cas"
     )
+
+
+def _content(state: State, digest: str, size: int) -> Blob:
+    """Whoever records content has its bytes, and so no longer lacks them through thinning."""
+    blob = state.objects.setdefault(digest, Blob(size))
+    blob.thinned = False
+    return blob
 
 
 def _delete(state: State, path: str) -> None:
@@ -175,7 +191,7 @@ def _add_version(state: State, added: event.Added, refused: set[str]) -> None:
     slot.vacant = added.vacant or take.purged or slot.stem + take.ext in refused
     state.slot_at.setdefault(folded(slot.stem + take.ext), name)
     if not take.purged:
-        blob = state.objects.setdefault(take.blake3, Blob(take.size))
+        blob = _content(state, take.blake3, take.size)
         blob.slot = blob.slot or name
 
 
@@ -206,7 +222,7 @@ def _seal(state: State, seal: event.Sealed) -> None:
     _give_up_seals(state, log, seal.offset)
     if seal.text is None:
         log.long_seals.append((seal.offset, seal.blake3))
-        state.objects.setdefault(seal.blake3, Blob(seal.length)).sealed = True
+        _content(state, seal.blake3, seal.length).sealed = True
 
 
 def _give_up_seals(state: State, log: Log, offset: int) -> None:

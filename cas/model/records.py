@@ -178,6 +178,18 @@ class Purged(_Event, tag="purge", frozen=True):
     heirs: dict[str, str | None]  # The slot that each object which stays now serves.
 
 
+class Thinned(_Event, tag="thin", frozen=True):
+    """One copy dropped this content to keep to its budget. Any other copy may still have it."""
+
+    digests: list[str]
+
+
+class GitIgnored(_Event, tag="git-ignored", frozen=True):
+    """git was seen to ignore these tracked files, so a push may leave their content out."""
+
+    paths: list[str]
+
+
 class Repaired(_Event, tag="repair", frozen=True):
     kind: str
     path: str
@@ -210,6 +222,8 @@ Event = (
     | Accepted
     | ForeignKeys
     | Purged
+    | Thinned
+    | GitIgnored
     | Repaired
     | Noted
 )

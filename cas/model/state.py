@@ -78,12 +78,14 @@ class Tracked(Series, kw_only=True):
     """A file kept by copy. Its name is its path."""
 
     deleted: bool = False
+    git_ignored: bool = False  # At any time, in any copy of the project.
 
 
 class Blob(Struct, omit_defaults=True, gc=False):
     size: int
     slot: str | None = None  # The slot that its object serves; None where only the vault has it.
     sealed: bool = False  # A log's seal that is in force needs it.
+    thinned: bool = False  # Some copy dropped it, and no file has had it since.
 
 
 class Rescue(Struct, frozen=True, gc=False):
@@ -121,6 +123,7 @@ class Summary(Struct):
     foreign_top: dict[str, Any] = {}
     spent: dict[str, int] = {}  # By name, the highest number that a lost record may have given.
     absolute_paths: bool = False  # Another tool's entries have a `path`, so all need one.
+    tracked_bytes: int = 0  # The most disk that all tracked files' states so far could take.
 
 
 class State(Struct):

@@ -26,9 +26,10 @@ from ..model.records import (
     Purged,
     Removed,
     Sealed,
+    Thinned,
 )
 from ..model.state import Slot, State, Tracked
-from ..store import disk, files, pending
+from ..store import disk, files, local_facts, pending
 from ..store.layout import CONFIG
 from ..store.staging import Staging
 from ..store.vault import Vault
@@ -118,6 +119,12 @@ def _config_lags(txn: Transaction, old_text: str | None) -> bool:
     return True
 
 
+def _thinned_here(txn: Transaction, event: Thinned) -> list[str]:
+    """What this copy set out to drop. Another copy's thinning takes nothing from this one."""
+    dropped = local_facts.load(txn.store.root).withheld.intersection(event.digests)
+    return [each for each in dropped if (blob := txn.state.objects.get(each)) and blob.thinned]
+
+
 def _work_of(txn: Transaction, commits: list[Commit]) -> Work:
     work = Work()
     swapped: dict[str, bool] = {}  # By slot, whether its current name was to be replaced.
@@ -138,6 +145,8 @@ def _work_of(txn: Transaction, commits: list[Commit]) -> Work:
                         work.deleted.append(event.path)
                 case Purged():
                     work.add(purge_work(txn.state, event))
+                case Thinned():
+                    txn.vault.thin(_thinned_here(txn, event))
                 case Configured():
                     work.config = _config_is_as_before(txn)
     for name, swaps in swapped.items():

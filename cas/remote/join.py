@@ -207,6 +207,10 @@ class Join:
                     emit(replace(event, name=series.name))
             case records.Purged():
                 self._purge(event)
+            case records.Thinned():
+                emit(event)
+            case records.GitIgnored():
+                emit(records.GitIgnored([self._files_aside.get(p, p) for p in event.paths]))
             case records.ForeignKeys():
                 top = self._state.summary.foreign_top | event.top
                 emit(

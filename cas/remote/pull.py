@@ -31,7 +31,7 @@ from .merging import Conflict, Merger
 from .receiving import Receiver, has_fetched
 from .remotes import choose, in_force, keep_in_force, outside
 from .validation import checked_state
-from .withholding import secret_digests
+from .withholding import may_be_absent
 from .working_files import check_spellings
 
 _ATTEMPTS = 8
@@ -172,8 +172,8 @@ class _Pull:
             raise histories.diverged(self._result.remote, ours[shared:], theirs[shared:])
         if shared == len(ours):  # A join may yet move one of two such names aside.
             check_spellings(self._writer.staging, state)
-        withheld = local_facts.load(self._root).withheld
-        wanted = [d for d in state.objects if d not in past.state.objects or d in withheld]
+        asked_again = _worth_asking_for(state, local_facts.load(self._root).withheld)
+        wanted = [d for d in state.objects if d not in past.state.objects or d in asked_again]
         absent = self._receiver.fetch(state, wanted, self._progress)
         with lock.exclusive(self._store, operations.PULL.name) as check_lock:
             scan = journal.scan(self._root, past.scan.head)
@@ -183,7 +183,7 @@ class _Pull:
             txn = self._writer.draft(operations.JOIN, start)
             target = theirs + self._local_lines(txn, past.state, ours, theirs, shared)
             facts = local_facts.load(self._root)
-            work = self._plan(past.state, state, target, shared, absent, facts)
+            work = self._plan(past.state, state, target, shared, absent, asked_again, facts)
             self._receiver.deposit(txn, (digest for digest in wanted if digest in state.objects))
             self._writer.store_content(txn, remember=True)
             local_facts.save(self._root, facts)
@@ -233,12 +233,13 @@ class _Pull:
         target: bytes,
         shared: int,
         absent: set[str],
+        asked_again: set[str],
         facts: LocalFacts,
     ) -> recovery.Incoming:
         result = self._result
         absent = absent & new.objects.keys()
-        secrets = (absent & secret_digests(new)) - self._receiver.offered
-        result.lost = [_name(new, digest) for digest in sorted(absent - secrets)]
+        unsent = (absent & may_be_absent(new)) - self._receiver.offered
+        result.lost = [_name(new, digest) for digest in sorted(absent - unsent)]
         if result.lost and not self._partial:
             more = f" and {len(result.lost) - 1:,} more" if result.lost[1:] else ""
             error = Damaged(f"{result.url} has no good copy of {result.lost[0]}{more}")
@@ -246,13 +247,13 @@ class _Pull:
             raise error
         arrived = list(events_of(decode_records(target[shared:])))
         survey = self._writer.survey
-        work = working_files.work_between(old, new, arrived, facts.withheld - secrets, survey)
+        work = working_files.work_between(old, new, arrived, asked_again - unsent, survey)
         working_files.spare_other_spellings(work, old, new, self._writer.staging)
-        result.withheld = [p for p in work.files if new.files[p].current.blake3 in secrets]
+        result.withheld = [p for p in work.files if new.files[p].current.blake3 in unsent]
         for name, digests in work.slots.items():
-            held_back = digests & secrets
+            held_back = digests & unsent
             result.withheld += (p for p, t in new.slots[name].names() if t.blake3 in held_back)
-            digests -= secrets
+            digests -= unsent
         work.files = [path for path in work.files if new.files[path].current.blake3 not in absent]
         working_files.check_way(survey, work, new)
         working_files.check_seals(
@@ -266,7 +267,7 @@ class _Pull:
             now.remotes.setdefault(result.remote, RemoteSettings(result.url))
         if work.old_config is not None:
             result.notes = result.notes + keep_in_force(facts, now, settings)
-        facts.withheld = secrets
+        facts.withheld = unsent | (facts.withheld - asked_again) & new.objects.keys()
         return work
 
     def _swap(
@@ -285,6 +286,13 @@ class _Pull:
         recovery.announce(root, shared, work, staging)
         txn.steps.write(staging, timestamp(), shared)
         journal.replace(root, scan, target, shared, staging)
+
+
+def _worth_asking_for(state: State, absent: set[str]) -> set[str]:
+    """Of what this copy lacks on purpose, all but the earlier states that were thinned."""
+    present = {kept.current.blake3 for kept in state.files.values() if not kept.deleted}
+    blobs = ((digest, state.objects.get(digest)) for digest in absent)
+    return {digest for digest, blob in blobs if blob and (digest in present or not blob.thinned)}
 
 
 def _name(state: State, digest: str) -> str:

@@ -16,7 +16,7 @@ from ..reconcile import config_file, trust
 from ..reconcile.log_append import seal_log
 from ..reconcile.manifest_file import ManifestFile
 from ..reconcile.writer import transaction
-from ..store import files, history, journal, local_facts, lock
+from ..store import files, history, journal, lock
 from ..store.handle import Progress, Store
 from ..store.history import History, LastSeen
 from ..store.vault import Vault
@@ -121,9 +121,10 @@ class _Attempt:
         self._mark = histories.load_pushed(root, backend.url)
         self._known = self._mark.covered(self._ours) if self._mark else 0
         secrets = secret_digests(self._state)
+        absent = Vault.of(root).absent()
         if in_force(root, self._state).push_secrets:
-            secrets &= local_facts.load(root).withheld
-        self._kept_back = secrets
+            secrets &= absent
+        self._kept_back = secrets | absent
         result.head, result.withheld = self._state.summary.head, len(secrets)
 
     def run(self, check: bool) -> bool:

@@ -1,11 +1,48 @@
-"""The secret content that a push leaves out, unless the config sets `push_secrets`."""
+"""The content that a push leaves out, and that a remote may therefore lack."""
 
 from ..model.records import UNKNOWN_PATH
 from ..model.state import State
-from ..reconcile.rules import Rules
+from ..reconcile.rules import EVERYTHING, Rules
 from ..reconcile.secrets import is_stray_secret, never_captured, secret_entries
 from ..store.layout import MANIFEST, STORE
 from ..tools import settings_files
+
+
+def may_be_absent(state: State) -> set[str]:
+    """The content that a remote may lack on purpose. A pull goes on without it."""
+    thinned = {digest for digest, blob in state.objects.items() if blob.thinned}
+    return secret_digests(state) | _only_in(state, _ignored_by_git(state)) | thinned
+
+
+def held_back(state: State) -> tuple[list[str], set[str]]:
+    """The files that git ignores and that no rule asks for, and the content that only they had."""
+    assert state.summary.config
+    rules = Rules(state.summary.config.settings)
+    # A file stays here too once the rule that keeps everything is off, or an ignore rule has it.
+    paths = {
+        path
+        for path in _ignored_by_git(state)
+        if (rule := rules.classify(path)) is EVERYTHING or not rule or rule.treat == "ignored"
+    }
+    digests = _only_in(state, paths)
+    staying = (p for p in paths if any(t.blake3 in digests for t in state.files[p].versions))
+    return sorted(staying), digests
+
+
+def _ignored_by_git(state: State) -> set[str]:
+    return {path for path, tracked in state.files.items() if tracked.git_ignored}
+
+
+def _only_in(state: State, paths: set[str]) -> set[str]:
+    """The content that these files had, and that no other file, slot or log has had."""
+    if not paths:
+        return set()
+    digests = {take.blake3 for path in paths for take in state.files[path].versions}
+    digests.update(each.blake3 for each in state.rescued.values() if each.path in paths)
+    others = (tracked for path, tracked in state.files.items() if path not in paths)
+    digests -= {take.blake3 for each in others for take in each.versions if not take.purged}
+    blobs = ((digest, state.objects.get(digest)) for digest in digests)
+    return {d for d, blob in blobs if blob and blob.size and not (blob.slot or blob.sealed)}
 
 
 def secret_digests(state: State) -> set[str]:

@@ -18,7 +18,7 @@ class RemoteOverride(Struct, frozen=True):
 class LocalFacts(Struct):
     remotes: dict[str, RemoteOverride] = {}
     holds_secrets: bool = False  # It was a pull that turned push_secrets on.
-    # Secrets that the journal names and no remote sent: their absence is not a loss.
+    # Content that the journal names and this copy lacks on purpose; see `Vault.is_absent`.
     withheld: set[str] = set()
 
 

@@ -20,7 +20,7 @@ from ...encoding.streams import Read
 from ...model.errors import Failed
 from ...model.records import Event, FileChanged, Repaired, Rescued, Sealed
 from ...model.state import State
-from .. import disk, files
+from .. import disk, files, local_facts
 from ..files import Changing
 from ..plan import Action, Plan, Step
 from ..staging import Staged, Staging
@@ -81,6 +81,7 @@ class Deposit(StagedVault):
         self._sound: set[str] = set()
         self._damaged_raw: dict[str, Seen] = {}
         self._erased: set[str] = set()
+        self._thinned: set[str] = set()
         self._wanted_raw: set[str] = set()
         self._rewritten: set[str] = set()  # Packs.
 
@@ -108,7 +109,12 @@ class Deposit(StagedVault):
             self._wanted_raw.add(digest)
 
     def erase(self, digest: str) -> None:
+        """Unless the state names it by the time of the commit."""
         self._erased.add(digest)
+
+    def thin(self, digests: Iterable[str]) -> None:
+        """Erase content that the state still names, and know it as absent from then on."""
+        self._thinned.update(digests)
 
     def rewrite_pack(self, path: str) -> None:
         """Write a pack again with its sound entries and a sound index."""
@@ -138,6 +144,8 @@ class Deposit(StagedVault):
         """Choose each new content's form, and plan the steps. Format 1 has only raw content."""
         # Content that has gone already counts, since a crash may have left deltas built on it.
         self._erased = {digest for digest in self._erased if digest not in state.objects}
+        self._thinned -= self._added.keys()
+        self._erased |= self._thinned
         unpacked = [d for d in self._wanted_raw if not self._raw_status(d)]
         unpacked = [digest for digest in unpacked if digest not in self.survey.rehearsed]
         raw = {*unpacked, *self._damaged_raw}
@@ -175,9 +183,17 @@ class Deposit(StagedVault):
             is_raw = staged.offset is None and digest not in self._damaged_raw
             if is_raw and remember and (status := self._raw_status(digest)):
                 self.survey.digests[files.fingerprint(status)] = digest
+        self._note_absences()
         added, self._added = self._added, {}
         self._packs.forget()
         self.survey.decoded.update(filter(None, map(self._check_key, added if remember else ())))
+
+    def _note_absences(self) -> None:
+        """Before any bytes go. Content that has come back counts as lost if it goes again."""
+        if self._thinned or (self._added and not self._withheld.isdisjoint(self._added)):
+            facts = local_facts.load(self.survey.root)
+            self._withheld = facts.withheld = facts.withheld - self._added.keys() | self._thinned
+            local_facts.save(self.survey.root, facts)
 
     def _decoded(self, digest: str, mode: int) -> Staged:
         return self._expecting(digest, self._staging.copy_stream(self.chunks(digest), [mode]))

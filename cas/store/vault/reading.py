@@ -4,7 +4,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from functools import partial
+from functools import cached_property, partial
 from itertools import chain
 
 from blake3 import blake3
@@ -17,7 +17,7 @@ from ...model.modes import READERS, is_wider, narrowed
 from ...model.names import is_digest
 from ...model.refs import holders
 from ...model.state import Slot, State
-from .. import disk, files
+from .. import disk, files, local_facts
 from ..files import Chunks, Tick
 from ..handle import Progress
 from ..layout import object_path
@@ -81,6 +81,21 @@ class Vault:
     def has(self, digest: str) -> bool:
         """Whether there is a copy, sound or not."""
         return self._file_of(digest) is not None
+
+    def is_absent(self, digest: str) -> bool:
+        """Whether this copy lacks the content on purpose: it is private, held back or thinned.
+
+        That is no fault, and a file that never arrived is not taken for deleted. Content that is
+        missing for any other reason is lost.
+        """
+        return digest in self._withheld and not self.has(digest)
+
+    def absent(self) -> set[str]:
+        return set(filter(self.is_absent, self._withheld))
+
+    @cached_property
+    def _withheld(self) -> set[str]:
+        return local_facts.load(self.survey.root).withheld
 
     def is_empty(self) -> bool:
         return not self.folders()
