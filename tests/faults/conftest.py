@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from .faulty_disk import scratch_folder
+from .faulty_disk import data_folder_in, scratch_folder
 
 pytest.register_assert_rewrite("tests.faults.drills", "tests.faults.workload")
 
@@ -12,4 +12,5 @@ def base():
     with scratch_folder() as folder:
         os.chmod(folder, 0o755)
         os.mkdir(path := os.path.realpath(f"{folder}/world"))
-        yield path
+        with data_folder_in(path):
+            yield path

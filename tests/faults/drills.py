@@ -102,10 +102,8 @@ class Drill:
 
     def fail_each_step(self, fault):
         for number, step in enumerate(self.steps):
-            # A crash leaves what was there before the step, so that is known without a run.
-            if fault == "crash" and _key("crashed", self._moments[number]) in self._checked:
-                continue
-            if step == "write" or fault not in WRITE_FAULTS:
+            applies = step == "write" or fault not in WRITE_FAULTS
+            if applies and not ("crash" in fault and self._leaves_nothing_new(fault, number)):
                 with _noting(f"{fault} at step {number}, {step}"), self._world() as world:
                     self._fail(world, fault, number)
 
@@ -119,6 +117,13 @@ class Drill:
                     with _noting(f"power loss {when}: {name}"), self._booted(image) as world:
                         self._check(world, outcome, self._originals, power_lost=True)
 
+    def _leaves_nothing_new(self, fault, number):
+        """A crash leaves what was there before its step, and a torn write something between that
+        and what comes after. Where those were checked and are alike, no run is needed."""
+        around = [*self._moments, self._end][number : number + 1 + (fault in WRITE_FAULTS)]
+        keys = {_key("crashed", moment) for moment in around}
+        return len(keys) == 1 and keys <= self._checked
+
     def _fail(self, world, fault, number):
         # This world's own: a disturbance is made anew in each, and may hold the time.
         originals = dict(_files(self._base))
@@ -131,8 +136,8 @@ class Drill:
                 outcome = "unfinished"
             except (cas.Failed, OSError):
                 outcome = "failed"
-        # Hashes that share a folder by chance make a run a step shorter.
-        assert world.disk.struck or number >= len(self.steps) - 2
+        # Hashes may share a folder by chance, and a snapshot of very new files saves no stamps.
+        assert world.disk.struck or number >= len(self.steps) - 6
         if self._is_new(*_key(outcome, world.disk.platter.moment())):
             self._check(world, outcome, originals, power_lost=False)
 
