@@ -387,10 +387,12 @@ class Project:
     def run(self, command: Sequence[AnyPath], *, guard: bool = False) -> results.Run:
         """Run a command in the current folder, with snapshots before, during and after."""
         from .capture.run import run
+        from .steps.run_summary import summed_up
 
         if isinstance(command, str):
             raise Rejected("give the command as a list of words; it is not run by a shell")
-        return run(self._store, [os.fspath(word) for word in command], guarded=guard)
+        words = [os.fspath(word) for word in command]
+        return summed_up(self._store, run(self._store, words, guarded=guard))
 
     @_public
     def watch(
@@ -402,18 +404,18 @@ class Project:
         watch(self._store, stop, on_change)
 
     @_public
-    def install_hooks(self, *, shared: bool = False) -> results.SettingsFile:
-        """Have Claude Code take a snapshot before and after each tool call that can write."""
+    def install_hooks(self, *, shared: bool = False, user: bool = False) -> results.SettingsFile:
+        """Have Claude Code record each prompt and tool call; with `user`, in every project."""
         from .capture.hook_setup import install
 
-        return install(self._store, shared=shared)
+        return install(self._store, shared=shared, user=user)
 
     @_public
-    def uninstall_hooks(self) -> list[results.SettingsFile]:
-        """Take the hook out of the personal and the shared settings."""
+    def uninstall_hooks(self, *, user: bool = False) -> list[results.SettingsFile]:
+        """Take the hook out of the personal and the shared settings, or of the user's own."""
         from .capture.hook_setup import uninstall
 
-        return uninstall(self._store)
+        return uninstall(self._store, user=user)
 
     # Reports
 

@@ -3,51 +3,83 @@
 import json
 import os
 import select
+import sys
 import time
+
+from cas.capture import hook
+from cas.capture.sessions import Session
+from cas.store.home import note_session
+from cas.tools.claude_code import PROJECT_VARIABLE, PROMPT, Event
 
 _INPUT_WAIT_S = 0.5
 _MOST_INPUT_BYTES = 64 << 20
 _MOST_LINES = 5
 
 
-def run_hook(folder: str | None = None) -> int:
+def run_hook(folder: str | None = None, *, is_for_all_projects: bool = False) -> int:
     try:
-        problems = _problems(folder)
-        if problems:
-            from .output import warn
-
-            for line in problems[:_MOST_LINES]:
-                warn(line)
+        event = _read_event()
+        problems, news = _follow(event, folder, is_for_all_projects)
+        return _tell(event, problems, news) if problems or news else 0
     except (Exception, KeyboardInterrupt):
         return 1  # Not even standard error works.
-    return 1 if problems else 0
 
 
-def _problems(folder: str | None) -> list[str]:
-    from cas.capture.hook import snapshot_if_changed, stores_near
-    from cas.tools.claude_code import PROJECT_VARIABLE
-
-    named = [os.environ.get(PROJECT_VARIABLE), *_folders_of_call()]
+def _follow(
+    event: Event, folder: str | None, is_for_all_projects: bool
+) -> tuple[list[str], list[str]]:
+    """Returns what is wrong, and news that is only for the agent."""
+    named = [os.environ.get(PROJECT_VARIABLE), event.folder, event.file]
     folders = [folder] if folder else [each for each in named if each] or ["."]
-    roots = stores_near(folders)
-    problems = [] if roots else [f"there is no store in {folders[0]}; see `ralph-cas adopt`"]
-    for root in roots:
-        try:
-            problems += snapshot_if_changed(root)
-        except Exception as error:
-            problems.append(f"no snapshot was taken of {root}: {error}")
-    return problems
-
-
-def _folders_of_call() -> list[str]:
-    """Where the agent is, and where it writes. Input that makes no sense names no folder."""
-    from cas.tools.claude_code import paths_in
-
     try:
-        paths = paths_in(json.loads(_read_input()))
-    except (OSError, ValueError, AttributeError, RecursionError):
-        return []
-    return [path for path in paths if isinstance(path, str) and path.isprintable()]
+        problems = hook.bring_back_stores(folders, event.session)
+    except Exception as error:
+        problems = [f"the store could not be brought back: {error}"]
+    news: list[str] = []
+    roots = hook.stores_near(folders)
+    # Most folders have no store, and the hook for all projects must be quick there too.
+    asks_why = not roots and (event.name == PROMPT or not is_for_all_projects)
+    if asks_why and (absent := hook.no_store_in(folders[0], is_for_all_projects)):
+        problems += hook.not_yet_said(absent, event, Session(folders[0], event.session))
+    for root in roots:
+        session = Session(root, event.session)
+        try:
+            note_session(event.session, root)
+            if hook.has_work(root, event):
+                from cas.steps.agent import record
+
+                wrong, told = record(root, event, session)
+                problems += wrong
+                news += told
+        except Exception as error:
+            failure = f"no snapshot was taken of {root}: {error}"
+            problems += hook.not_yet_said([failure], event, session)
+        hook.follow_calls(event, session)
+    return problems, news
+
+
+def _tell(event: Event, problems: list[str], news: list[str]) -> int:
+    from cas.model.text import printable
+
+    if (more := len(problems) - _MOST_LINES) > 0:
+        problems = [*problems[:_MOST_LINES], f"and {more:,} more; see `ralph-cas status`"]
+    for_user, for_agent = (
+        "\n".join(f"ralph-cas: {printable(line)}" for line in lines)
+        for lines in (problems, news + problems)
+    )
+    if not event.name:  # The caller is not Claude Code.
+        sys.stderr.write(for_user + "\n")
+        return 1
+    # Claude Code reads the output only after exit code 0.
+    print(json.dumps(event.reply(for_user, for_agent)), flush=True)
+    return 0
+
+
+def _read_event() -> Event:
+    try:
+        return Event(json.loads(_read_input()))
+    except (OSError, ValueError, RecursionError):
+        return Event(None)
 
 
 def _read_input() -> bytes:

@@ -22,11 +22,14 @@ hooks = new_app()
 app.add_typer(
     hooks,
     name="hooks",
-    help="Take snapshots around Claude Code's tool calls.",
+    help="Record each of Claude Code's prompts and tool calls as a step.",
     epilog=examples("hooks install", "hooks uninstall"),
     no_args_is_help=True,
 )
 _MOST_NAMES = 5
+User = Annotated[
+    bool, typer.Option("--user", help="In your own settings, for every adopted project.")
+]
 
 
 @app.command(
@@ -90,26 +93,28 @@ def watch(as_json: Json = False, where: Where = None) -> None:
     project.watch(stop, report)
 
 
-@hooks.command(epilog=examples("hooks install", "hooks install --shared"))
+@hooks.command(epilog=examples("hooks install", "hooks install --shared", "hooks install --user"))
 def install(
     shared: Annotated[
         bool, typer.Option("--shared", help="Write .claude/settings.json, for the whole team.")
     ] = False,
+    user: User = False,
     as_json: Json = False,
     where: Where = None,
 ) -> None:
     """Add the hook to .claude/settings.local.json."""
-    done = open_to_protect(where).install_hooks(shared=shared)
+    project = open_project(where) if user else open_to_protect(where)
+    done = project.install_hooks(shared=shared, user=user)
     if as_json:
         print_json(done)
     else:
         say(f"added the hook to {done.path}" if done.changed else f"{done.path} has the hook")
 
 
-@hooks.command(epilog=examples("hooks uninstall"))
-def uninstall(as_json: Json = False, where: Where = None) -> None:
+@hooks.command(epilog=examples("hooks uninstall", "hooks uninstall --user"))
+def uninstall(user: User = False, as_json: Json = False, where: Where = None) -> None:
     """Take the hook out of the project's settings."""
-    done = open_project(where).uninstall_hooks()
+    done = open_project(where).uninstall_hooks(user=user)
     paths = " and ".join(each.path for each in done if each.changed)
     if as_json:
         print_json(done)
@@ -127,11 +132,14 @@ def hook(where: Where = None) -> None:
 
 def _sum_up(done: "Run") -> None:
     """On standard error, since standard output is the command's."""
+    from cas.steps.history import in_brief
+
     ended = f"the run ended with exit code {done.exit_code}"
-    if done.changed:
-        warn(f"{ended}, and changed {_some(done.changed)}")
+    lists = {"added": done.added, "changed": done.changed, "deleted": done.deleted}
+    if what := "; ".join(f"{verb} {in_brief(paths)}" for verb, paths in lists.items() if paths):
+        warn(f"{ended}, and {what}")
     else:
-        warn(ended if done.put_back else f"{ended}, and changed no kept file")
+        warn(ended if done.put_back or not done.step else f"{ended}, and changed no kept file")
     if deleted := sorted({*done.put_back} - {*done.replaced}):
         warn(f"put back {_some(deleted)}, which had been deleted")
     if done.replaced:
@@ -148,6 +156,10 @@ def _sum_up(done: "Run") -> None:
             warn(f"not stored, for lack of room: {_some(last.no_room)}")
     else:
         warn("the last changes are not stored; remove the cause and run `ralph-cas snapshot`")
+    for line in done.warnings:
+        warn(line)
+    if done.undo:
+        warn(f"`{done.undo}` takes back the whole run")
 
 
 def _some(names: list[str]) -> str:

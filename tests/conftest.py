@@ -53,7 +53,7 @@ def _new_home(tmp_path_factory):
     # A patch of its own, so that a test's `monkeypatch.undo()` does not bring the user's back.
     with pytest.MonkeyPatch.context() as patch:
         for name in list(os.environ):
-            if name.startswith(("GIT_", "XDG_", "RALPH_CAS_HOME")):
+            if name.startswith(("GIT_", "XDG_", "RALPH_CAS_HOME", "RALPH_CAS_RUN", "CLAUDE_")):
                 patch.delenv(name)
         patch.setenv("PYTHONUSERBASE", site.getuserbase())  # Keeps `pip install --user` working.
         patch.setenv("HOME", str(home))

@@ -1,13 +1,18 @@
-"""What the hook does around a tool call. Until something has changed, it loads almost nothing."""
+"""What the hook does at every event, also when nothing has changed. It loads almost nothing."""
 
 import os
 
+from ..store import home
 from ..store.discovery import owner_of, workspace_projects
-from ..store.layout import STORE
+from ..store.layout import STORE, Layout
+from ..tools import claude_code
+from ..tools.claude_code import Event
+from . import sessions
+from .sessions import Session, checksum
 from .stamps import is_unchanged
 
 # The call waits meanwhile, and the next hook catches up with whatever this one leaves.
-_LOCK_TIMEOUT_S = 3.0
+LOCK_TIMEOUT_S = 3.0
 
 
 def stores_near(folders: list[str]) -> list[str]:
@@ -24,24 +29,59 @@ def stores_near(folders: list[str]) -> list[str]:
     return list(dict.fromkeys(map(owner_of, roots)))
 
 
-def snapshot_if_changed(root: str) -> list[str]:
-    """Take a snapshot if anything has changed. Returns what is wrong."""
-    if is_unchanged(root):
-        return []
-    from ..store.handle import Store
-    from .free_space import floor_message
-    from .snapshot import capture
+def bring_back_stores(folders: list[str], session: str) -> list[str]:
+    """Bring back each deleted store that this session had, and return what to say of that."""
+    said: list[str] = []
+    for start in dict.fromkeys(map(os.path.realpath, folders)):
+        for folder in (*workspace_projects(start), start):
+            while not os.path.exists(Layout(folder).journals[0]) and folder != "/":
+                if home.session_had(session, folder):
+                    from ..store.handle import Store
+                    from .returning import bring_back
 
-    store = Store(root, lambda _message: None, _LOCK_TIMEOUT_S)
-    result = capture(store, unattended=True).snapshot
-    problems = [f"{path} is missing; `ralph-cas repair` brings it back" for path in result.missing]
-    problems += (f"{path} was rewritten; see `ralph-cas verify`" for path in result.damaged_logs)
-    problems += result.failures()
-    if result.config_error:
-        problems.append(f"{result.config_error}; the last good config is used")
-    if result.no_room:
-        problems.append(floor_message(result.no_room))
-    return problems
+                    if back := bring_back(Store(folder, said.append, LOCK_TIMEOUT_S)):
+                        said.append(f"deleted files came back with it: {len(back):,}")
+                    break
+                folder = os.path.dirname(folder)
+    return said
+
+
+def no_store_in(folder: str, is_for_all_projects: bool) -> list[str]:
+    """The hook for all projects speaks only where a store has been lost."""
+    from ..store.shelter import advice
+
+    if lost := advice(os.path.realpath(folder)):
+        return [lost]
+    return [] if is_for_all_projects else [f"there is no store in {folder}; see `ralph-cas adopt`"]
+
+
+def has_work(root: str, event: Event) -> bool:
+    return event.name == claude_code.PROMPT or not is_unchanged(root)
+
+
+def follow_calls(event: Event, session: Session) -> None:
+    """Note which calls are open. This comes after the snapshot, for which a watcher stands back."""
+    if event.name == claude_code.BEFORE_CALL:
+        session.note(sessions.CALL, event.tool, event.call)
+    elif event.is_after_call:
+        session.forget(sessions.CALL, event.call)
+        if event.is_in_background:
+            session.note(sessions.BACKGROUND, event.tool)
+    elif event.name:
+        session.end_turn()
+    if event.name != claude_code.PROMPT:
+        session.forget(sessions.PROMPT)
+
+
+def not_yet_said(problems: list[str], event: Event, session: Session) -> list[str]:
+    """A session is told of a problem once for as long as it lasts. Other callers hear all."""
+    if not event.name:
+        return problems
+    said = (session.recall(sessions.SAID) or "").split()
+    # The end of a turn reaches only the user, so the agent is told at the next prompt.
+    if event.name != claude_code.STOP:
+        session.note(sessions.SAID, " ".join(map(checksum, problems)))
+    return [line for line in problems if checksum(line) not in said]
 
 
 def _has_store(folder: str) -> bool:

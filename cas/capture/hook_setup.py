@@ -7,20 +7,26 @@ import shlex
 import stat
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from decimal import Decimal
 from typing import Any
 
 from msgspec import Struct
 
-from ..model.errors import Rejected
-from ..store import disk, files
+from ..model import operations
+from ..model.errors import CasError, Rejected
+from ..store import disk, files, git, home
 from ..store.discovery import workspace_projects
 from ..store.handle import Store
 from ..tools import claude_code, has_workspace_files
 from ..tools.claude_code import PERSONAL, SHARED
-from .adopt import adopt_if_new
 
-_OURS = re.compile(r"(?:(?:'[^']*/|\S*/)?ralph-cas'?|(?:'[^']*'|\S+) -P -m ralph_cas_cli) hook")
+_OURS = re.compile(
+    r"(?:(?:'[^']*/|\S*/)?ralph-cas'?|(?:'[^']*'|\S+) -P -m ralph_cas_cli) hook(?: --user)?"
+)
+# This file, in the project's private folder, says that the personal settings should have the hook.
+_EXPECTED = "personal-hook"
+_INSTALL = "`ralph-cas hooks install`"
 
 Settings = dict[str, Any]
 
@@ -30,44 +36,132 @@ class SettingsFile(Struct, frozen=True):
     changed: bool
 
 
-def install(store: Store, *, shared: bool = False) -> SettingsFile:
+def install(store: Store, *, shared: bool = False, user: bool = False) -> SettingsFile:
+    from .adopt import adopt_if_new
+    from .snapshot import capture
+
+    if shared and user:
+        raise Rejected("give --shared or --user, and not both")
+    if user:
+        return _add(store, claude_code.user_settings(), f"{program()} hook --user")
     path = SHARED if shared else PERSONAL
+    _read(store, path)  # Refuse before the project is adopted.
+    is_new = not os.path.isdir(store.layout.store)
+    if has_workspace_files(store.root) or not workspace_projects(store.root):
+        adopt_if_new(store)
+    done = _add(store, path, "ralph-cas hook") if shared else _add_to_personal(store)
+    if is_new and os.path.isdir(store.layout.store):
+        # As a part of the adoption, the settings file is not something that an undo removes.
+        capture(store, op=operations.ADOPT, unattended=True)
+    return done
 
-    def add(settings: Settings) -> None:
-        if has_workspace_files(store.root) or not workspace_projects(store.root):
-            adopt_if_new(store)
-        claude_code.add_hook(settings, _command(shared), _OURS.fullmatch)
 
-    return _edit(store, path, add)
-
-
-def uninstall(store: Store) -> list[SettingsFile]:
-    paths = [path for path in (PERSONAL, SHARED) if os.path.exists(store.path(path))]
+def uninstall(store: Store, *, user: bool = False) -> list[SettingsFile]:
+    named = [claude_code.user_settings()] if user else [PERSONAL, SHARED]
+    paths = [path for path in named if os.path.exists(_location(store, path))]
     for path in paths:  # Refuse before either is changed.
-        _parse(path, files.read_bytes(store.path(path)) or b"")
+        _read(store, path)
+    if not user and (expected := _expectation(store)):
+        disk.remove(expected)
+        disk.sync(os.path.dirname(expected))
     return [_edit(store, path, _remove) for path in paths]
 
 
-def _command(shared: bool) -> str:
-    """The hook's command. In personal settings it has a full path, as PATH may lack ours."""
-    if shared:
-        return "ralph-cas hook"
+def hook_state(store: Store) -> tuple[str, str | None]:
+    """Where the hook is installed, and a warning if it has stopped protecting the project."""
+    installed: dict[str, list[str | None]] = {}
+    switches = []
+    for path in (PERSONAL, SHARED, claude_code.user_settings()):  # The first overrides the rest.
+        with suppress(CasError, OSError):
+            settings = _read(store, path)
+            if any(commands := claude_code.our_commands(settings, _OURS.fullmatch)):
+                installed[path] = commands
+            if "disableAllHooks" in settings:
+                switches.append((path, settings["disableAllHooks"]))
+    if not installed:
+        if _expectation(store):
+            return "gone", (
+                f"the hook is gone from {PERSONAL}, so Claude Code's calls are not recorded; "
+                f"{_INSTALL} brings it back, and `ralph-cas hooks uninstall` ends this warning"
+            )
+        return f"not installed; {_INSTALL} adds them to Claude Code", None
+    text = f"installed in {' and '.join(installed)}"
+    if not any(map(all, installed.values())):
+        text += f", but not for every event; {_INSTALL} brings them up to date"
+    if switches and switches[0][1]:
+        return text, f"disableAllHooks in {switches[0][0]} keeps the hook from running"
+    programs = {shlex.split(each)[0] for found in installed.values() for each in found if each}
+    if all(os.path.isabs(each) and not os.access(each, os.X_OK) for each in programs):
+        return text, f"the hook runs {min(programs)}, which is gone; {_INSTALL} mends that"
+    return text, None
+
+
+def keep_installed(store: Store, *, after_call: bool) -> bool:
+    """Put the hook back if a tool call has deleted the personal settings, and say if it did."""
+    if os.path.lexists(store.path(PERSONAL)):
+        with suppress(Rejected):
+            # It may have been installed by 0.1.0, or have come with a copy of the project.
+            if any(claude_code.our_commands(_read(store, PERSONAL), _OURS.fullmatch)):
+                _expect(store)
+        return False
+    return bool(after_call and _expectation(store) and _add_to_personal(store).changed)
+
+
+def program() -> str:
+    """This installation's command with its full path, since PATH may lack it."""
     script = os.path.join(os.path.dirname(sys.executable), "ralph-cas")
     # -P keeps the project's own modules from being imported in place of ours.
     as_module = [sys.executable, "-P", "-m", "ralph_cas_cli"]
-    return shlex.join([*([script] if os.access(script, os.X_OK) else as_module), "hook"])
+    return shlex.join([script] if os.access(script, os.X_OK) else as_module)
+
+
+def _add(store: Store, path: str, command: str) -> SettingsFile:
+    return _edit(store, path, lambda found: claude_code.add_hook(found, command, _OURS.fullmatch))
+
+
+def _add_to_personal(store: Store) -> SettingsFile:
+    _hide_from_git(store.root)
+    done = _add(store, PERSONAL, f"{program()} hook")
+    _expect(store)
+    return done
+
+
+def _hide_from_git(root: str) -> None:
+    """Have git ignore the personal settings, by the list that is itself in no commit."""
+    answer = git.ask(root, "rev-parse", "--git-path", "info/exclude")
+    if answer and not git.ignored(root, [PERSONAL]):
+        location = os.path.realpath(os.path.join(root, os.fsdecode(answer[:-1])))
+        line, old = f"**/{PERSONAL}".encode(), files.read_bytes(location) or b""
+        if line not in old.splitlines():
+            _write(location, b"\n".join([*old.splitlines(), line, b""]))
+
+
+def _expectation(store: Store) -> str | None:
+    folder = home.private_folder(store.root)
+    return path if folder and os.path.exists(path := f"{folder}/{_EXPECTED}") else None
+
+
+def _expect(store: Store) -> None:
+    if not _expectation(store) and (folder := home.private_folder(store.root, create=True)):
+        disk.replace(f"{folder}/{_EXPECTED}", [], 0o600)
 
 
 def _remove(settings: Settings) -> None:
     claude_code.remove_hook(settings, _OURS.fullmatch)
 
 
-def _edit(store: Store, path: str, change: Callable[[Settings], None]) -> SettingsFile:
-    """Change a settings file, and refuse one that cannot be written back faithfully.
+def _location(store: Store, path: str) -> str:
+    """Where a settings file really is, so that a symlink to it stays one."""
+    return os.path.realpath(os.path.join(store.root, path))
 
-    The old file is not stored, because it may hold keys.
-    """
-    location = os.path.realpath(store.path(path))  # A symlink stays one.
+
+def _read(store: Store, path: str) -> Settings:
+    return _parse(path, files.read_bytes(_location(store, path)) or b"")
+
+
+def _edit(store: Store, path: str, change: Callable[[Settings], None]) -> SettingsFile:
+    """Change a settings file, and refuse one that cannot be written back faithfully."""
+    location = _location(store, path)
     status = files.status_of(location)
     data = files.read_bytes(location) or b""
     settings = _parse(path, data)
@@ -77,13 +171,18 @@ def _edit(store: Store, path: str, change: Callable[[Settings], None]) -> Settin
     text = json.dumps(settings, indent=2, ensure_ascii=False) + "\n"
     if not files.same_content(status, files.status_of(location)):
         raise files.Changing(path)
+    # A lone surrogate goes back to the escape that it came from.
+    _write(location, text.encode(errors="backslashreplace"))
+    return SettingsFile(path, True)
+
+
+def _write(location: str, data: bytes) -> None:
+    status = files.status_of(location)
     disk.sync_many(disk.make_folders(os.path.dirname(location)))
     mode = stat.S_IMODE(status.st_mode) if status else 0o666
-    # A lone surrogate goes back to the escape that it came from.
-    disk.replace(location, [text.encode(errors="backslashreplace")], mode)
+    disk.replace(location, [data], mode)
     if status:
         disk.set_mode(location, mode)
-    return SettingsFile(path, True)
 
 
 def _parse(path: str, data: bytes) -> Settings:

@@ -4,6 +4,7 @@ The command keeps our terminal and process group, and gets the signals that are 
 """
 
 import os
+import shlex
 import signal
 import sys
 import threading
@@ -20,15 +21,17 @@ from ..model.clock import timestamp
 from ..model.errors import CasError, Rejected
 from ..model.records import Noted
 from ..model.state import State
+from ..model.steps import YOU, Cause
 from ..reconcile.writer import transaction
 from ..remote.auto import AutoPusher
-from ..store import files, history
+from ..store import files, history, runs
 from ..store.handle import Store
 from ..store.vault import Vault
 from ..tools import Tool, all_tools
+from .causes import cause, mark_step
 from .guard import Guard
 from .snapshot import Snapshot
-from .watch import Follower, describe, prepare, warning_once
+from .watch import Follower, describe, nudging, prepare, warning_once
 
 _NOT_RUNNABLE, _NOT_FOUND = 126, 127
 
@@ -60,7 +63,14 @@ class Run(Struct):
     user_files_changed: list[str] = []
     put_back: list[str] = []
     dropped_tasks: list[str] = []
-    changed: list[str] = []  # Each slot, file and log that a snapshot found changed.
+    step: int | None = None  # The step that marks its start. None if that could not be recorded.
+    # What all steps since then did together, whether a watcher, a hook or a command recorded them.
+    added: list[str] = []
+    changed: list[str] = []
+    deleted: list[str] = []
+    undo: str | None = None  # The command that takes all of that back.
+    left_out: list[str] = []  # Files and folders that are not kept, and cannot be rebuilt.
+    warnings: list[str] = []  # About what is not protected.
     replaced: list[str] = []  # Those put back over an edit, which is now a version.
     last_snapshot: Snapshot | None = None  # None if it failed.
 
@@ -98,17 +108,20 @@ def run(store: Store, command: Sequence[str], *, guarded: bool = False) -> Run:
         raise Rejected("give a command to run, as in `ralph-cas run -- ralph --monitor`")
     store = warning_once(store)
     prepare(store, operations.RUN)
-    changed: set[str] = set()
-    on_change: list[Callable[[], None]] = []
+    with runs.at_work(store.root):
+        return _run(store, command, guarded)
+
+
+def _run(store: Store, command: Sequence[str], guarded: bool) -> Run:
+    on_snapshot: list[Callable[[Snapshot], None]] = []
 
     def report(result: Snapshot) -> None:
-        changed.update(change.name for change in result.changes)
-        for call in on_change if result.changes else ():
-            call()
+        for call in on_snapshot:
+            call(result)
 
+    store.cause = cause(store.root, operations.RUN.name, shlex.join(command))
     follower = Follower(store, report)
-    follower.snapshot()
-    changed.clear()
+    follower.snapshot(cause=Cause(YOU))
     guard = Guard(store)
     if guarded:
         for path in guard.unguarded:
@@ -119,11 +132,13 @@ def run(store: Store, command: Sequence[str], *, guarded: bool = False) -> Run:
     program = os.path.basename(command[0]) if os.path.isfile(command[0]) else command[0]
     done = Run(os.urandom(6).hex(), program_only([program]), timestamp(), guard=guarded)
     _note(store, "run-start", done, _AT_START)
+    with suppress(CasError, OSError):  # The note before it has met the same trouble, and said so.
+        done.step = mark_step(store, store.cause)
     with ExitStack() as cleanup:
         # Threads inherit the signal mask, so all of them start in here.
         with holding_signals() as mask:
             pusher = cleanup.enter_context(closing(AutoPusher(store)))
-            on_change.append(pusher.nudge)
+            on_snapshot.append(nudging(pusher.nudge))
             pusher.nudge()
             stop = threading.Event()
             cleanup.callback(stop.set)
@@ -140,7 +155,6 @@ def run(store: Store, command: Sequence[str], *, guarded: bool = False) -> Run:
             following.join()
             done.last_snapshot = follower.snapshot()
         finally:  # Also when a second Ctrl-C cuts a long copy short.
-            done.changed = sorted(changed)
             guard.put_back.update(follower.came_back)
             _sum_up(store, done, guard, task_files)
             _note(store, "run", done, _AT_END)
@@ -158,7 +172,7 @@ def _in_background(
 
 def _execute(store: Store, command: Sequence[str], mask: set[int]) -> int:
     try:
-        pid = _spawn(command, mask)
+        pid = _spawn(command, mask, {**os.environ, runs.VARIABLE: store.root})
     except OSError as error:
         store.warn(f"cannot run {command[0]}: {error.strerror}")
         return _NOT_FOUND if isinstance(error, FileNotFoundError) else _NOT_RUNNABLE
@@ -213,8 +227,8 @@ def holding_signals() -> Iterator[set[int]]:
         signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
-def _spawn(command: Sequence[str], mask: set[int]) -> int:
-    return os.posix_spawnp(command[0], [*command], os.environ, setsigmask=mask, setsigdef=_RESET)
+def _spawn(command: Sequence[str], mask: set[int], environment: dict[str, str]) -> int:
+    return os.posix_spawnp(command[0], [*command], environment, setsigmask=mask, setsigdef=_RESET)
 
 
 def _wait_for(pid: int) -> int:

@@ -9,7 +9,7 @@ if TYPE_CHECKING:
 
 REPAIR = "ralph-cas repair"
 SNAPSHOT = "ralph-cas snapshot"
-NOTE_KINDS = ("untracked", "unlinked", "changed", "unsealed", "invalid-entry", "unstored")
+NOTE_KINDS = ("untracked", "unlinked", "changed", "unsealed", "invalid-entry", "unstored", "hook")
 
 
 class Finding(Struct, frozen=True, omit_defaults=True):

@@ -1,11 +1,13 @@
-"""verify's whole answer: the store's findings, and notes on what the logs say."""
+"""verify's whole answer: the store's findings, and notes on the logs and the hook."""
 
 import os
 
+from ..capture.hook_setup import hook_state
 from ..model.errors import Rejected
-from ..reconcile.findings import Fault, Verdict
+from ..reconcile.findings import Fault, Finding, Verdict
 from ..reconcile.verify import verify
 from ..store.handle import Progress, Store
+from ..tools.claude_code import PERSONAL
 
 
 def verdict(
@@ -31,4 +33,6 @@ def verdict(
         sound = (path for path in found.state.summary.logs if path not in troubled)
         logs = [path for path in sound if os.path.isfile(store.path(path))]
         found.faults += map(Fault, entry_notes(store.root, found.state, logs))
+    if warning := hook_state(store)[1]:
+        found.faults.append(Fault(Finding("hook", PERSONAL, warning, None)))
     return found.verdict(strict=strict, quick=quick)

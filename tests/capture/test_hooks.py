@@ -25,7 +25,7 @@ THEIRS = {
     "ratio": 1.5,
     "hooks": {
         "PreToolUse": [{"matcher": "Bash", "hooks": [{"command": "lint; /bin/ralph-cas hook"}]}],
-        "Stop": [],
+        "SessionEnd": [],
     },
 }
 
@@ -45,7 +45,7 @@ def test_installing_keeps_other_settings_and_twice_adds_nothing(loop, cli):
     cli("hooks", "install")
 
     installed = settings(loop)
-    assert [len(groups) for groups in installed["hooks"].values()] == [2, 0, 1, 1]
+    assert [len(groups) for groups in installed["hooks"].values()] == [2, 0, 1, 1, 1, 1]
     assert not loop.install_hooks().changed
     assert settings(loop) == installed
     cli("hooks", "uninstall")
@@ -62,7 +62,13 @@ def test_shared_settings_name_no_path_and_a_symlink_stays_one(loop, source):
 
     assert link.is_symlink()
     groups = settings(loop, link)["hooks"]
-    assert list(groups) == ["PreToolUse", "PostToolUse", "PostToolUseFailure"]
+    assert list(groups) == [
+        "PreToolUse",
+        "PostToolUse",
+        "PostToolUseFailure",
+        "UserPromptSubmit",
+        "Stop",
+    ]
     assert groups["PreToolUse"][0]["hooks"][0]["command"] == "ralph-cas hook"
     loop.uninstall_hooks()
     assert settings(loop, link) == {}
@@ -234,7 +240,7 @@ def test_a_held_lock_is_reported_without_blocking(loop, cli):
         assert "gave up" in cli("hook", code=1).stderr
 
 
-def test_what_is_wrong_is_said_with_exit_1(loop, cli):
+def test_what_is_wrong_is_said_with_exit_1(no_shelter, loop, cli):
     (loop.root / AGENT).unlink()
     assert f"{AGENT} is missing" in cli("hook", code=1).stderr
 

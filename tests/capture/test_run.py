@@ -36,6 +36,7 @@ def test_streams_options_and_the_exit_code_pass_through(loop, cli):
         "oops",
         f"ralph-cas: the run ended with exit code 2, and changed {PROMPT}",
         f"ralph-cas: of the user's files, it changed {PROMPT}",
+        "ralph-cas: `ralph-cas undo --to 2` takes back the whole run",
     ]
 
 

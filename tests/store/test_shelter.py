@@ -264,6 +264,21 @@ def test_a_run_brings_back_the_store_and_the_files(full, cli):
     assert full.verify().ok and full.get("notes.md@v1") == b"one"
 
 
+def test_only_a_hook_that_had_the_store_brings_it_back(full, cli):
+    def hook(session, code):
+        call = json.dumps({"session_id": session, "cwd": str(full.root)})
+        return cli("hook", input=call, code=code).stderr
+
+    hook("first", 0)
+    shutil.rmtree(full.root / ".ralph-cas")
+    assert "ralph-cas repair" in hook("second", 1)
+    assert "came back" in hook("first", 1)
+    assert full.verify().ok
+    shutil.rmtree(full.root)
+    full.root.mkdir()
+    assert "ralph-cas repair" in hook("first", 1)
+
+
 def test_forget_drops_the_shelter_and_the_private_content(full, tmp_path):
     home.private_folder(str(full.root), create=True)
     shutil.rmtree(full.root)
