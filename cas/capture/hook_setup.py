@@ -63,7 +63,6 @@ def uninstall(store: Store, *, user: bool = False) -> list[SettingsFile]:
         _read(store, path)
     if not user and (expected := _expectation(store)):
         disk.remove(expected)
-        disk.sync(os.path.dirname(expected))
     return [_edit(store, path, _remove) for path in paths]
 
 

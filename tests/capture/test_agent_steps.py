@@ -5,6 +5,7 @@ import os
 import shlex
 import shutil
 import subprocess
+import threading
 
 import pytest
 from ralph_cas_cli import hook as hook_command
@@ -15,7 +16,7 @@ from cas.capture.stamps import is_unchanged
 from tests.by_hand import eventually, stored_contents, write
 from tests.conftest import COMMAND, run_cli
 
-from .tools import set_floor
+from .tools import on_linux, set_floor
 
 PERSONAL = ".claude/settings.local.json"
 IGNORED = {"data/a.csv": "1\n", "data/b.csv": "2\n", "data/c.csv": "3\n", "notes.txt": "mine\n"}
@@ -370,3 +371,24 @@ def test_within_a_run_a_tool_call_is_one_step_and_undo_from_outside_is_refused(a
     assert done.exit_code == 0
     assert steps(app, done.step) == [("Bash: work", ["one", "two"])]
     assert done.added == ["one", "two"]
+
+
+@on_linux
+def test_watch_owns_its_steps_and_names_once_a_file_that_stays_busy(project, warned, monkeypatch):
+    monkeypatch.setattr("cas.capture.watch._LONGEST_BUSY_S", 0.3)
+    write(project.root, {"assets/a.png": "A"})
+    project.adopt()
+    write(project.root, {"notes.txt": "new"})
+    watcher = threading.Thread(target=project.watch, args=(stop := threading.Event(),))
+
+    with open(project.root / "assets/b.png", "wb", buffering=0) as render:
+        render.write(b"half")
+        watcher.start()
+        try:
+            eventually(lambda: warned)
+        finally:
+            stop.set()
+            watcher.join()
+
+    assert warned == ["assets/b.png is still being written, and is not stored yet"]
+    assert steps(project)[-1] == ("watch", ["notes.txt"])
