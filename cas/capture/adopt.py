@@ -5,8 +5,8 @@ from contextlib import suppress
 
 from msgspec import Struct
 
-from ..model import operations
 from ..model.errors import CasError, Rejected
+from ..model.operations import ADOPT, Operation
 from ..model.settings import Owner
 from ..model.state import State
 from ..model.text import counted
@@ -17,7 +17,7 @@ from ..store.handle import Progress, Store
 from ..store.layout import STORE
 from .free_space import check_free_space
 from .presets import adopted_config, detect
-from .scan import left_out, recorded_digests, scan, unprotected_line
+from .scan import as_left_out, left_out, recorded_digests, scan, unprotected_line
 from .snapshot import Snapshot, look_ahead, snapshot
 
 _SYSTEM_FOLDERS = (
@@ -43,7 +43,9 @@ class Adoption(Struct, frozen=True):
     snapshot: Snapshot | None  # None for a dry run.
 
 
-def adopt(store: Store, *, dry_run: bool = False, progress: Progress | None = None) -> Adoption:
+def adopt(
+    store: Store, *, dry_run: bool = False, progress: Progress | None = None, op: Operation = ADOPT
+) -> Adoption:
     root = store.root
     if reason := why_too_broad(root):
         raise Rejected(f"{root} is {reason}, too much to keep; go to a project's own folder")
@@ -70,10 +72,10 @@ def adopt(store: Store, *, dry_run: bool = False, progress: Progress | None = No
     check_free_space(root, needed)
     with (
         Writer(store, creates=True, mends=True) as writer,
-        writer.transaction(operations.ADOPT) as txn,
+        writer.transaction(op) as txn,
     ):
         config_file.change_to(txn, adopted_config(root, config_file.in_force(txn), tools))
-    result = snapshot(store, op=operations.ADOPT, progress=progress)
+    result = snapshot(store, op=op, progress=progress)
     return Adoption(tools, planned, sorted({*scanned.skipped, *result.skipped}), needed, result)
 
 
@@ -93,8 +95,11 @@ def why_too_broad(root: str) -> str | None:
 def adopt_if_new(store: Store) -> None:
     """Start a store where there never was one. One that was lost is not replaced unasked."""
     if not (os.path.isdir(store.path(STORE)) or ManifestFile(store.root, State()).head):
-        count = len(adopt(store).files)
-        store.warn(f"there was no store in {store.root}; adopted {counted(count, 'file')}")
+        done = adopt(store, op=ADOPT._replace(spares_git=True))
+        count = counted(len(done.files), "file")
+        store.warn(f"there was no store in {store.root}; adopted {count}")
+        if line := unprotected_line(as_left_out(done.skipped)):
+            store.warn(line)
         return
     with suppress(CasError, OSError):  # The command itself says what is wrong with the store.
         keeps_everything = look_ahead(store.root)[1].store.keep_everything

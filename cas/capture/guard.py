@@ -134,6 +134,7 @@ class Guard:
             path
             for path, tracked in state.files.items()
             if path not in self._known_at_start and not tracked.deleted and self._is_users(path)
+            if tracked.current.kind != "folder"
         )
         missing_anyway = set(filter(self._is_gone, self._absent_at_start))
         return sorted({*self._undone, *now, *new} - missing_anyway)
@@ -193,7 +194,9 @@ class Guard:
 
     def _held(self, tracked: Tracked) -> Version | None:
         """The version to put back. A deleted file has none, nor has a secret that never came."""
-        return None if tracked.deleted else newest_here(self._vault, tracked, self._withheld)
+        if tracked.deleted or tracked.current.kind == "folder":  # It is there to be filled.
+            return None
+        return newest_here(self._vault, tracked, self._withheld)
 
     def _rule(self, path: str) -> Rule | None:
         rule = self._rules.classify(path)
@@ -204,7 +207,9 @@ class Guard:
         return rule is not None and rule.owner == "user"
 
     def _is_gone(self, path: str) -> bool:
-        return not os.path.exists(self._store.path(path))
+        take = self._originals.get(path)
+        exists = os.path.lexists if take and take.kind == "link" else os.path.exists
+        return not exists(self._store.path(path))
 
     def _is_open(self, path: str) -> bool:
         """Whether it is still being written. If we replaced it now, the rest would be lost."""
@@ -213,8 +218,8 @@ class Guard:
     def _differs(self, path: str) -> bool:
         began = time.time_ns()
         try:
-            seen = self._survey.look(path)
-        except OSError:
+            seen = self._survey.entry(path)
+        except (OSError, files.Changing):
             return True
         if seen and not known_files.has_stable_times(seen.status, began):
             self._survey.digests.pop(files.fingerprint(seen.status), None)

@@ -46,6 +46,7 @@ def install(store: Store, *, shared: bool = False, user: bool = False) -> Settin
         return _add(store, claude_code.user_settings(), f"{program()} hook --user")
     path = SHARED if shared else PERSONAL
     _read(store, path)  # Refuse before the project is adopted.
+    _check_not_led_outside(store, path)
     is_new = not os.path.isdir(store.layout.store)
     if has_workspace_files(store.root) or not workspace_projects(store.root):
         adopt_if_new(store)
@@ -119,10 +120,28 @@ def _add(store: Store, path: str, command: str) -> SettingsFile:
 
 
 def _add_to_personal(store: Store) -> SettingsFile:
+    _check_not_led_outside(store, PERSONAL)
     _hide_from_git(store.root)
     done = _add(store, PERSONAL, f"{program()} hook")
     _expect(store)
     return done
+
+
+def _check_not_led_outside(store: Store, path: str) -> None:
+    """The user's own link to shared settings is followed, but not one that a pull may have made."""
+    if os.path.realpath(store.path(path)).startswith(f"{store.root}/"):
+        return
+    from ..model.steps import present
+    from ..reconcile.rules import Rules
+    from .snapshot import look_ahead
+
+    state, settings = look_ahead(store.root)
+    for link in (os.path.dirname(path), path) if settings.remotes else ():
+        if present(state.files.get(link)) and not Rules(settings).ignores(link):
+            raise Rejected(
+                f"{link} leaves the project, by a symlink that may have come from a remote; "
+                f"if it is your own, add /{link} to an ignore rule of the config first"
+            )
 
 
 def _hide_from_git(root: str) -> None:

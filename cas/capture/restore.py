@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from ..model import operations
 from ..model.errors import Damaged, NotFound, Rejected
 from ..model.refs import all_series, pick
+from ..model.side_files import database_of
 from ..model.state import Series, Slot, Tracked
 from ..model.times import parse_span
 from ..reconcile.converge import Work, converge, newest_here, slot_work
@@ -43,7 +44,11 @@ def restore(store: Store, paths: Sequence[str], at: str | int | datetime | None)
             path = working_path(store, text)
             logs.update(found := [log for log in txn.state.summary.logs if _is_under(log, path)])
             for series, which in _matching(txn, text, path, withheld, may_be_empty=bool(found)):
-                chosen[id(series)] = series, which
+                database = database_of(txn.state, _path(series))
+                if database and _path(series) == path:
+                    raise Rejected(f"{path} is part of {database.name}; restore that instead")
+                if not database:
+                    chosen[id(series)] = series, which
         wanted = _at(txn, list(chosen.values()), at)
         if at is not None and logs and not chosen:
             raise Rejected(
@@ -161,6 +166,8 @@ def _restore(txn: Transaction, series: Series, which: str | None, withheld: set[
 
 def _restore_names(txn: Transaction, slot: Slot) -> Restored:
     """Put back a slot's files, and leave it to `promote` to change which version is current."""
+    if slot.removed:
+        make_current(txn, slot, None)
     catch_up(txn, slot.name, slot.stem, slot.current.ext)
     if converge(txn, slot_work(slot)):
         raise Damaged(f"a version of {slot.name} has no good copy left; see `ralph-cas verify`")

@@ -25,7 +25,7 @@ from ..reconcile.converge import newest_here
 from ..reconcile.log_append import seal_log
 from ..reconcile.manifest_file import ManifestFile
 from ..reconcile.outside_takes import is_left_behind
-from ..reconcile.record import listed_files, record_file, record_slots
+from ..reconcile.record import listed_files, record_database, record_file, record_slots
 from ..reconcile.transaction import Transaction
 from ..reconcile.walk import NOT_UTF8, UNREADABLE
 from ..reconcile.writer import Writer
@@ -36,7 +36,7 @@ from ..store.layout import CONFIG, MANIFEST
 from ..store.survey import Copied, Seen
 from ..store.vault import StagedVault, Vault
 from ..store.workers import map_files
-from . import known_files
+from . import databases, known_files
 from .free_space import check_free_space, past_floor
 from .permissions import follow_modes
 from .presets import adopted_config, newcomers
@@ -46,6 +46,8 @@ from .stamps import Stamp, encode, path_in, stamp
 _ATTEMPTS = 4
 # Another tool moved a file, or swapped a file and a folder, under our hands.
 _MOVED = (Changing, FileNotFoundError, NotADirectoryError, IsADirectoryError)
+# A snapshot that the user asks for also brings the manifest up to date.
+_ASKED_FOR = SNAPSHOT._replace(spares_git=False)
 
 NOT_RECORDED = "cannot be recorded"
 
@@ -85,7 +87,7 @@ class Outcome(Struct, frozen=True):
 
 
 def snapshot(
-    store: Store, *, op: Operation = SNAPSHOT, progress: Progress | None = None
+    store: Store, *, op: Operation = _ASKED_FOR, progress: Progress | None = None
 ) -> Snapshot:
     """Raises DiskTooFull, having copied nothing, if the new files do not fit on the disk."""
     return capture(store, op=op, progress=progress).snapshot
@@ -102,8 +104,9 @@ def capture(
     """Take a snapshot, starting again if a file moves meanwhile.
 
     A file written in the last `idle_s` seconds is left for later. If `unattended`, files that would
-    fill the disk are left out and reported; otherwise they raise an error.
+    fill the disk are left out and reported, and a clean `git status` stays clean.
     """
+    op = op._replace(spares_git=True) if unattended else op
     for _ in range(_ATTEMPTS - 1):
         with suppress(*_MOVED):
             return _attempt(store, op, unattended, idle_s, progress)
@@ -134,14 +137,16 @@ def _attempt(
         }
         known = known_files.load(root)
         writer.survey.digests.update(known)
+        live = databases.take_changed(writer.survey, scanned, state)
         unread, read_at = _unread(writer, scanned, recorded_digests(state), idle_s)
         no_room = []
         if not unattended:
-            check_free_space(root, sum(unread.values()))
-        elif unread:
+            check_free_space(root, sum((unread | live).values()))
+        elif unread or live:
             staging.sweep(root)  # A hook that ran out of time was killed in mid-copy.
-            no_room = past_floor(root, unread, settings.store.min_free_mb << 20)
+            no_room = past_floor(root, unread | live, settings.store.min_free_mb << 20)
         _copy_in(writer, state, scanned, {p: unread[p] for p in unread.keys() - no_room}, progress)
+        copies = databases.copy_in(writer, state, scanned, sorted(live.keys() - no_room), idle_s)
         with writer.transaction(op) as txn:
             record_absences(txn, scanned)  # First, since a new file may need one of their paths.
             skip_clashing(txn, scanned)
@@ -151,6 +156,8 @@ def _attempt(
                 seen.pop(path, None)
             busy = sorted({path for path, each in seen.items() if not each.digest} - {*no_room})
             busy += record_files(txn, scanned, seen, began)
+            busy += _record_databases(txn, scanned, state, copies, seen)
+            is_waiting = any(path in scanned.tracked or path in live for path in busy)
             if txn.state.summary.absolute_paths and not ManifestFile(root, state).own_head:
                 txn.history.seen.manifest = None  # The project may have moved, and its paths too.
             missing = missing_paths(txn, scanned)
@@ -162,7 +169,8 @@ def _attempt(
     _remember(txn, seen, known, read_at)
     for path in (*busy, *no_room):
         del watched[path]
-    last_seen = _stamps(txn, watched, began)
+    # A tracked file need not be closed to be stored, so only another look can tell when it is due.
+    last_seen = None if is_waiting else _stamps(txn, watched, began)
     if last_seen and not (busy or no_room):
         with suppress(OSError):
             disk.replace(path_in(root), [encode(root, last_seen)], durable=False)
@@ -178,6 +186,23 @@ def _attempt(
         no_room,
     )
     return Outcome(result, list(scanned.folders), last_seen)
+
+
+def _record_databases(
+    txn: Transaction, scanned: Scan, before: State, copies: databases.Copies, seen: dict[str, Seen]
+) -> list[str]:
+    """Returns those that must wait. One that was recorded meanwhile may be newer than our copy."""
+    waiting = [path for path in copies.done if before.files.get(path) != txn.state.files.get(path)]
+    scanned.skipped += ((path, f"{NOT_RECORDED}: {why}") for path, why in copies.failed)
+    for path in sorted(copies.done.keys() - waiting):
+        database, *sides = copies.done[path]
+        try:
+            record_database(txn, database, sides)
+        except Rejected as error:
+            scanned.skipped.append((path, f"{NOT_RECORDED}: {error}"))
+        else:
+            seen.update((each.path, each) for each in copies.done[path])
+    return copies.busy + waiting
 
 
 def _links_and_folders(txn: Transaction, scanned: Scan) -> dict[str, Seen]:
@@ -221,7 +246,7 @@ def _unread(
 def _copy_in(
     writer: Writer, state: State, scanned: Scan, sizes: dict[str, int], progress: Progress | None
 ) -> None:
-    """Outside the lock. A file that is still being written gets no digest."""
+    """Outside the lock. A file that changes as it is read, or an open slot, gets no digest."""
     if not sizes:
         return
     compactor = StagedVault(writer.survey).compactor(writer.staging, state)
@@ -231,7 +256,7 @@ def _copy_in(
         try:
             encode = compactor.for_file(path) if path in scanned.tracked else None
             return writer.survey.copy(
-                writer.staging, location, tick, finished_only=True, encode=encode
+                writer.staging, location, tick, finished_only=encode is None, encode=encode
             )
         except Changing:
             pass
@@ -410,13 +435,15 @@ def record_absences(txn: Transaction, scanned: Scan) -> None:
 def missing_paths(txn: Transaction, scanned: Scan) -> list[str]:
     """The absences that are problems: those of slots' names, logs and required files."""
     state = txn.state
-    return [
+    missing = [
         path
         for path in _still_absent(txn, scanned)
         if _is_slots_name(state, path)
         or path in state.summary.logs
         or (path in state.files and _is_required(scanned, path))
     ]
+    on_another_branch = txn.checkout.switched(missing)
+    return [path for path in missing if path not in on_another_branch]
 
 
 def _still_absent(txn: Transaction, scanned: Scan) -> Iterator[str]:

@@ -10,6 +10,7 @@ from blake3 import blake3
 from ..model import operations
 from ..model.errors import Rejected
 from ..model.text import shortened
+from ..reconcile.obstacles import Way
 from ..store import disk, files, history
 from ..store.handle import Store
 from .names import LOGS, VIEWS
@@ -30,6 +31,7 @@ def write_view(store: Store, name: str, source: str, rows: Iterable[Row]) -> Vie
     name = name.removesuffix(".jsonl")
     if not re.fullmatch(r"\w[\w .+=@-]*", name) or len(name.encode()) > _LONGEST_NAME_BYTES:
         raise Rejected(f"'{shortened(name)}' cannot name a view; use letters, digits, - and _")
+    Way(root).check_name(f"{VIEWS}/{name}.jsonl")
     file = f"{VIEWS}/{name}.jsonl"
     target = os.path.realpath(f"{root}/{file}")
     if any(target == os.path.realpath(f"{root}/{log}") for log in (source, *LOGS.values())):

@@ -20,6 +20,8 @@ class Operation(NamedTuple):
     only_records: bool = False
     # It widens the rules, so the files that it first stores were there before.
     sets_rules: bool = False
+    # Nobody is there to commit what it writes, so it adds nothing to a clean `git status`.
+    spares_git: bool = False
 
 
 ACCEPT = Operation("accept")
@@ -30,7 +32,7 @@ LOG = Operation("log", adds_each_time=True, only_appends=True)
 PROMOTE = Operation("promote", swaps_names=True, chooses_take=True)
 PULL = Operation("pull")
 PURGE = Operation("purge")
-PUSH = Operation("push")
+PUSH = Operation("push", spares_git=True)
 PUT = Operation("put", swaps_names=True, adds_each_time=True)
 REBUILD = Operation("rebuild", swaps_names=True)
 RECOVER = Operation("recover")
@@ -38,16 +40,16 @@ REMOTE = Operation("remote")
 REMOVE = Operation("rm", swaps_names=True)
 REPAIR = Operation("repair", swaps_names=True, mends=True)
 RESTORE = Operation("restore", swaps_names=True, chooses_take=True)
-RUN = Operation("run")
+RUN = Operation("run", spares_git=True)
 SALVAGE = Operation("salvage")
-SNAPSHOT = Operation("snapshot", only_records=True)
+SNAPSHOT = Operation("snapshot", only_records=True, spares_git=True)
 START = Operation("start")
 TAG = Operation("tag")
-THIN = Operation("thin")
+THIN = Operation("thin", spares_git=True)
 TRACK = Operation("track", only_records=True, sets_rules=True)
 UNDO = Operation("undo", swaps_names=True, chooses_take=True)
 VIEW = Operation("view")
-WATCH = Operation("watch")
+WATCH = Operation("watch", spares_git=True)
 
 _BY_NAME = {each.name: each for each in list(globals().values()) if isinstance(each, Operation)}
 

@@ -39,6 +39,8 @@ class Version(Struct, frozen=True, omit_defaults=True, gc=False):
     exact_mode: int | None = None  # Its own nine permission bits. A link has none.
     mtime_ns: int | None = None
     folder_modes: tuple[int, ...] = ()  # Of the folders above it, from the top down.
+    # Set for a SQLite database: the suffix and digest of each side file that is part of this state.
+    sides: tuple[tuple[str, str], ...] | None = None
 
     @property
     def own_mode(self) -> int:

@@ -77,7 +77,8 @@ def is_same_state(one: Version | None, other: Version | None) -> bool:
         return one is other
     is_exact = one.exact_mode is not None and other.exact_mode is not None
     is_same_mode = not (one.own_mode ^ other.own_mode) & (0o777 if is_exact else 0o100)
-    return (one.blake3, one.kind, one.ext) == (other.blake3, other.kind, other.ext) and is_same_mode
+    is_alike = (one.blake3, one.kind, one.ext) == (other.blake3, other.kind, other.ext)
+    return is_alike and is_same_mode and (one.sides or ()) == (other.sides or ())
 
 
 def path_of(state: State, change: Change) -> str:

@@ -16,6 +16,7 @@ from ..model.errors import CasError, Damaged, Rejected
 from ..model.modes import narrowed
 from ..model.names import folders_above
 from ..model.records import Purged, Sealed, Version
+from ..model.side_files import INDEX, SIDES, belongs
 from ..model.state import Slot, State, Tracked
 from ..model.wanted import former_names
 from ..store import disk, files, local_facts
@@ -216,11 +217,14 @@ def _plan_file(txn: Transaction, tracked: Tracked, lost: set[str]) -> None:
     path, take = tracked.name, tracked.current
     if (txn.is_planned(path) and path not in txn.way.leaving) or take.blake3 in lost:
         return
+    if not belongs(txn.state, path, take):
+        return
     if not txn.secure(take.blake3, [object_path(take.blake3), path]):
         take = newest_here(txn.vault, tracked, local_facts.load(txn.store.root).withheld) or take
         if not txn.secure(take.blake3):
             raise no_good_copy(path)
     held = txn.survey.entry(path)
+    has_stale_sides = take.sides is not None and _plan_sides(txn, path, take, held)
     if held and is_exactly(take, held):
         return
     action = Action("write", path, take.blake3)
@@ -233,7 +237,9 @@ def _plan_file(txn: Transaction, tracked: Tracked, lost: set[str]) -> None:
     elif held and take.kind == "folder" and held.kind != "folder":
         txn.remove(held)
         must_wait = True
-    if must_wait:  # Removals come last in a plan, so the next plan makes this name.
+    if (
+        must_wait or has_stale_sides
+    ):  # Removals come last in a plan, so the next plan makes this name.
         txn.plan.add(action)
         txn.is_partial = True
         return
@@ -258,6 +264,25 @@ def _plan_file(txn: Transaction, tracked: Tracked, lost: set[str]) -> None:
             if mtime_ns is not None:
                 disk.set_time(copy, mtime_ns)
         txn.place(path, held, copy, take.blake3)
+
+
+def _plan_sides(txn: Transaction, path: str, take: Version, held: Seen | None) -> bool:
+    """Store and remove the side files of another state of a database. Returns whether any goes."""
+    wanted, stale = dict(take.sides or ()), []
+    is_changing = held is None or held.digest != take.blake3
+    for suffix in SIDES:
+        side, kept = txn.survey.entry(path + suffix), txn.state.files.get(path + suffix)
+        if (side and side.digest) == wanted.get(suffix):
+            continue
+        is_changing = True
+        is_replaced = kept and not kept.deleted and kept.current.blake3 == wanted.get(suffix)
+        stale += [side] if side and not is_replaced else []
+    if is_changing and (index := txn.survey.entry(path + INDEX)):
+        stale.append(index)
+    for each in stale:
+        if not txn.is_planned(each.path):
+            txn.remove(each)
+    return bool(stale)
 
 
 def _plan_folder_mode(txn: Transaction, folder: str, mode: int) -> None:

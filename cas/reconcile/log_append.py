@@ -9,7 +9,7 @@ from ..model.records import Mended, Sealed
 from ..model.state import Log
 from ..store import disk, files, journal
 from ..store.plan import Action
-from .log_repair import record_breach, seal_found, sync_log
+from .log_repair import accept, record_breach, seal_found, sync_log
 from .seals import is_intact, seal, seal_from, sealed_lines, whole_lines
 from .transaction import Transaction
 
@@ -22,6 +22,10 @@ def seal_log(txn: Transaction, path: str, *, appending: bool = False) -> bool:
     seen = txn.history.seen.logs
     unchanged = status and seen.get(path) == (files.fingerprint(status), log.chain)
     if log.breach if unchanged else not is_intact(location, status, log):
+        if status and not unchanged and txn.checkout.has_switched_log(path, log):
+            accept(txn, path, "git switched to another branch, which has this copy")
+            _remember(txn, path, status)
+            return True
         if appending or not unchanged:
             record_breach(txn, path, finished=appending)
         _remember(txn, path, status)

@@ -161,11 +161,13 @@ def record_slot(
     *,
     kind: str | None = None,
     created: Mapping[str, str] | None = None,
+    adds_no_name: bool = False,
     **details: Any,
 ) -> set[str]:
     """Make versions of the files at a slot's names. `details` describe the current one.
 
-    Returns the digests whose copies and names the planner must check.
+    With `adds_no_name`, the outgoing version gets no .vN name, and bytes that the slot has had
+    before are a promotion. Returns the digests whose copies and names the planner must check.
     """
     slot = txn.state.slots.get(name)
     touched: set[str] = set()
@@ -196,12 +198,19 @@ def record_slot(
         current and before and (current.digest, current.path) != (before.blake3, stem + before.ext)
     )
     displaced: dict[str, Seen] = {}
-    if slot and current and replaced:
+    if slot and current and replaced and adds_no_name and not archives:
+        wanted = current.digest, current.path
+        same = [t for t in slot.versions if (t.blake3, stem + t.ext) == wanted and not t.purged]
+        if same:
+            txn.emit(Promoted(name, same[-1].version))
+            return touched | {current.digest}
+    outgoing_needs_name = replaced and not adds_no_name
+    if slot and current and outgoing_needs_name:
         displaced = {s.path: s for s in _displaced(txn.survey, txn.state, slot, current, archives)}
         touched.update(take.blake3 for take in slot.versions if take.file in displaced)
     numbered = [(split_name(s.path)[1] or 0, s) for s in (*archives, *displaced.values())]
     numbered.sort(key=lambda each: each[0])
-    if slot and before and replaced and not was_regenerated(txn.survey, slot, archives):
+    if slot and before and outgoing_needs_name and not was_regenerated(txn.survey, slot, archives):
         # In another extension, the old file stays, and a removed slot had none.
         if current and current.path == slot.path and name not in txn.revived:
             txn.emit(Noted("overwritten", {"path": slot.path, "blake3": current.digest}))

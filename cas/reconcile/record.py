@@ -15,8 +15,9 @@ from msgspec.structs import replace
 from ..model.errors import Rejected
 from ..model.modes import narrowed
 from ..model.names import folded, slot_fault, slot_for_stem, split_name
-from ..model.records import LATEST_MTIME_NS, FileChanged, Version
+from ..model.records import LATEST_MTIME_NS, FileChanged, FileDeleted, Version
 from ..model.refs import slot_of_path
+from ..model.side_files import SIDES
 from ..model.state import Slot, State, Tracked
 from ..store import files
 from ..store.layout import object_path
@@ -86,6 +87,7 @@ def record_slots(
     reported to it, and the others are recorded.
     """
     touched: dict[str, set[str]] = {}
+    left_alone: set[str] = set()
     claims = _other_extensions(txn.store.root, txn.state) if listed else {}
 
     def record(family: _Family) -> None:
@@ -96,8 +98,17 @@ def record_slots(
                 record_file(txn, seen)
             return
         kind, created = (listing.kind, listing.created) if listing else (None, None)
+        if adds_no_name := hands_off and _is_gits_work(txn, family):
+            left_alone.add(name)
         touched[name] = touched.get(name, set()) | record_slot(
-            txn, name, family.stem, family.current, family.archives, kind=kind, created=created
+            txn,
+            name,
+            family.stem,
+            family.current,
+            family.archives,
+            kind=kind,
+            created=created,
+            adds_no_name=adds_no_name,
         )
 
     def attempt(path: str, step: Callable[[], object]) -> None:
@@ -115,7 +126,18 @@ def record_slots(
             slot = txn.state.slots[name]
             if hands_off:
                 txn.plan.leave(slot.path)
+            for path, _ in slot.names() if name in left_alone else ():
+                txn.plan.leave(path)
             attempt(slot.path, partial(converge, txn, slot_work(slot, digests)))
+
+
+def _is_gits_work(txn: Transaction, family: _Family) -> bool:
+    """Whether a slot's files are as git has them, so that a name of ours is unwanted."""
+    paths = [seen.path for seen in (family.current, *family.archives) if seen]
+    paths = paths or [family.stem + family.ext]
+    if txn.op.spares_git:
+        return all(map(txn.checkout.is_as_committed, paths))
+    return bool(family.slot and txn.checkout.switched(paths))
 
 
 def record_path(txn: Transaction, path: str) -> str | None:
@@ -221,10 +243,28 @@ def is_recorded(tracked: Tracked | None, seen: Seen) -> bool:
     return tracked is not None and not tracked.deleted and is_exactly(tracked.current, seen)
 
 
+def record_database(txn: Transaction, database: Seen, sides: Iterable[Seen]) -> None:
+    """Record a database with its side files. A change to any of them is a version of it."""
+    found = {side.path.removeprefix(database.path): side for side in sides}
+    record_file(txn, database, sides=tuple((end, side.digest) for end, side in found.items()))
+    for suffix in SIDES:
+        if suffix in found:
+            record_file(txn, found[suffix])
+        else:
+            _record_as_gone(txn, database.path + suffix)
+
+
+def _record_as_gone(txn: Transaction, path: str) -> None:
+    if (tracked := txn.state.files.get(path)) and not tracked.deleted:
+        txn.emit(FileDeleted(path))
+
+
 def record_file(txn: Transaction, seen: Seen, **details: Any) -> bool:
     """Make a version of a tracked file, link or empty folder, unless it is as last recorded."""
     path, kind, tracked = seen.path, seen.kind or "file", txn.state.files.get(seen.path)
-    if is_recorded(tracked, seen) or (kind == "folder" and path in txn.state.folders):
+    sides = (tracked.current.sides if tracked else None) or ()
+    is_known = is_recorded(tracked, seen) and details.get("sides", sides) == sides
+    if is_known or (kind == "folder" and path in txn.state.folders):
         return False
     take = replace(
         version_of_file(txn, seen, txn.state.next_number(path, tracked), **details),
@@ -262,15 +302,41 @@ def bring(txn: Transaction, path: str, take: Version) -> bool:
     txn.way.check_name(path)
     if take.kind == "folder" and path in txn.state.folders:
         return True  # It has files in it now.
+    tracked = txn.state.files.get(path)
+    if tracked and tracked.current.sides is not None and take.sides is None:
+        take = replace(take, sides=())  # It is from before it had any that were recorded.
+    if (sides := _side_versions(txn, path, take)) is None:
+        return False
     if (held := txn.survey.entry(path)) and held.digest and held.kind != "folder":
-        record_file(txn, held)
+        if take.sides is None:
+            record_file(txn, held)
+        else:
+            found = (txn.survey.entry(path + suffix) for suffix in SIDES)
+            record_database(txn, held, [side for side in found if side and side.digest])
     tracked = txn.state.files.get(path)
     if tracked and tracked.current.kind == take.kind:
         take = _as_private_as(take, tracked.current)
     if tracked is None or tracked.deleted or not _is_alike(tracked.current, take):
         _add_next(txn, path, take)
-    converge(txn, Work(files=[path]))
+    for side in (path + suffix for suffix in SIDES if take.sides is not None):
+        if side not in sides:
+            _record_as_gone(txn, side)
+        elif (kept := txn.state.files[side]).deleted or not _is_alike(kept.current, sides[side]):
+            put_back(txn, side, sides[side])
+    converge(txn, Work(files=[path, *sides]))
     return True
+
+
+def _side_versions(txn: Transaction, path: str, take: Version) -> dict[str, Version] | None:
+    """By path, those that are one state with this version of a database. None if one is lost."""
+    found = {}
+    for suffix, digest in take.sides or ():
+        kept = txn.state.files.get(path + suffix)
+        takes = [t for t in kept.versions if t.blake3 == digest and not t.purged] if kept else []
+        if not (takes and txn.secure(digest, [path + suffix])):
+            return None
+        found[path + suffix] = takes[-1]
+    return found
 
 
 def _as_private_as(take: Version, latest: Version) -> Version:
@@ -282,4 +348,9 @@ def _as_private_as(take: Version, latest: Version) -> Version:
 def _is_alike(one: Version, other: Version) -> bool:
     bits = 0o100 if None in (one.exact_mode, other.exact_mode) else 0o777
     differing = (one.own_mode ^ other.own_mode) & bits
-    return (one.kind, one.blake3) == (other.kind, other.blake3) and not differing
+    is_same = (one.kind, one.blake3, one.sides or ()) == (
+        other.kind,
+        other.blake3,
+        other.sides or (),
+    )
+    return is_same and not differing

@@ -17,6 +17,7 @@ from ..store.plan import Action, Plan, Step
 from ..store.staging import Staged, Staging
 from ..store.survey import Seen, Survey, kind_on_disk
 from ..store.vault import Deposit
+from .checkout import Checkout
 from .obstacles import Way, obstructed, unreadable
 from .step_draft import StepDraft
 
@@ -46,6 +47,7 @@ class Transaction:
         self.plan = plan
         self.vault = Deposit(survey, staging, plan)
         self.way = Way(store.root)
+        self.checkout = Checkout(store.root)
         self.steps = StepDraft(store, op, history)
         self.now = timestamp()
         self.events: list[Event] = []

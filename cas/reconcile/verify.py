@@ -11,13 +11,14 @@ from ..model.errors import Rejected
 from ..model.fold import apply, fold
 from ..model.records import Event, Noted, Purged
 from ..model.state import Log, State
-from ..store import files, journal, lock, pending, scaffold, shelter
+from ..store import files, git, journal, lock, pending, scaffold, shelter
 from ..store import manifest as manifest_text
 from ..store.handle import Progress, Store
 from ..store.history import History, LastSeen, events_of
 from ..store.layout import CONFIG, JOURNAL, MANIFEST, STORE, Layout
 from ..store.survey import Survey
 from . import config_file, trust
+from .checkout import Checkout
 from .compare import Comparison, log_faults
 from .findings import REPAIR, SNAPSHOT, Checked, Fault, Finding, Verdict
 from .manifest_file import ManifestFile, table
@@ -117,6 +118,7 @@ def content_faults(
     faults = list(comparison.faults(seals))
     faults += log_faults(past.state, survey, seals, quick=quick)
     way = Way(survey.root)
+    faults = _after_a_switch(Checkout(survey.root), past.state, faults)
     faults = [_with_obstacle(way, fault, past.state) for fault in faults]
     for path, reason in survey.unreadable.items():
         fix = f"{unreadable(path, reason).remedy}, with the folders above it"
@@ -125,6 +127,21 @@ def content_faults(
     logs = past.state.summary.logs.values()
     files_, bytes_ = comparison.checked.files, comparison.checked.bytes
     return Checked(files_ + len(logs), bytes_ + sum(log.length for log in logs)), faults
+
+
+def _after_a_switch(checkout: Checkout, state: State, faults: list[Fault]) -> list[Fault]:
+    """The store has one history for all branches, so a file that git switched is only a note."""
+    kinds = ("missing", "edited", "log-truncated", "log-edited", "log-reordered")
+    switched = checkout.switched(f.finding.path for f in faults if f.finding.kind in kinds)
+    logs = state.summary.logs
+    switched -= {p for p in switched & logs.keys() if not checkout.has_switched_log(p, logs[p])}
+    detail = "is as git has it on this branch"
+    return [
+        Fault(Finding("changed", path, detail, None))
+        if (path := fault.finding.path) in switched and fault.finding.kind in kinds
+        else fault
+        for fault in faults
+    ]
 
 
 def _with_obstacle(way: Way, fault: Fault, state: State) -> Fault:
@@ -191,12 +208,20 @@ def _manifest(root: str, past: History, file: ManifestFile) -> Iterator[Fault]:
     state = past.state
     if state.summary.mark is None or file.data == b"".join(manifest_text.render(state, root)):
         return
-    if cause := file.contradiction():
+    if (cause := file.contradiction()) and _lags_for_git(root, file, state):
+        yield Fault(Finding("changed", MANIFEST, "lags behind the journal", SNAPSHOT))
+    elif cause:
         yield Fault(Finding("manifest", MANIFEST, cause, REPAIR))
     elif file.foreign_keys():
         yield Fault(Finding("changed", MANIFEST, "another tool wrote to it", SNAPSHOT))
     elif not (file.own_head or state.summary.absolute_paths):
         yield Fault(Finding("changed", MANIFEST, "was saved by another program", SNAPSHOT))
+
+
+def _lags_for_git(root: str, file: ManifestFile, state: State) -> bool:
+    """Unattended capture does not rewrite it in git, and each branch has its own."""
+    is_older = file.head and state.summary.mark and file.head != state.summary.mark.head
+    return bool(is_older and git.top_of(root)) or Checkout(root).is_as_committed(MANIFEST)
 
 
 def _without_unfinished(faults: list[Fault], events: list[Event], *, lagging: bool) -> list[Fault]:

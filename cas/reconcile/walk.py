@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from ..model.names import folded
 from ..model.settings import Rule
+from ..model.side_files import INDEX
 from ..store import files, git
 from ..store.layout import MANIFEST, STORE
 from .rebuildable import is_output_if_ignored, is_rebuildable
@@ -83,6 +84,8 @@ class _Walker:
             try:
                 if entry.is_dir(follow_symlinks=False):
                     self.take_folder(path, rules, is_output_if_ignored(entry.name, names))
+                elif entry.name.endswith(INDEX) and f"{entry.name[: -len(INDEX)]}-wal" in names:
+                    self.leave_out(path, REBUILDABLE)
                 elif path not in self.known:
                     self.take_file(path, entry, rules)
             except OSError as error:

@@ -149,7 +149,7 @@ class Writer:
             self.actions += (Action("write", path) for path in scaffold.faults(root))
             if not self.rehearses:
                 scaffold.build(root, self.staging)
-        session = _Session(self, past, manifest, check_lock)
+        session = _Session(self, op, past, manifest, check_lock)
         if is_unfinished := bool(pending.offsets(root)):
             session.after_crash()
         if doubt or past.state.summary.started is None:
@@ -206,8 +206,14 @@ class _Session:
     """The commits made during one hold of the lock."""
 
     def __init__(
-        self, writer: Writer, past: History, manifest: ManifestFile, check_lock: Callable[[], None]
+        self,
+        writer: Writer,
+        op: Operation,
+        past: History,
+        manifest: ManifestFile,
+        check_lock: Callable[[], None],
     ) -> None:
+        self._spares_git = op.spares_git
         self._writer = writer
         self._root = writer.store.root
         self._past = past
@@ -312,7 +318,10 @@ class _Session:
         done = writer.rehearses or all([txn.plan.swap(), *(step() for step in txn.afterwards)])
 
         # Step 7: the manifest, if this commit changes it or another program has.
-        if moves or (mark and self._manifest_lags(txn, mark.head)):
+        is_due = moves or (mark and self._manifest_lags(txn, mark.head))
+        if is_due and self._spares_git and txn.checkout.is_as_committed(MANIFEST):
+            self._past.seen.manifest = None  # It lags, until a command that the user gave.
+        elif is_due:
             if (action := Action("rewrite", MANIFEST)) not in writer.actions[-1:]:
                 writer.actions.append(action)
             if not writer.rehearses:

@@ -10,6 +10,7 @@ from ..model.errors import Rejected
 from ..model.names import MAX_NAME_BYTES, MAX_PATH_BYTES, folded, is_digest, path_fault, split_name
 from ..model.records import FORMAT, Event, Version
 from ..model.refs import all_series
+from ..model.side_files import SIDES
 from ..model.state import Log, Series, State
 from ..model.text import shortened
 from ..store import config
@@ -115,6 +116,8 @@ def _version(state: State, series: Series | None, take: Version) -> Iterator[str
         yield "has a mode with more than permissions in it"
     if not 0 <= (take.mtime_ns or 0) <= records.LATEST_MTIME_NS:
         yield "has a modified time that no file can have"
+    if any(suffix not in SIDES for suffix, _ in take.sides or ()):
+        yield "has a side file that no database has"
     if take.kind != "file" and take.size not in _SIZES[take.kind]:
         yield f"has a {take.kind} of {take.size} bytes"
     yield from _content(state, take.blake3, take.size)

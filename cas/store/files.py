@@ -9,6 +9,7 @@ import stat
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from operator import attrgetter
 from typing import BinaryIO
 
@@ -182,9 +183,37 @@ def is_unfinished(descriptor: int, status: os.stat_result) -> bool:
     return time.time() - status.st_mtime <= _UNFINISHED_FOR_S and _has_writer(descriptor, status)
 
 
+def locked_here() -> set[tuple[int, int]]:
+    """The device and inode of each file that this process has open to read and write.
+
+    A program that calls us may hold POSIX locks on these, as SQLite does. Closing any descriptor of
+    a file drops them all, so such a file is read by another process.
+    """
+    found = set()
+    for descriptor in map(int, os.listdir("/dev/fd") if os.path.isdir("/dev/fd") else ()):
+        with suppress(OSError):
+            if fcntl.fcntl(descriptor, fcntl.F_GETFL) & os.O_ACCMODE == os.O_RDWR:
+                status = os.fstat(descriptor)
+                found.add((status.st_dev, status.st_ino))
+    return found
+
+
+def pieces_by_another_process(path: str) -> Iterator[bytes]:
+    import subprocess
+
+    with subprocess.Popen(["cat", path], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as cat:
+        assert cat.stdout
+        while piece := cat.stdout.read(CHUNK_BYTES):
+            yield piece
+    if cat.returncode:
+        raise Changing(path)
+
+
 def is_open_to_write(path: str) -> bool:
     if not is_file(status := status_of(path)) or status is None or not os.access(path, os.R_OK):
         return False
+    if (status.st_dev, status.st_ino) in locked_here():
+        return True
     with open(open_to_read(path), "rb", buffering=0) as file:
         return _has_writer(file.fileno(), status)
 

@@ -77,6 +77,7 @@ class Survey:
         self.pack_indexes: dict[Fingerprint, object] = {}
         self.decoded: set[object] = set()
         self.rehearsed: set[str] = set()  # In a dry run, the digests that would be stored by now.
+        self._locked_here = files.locked_here()
         self._listings: dict[Fingerprint, dict[str, list[str]]] = {}
 
     def status(self, path: str) -> os.stat_result | None:
@@ -168,6 +169,8 @@ class Survey:
 
     def _hash_twins(self, one: _File, other: _File, tick: Tick, half_of_all: int) -> str | None:
         root, size = self.root, one[1].st_size
+        if self._may_be_locked(one[1]) or self._may_be_locked(other[1]):
+            return None
         try:
             first, second = f"{root}/{one[0]}", f"{root}/{other[0]}"
             return hash_if_equal(first, second, size, tick, alone=2 * size > half_of_all)
@@ -178,12 +181,25 @@ class Survey:
         if not stat.S_ISREG(status.st_mode):
             return ""
         try:
+            if self._may_be_locked(status):
+                hasher = blake3()
+                for piece in files.pieces_by_another_process(f"{self.root}/{path}"):
+                    hasher.update(piece)
+                return hasher.hexdigest()
             return files.hash_file(f"{self.root}/{path}", status.st_size, tick)
         except FileNotFoundError:
             return None
         except OSError as error:
             self.note_failure(path, error)
             return ""
+
+    def _may_be_locked(self, status: os.stat_result) -> bool:
+        return (status.st_dev, status.st_ino) in self._locked_here
+
+    def start_of(self, path: str, status: os.stat_result, length: int) -> bytes:
+        if self._may_be_locked(status):
+            return next(files.pieces_by_another_process(f"{self.root}/{path}"), b"")[:length]
+        return files.read_at(f"{self.root}/{path}", 0, length)
 
     def note_failure(self, path: str, error: OSError) -> None:
         """A closed file is noted, and a bad sector is damage to mend. Any other error is raised."""
@@ -217,6 +233,8 @@ class Survey:
         encode: Callable[[int, int, int, Tick | None], Staged] | None = None,
     ) -> Copied:
         """The part of `stage` that any worker can do. The result is then for `note`."""
+        if not (as_object or finished_only) and self._may_be_locked(status := os.stat(path)):
+            return self._copy_by_another_process(staging, path, status)
         descriptor = files.open_to_read(path)
         try:
             status = os.fstat(descriptor)
@@ -241,6 +259,15 @@ class Survey:
         finally:
             os.close(descriptor)
         return Copied(staged, after, mode)
+
+    def _copy_by_another_process(
+        self, staging: Staging, path: str, status: os.stat_result
+    ) -> Copied:
+        mode = self.privacy.mode_for(path, status)
+        staged = staging.copy_stream(files.pieces_by_another_process(path), [mode & READ_ONLY])
+        if fingerprint(status) != files.fingerprint(os.stat(path)):
+            raise Changing(path)
+        return Copied(staged, status, mode)
 
     def archives_in(self, folder: str) -> dict[str, list[str]]:
         """A folder's .vN names by their stem, listed once however many slots ask."""

@@ -15,6 +15,7 @@ from cas.reconcile.writer import transaction
 from cas.store import history
 from cas.store.handle import Store
 from tests.by_hand import write
+from tests.conftest import run_cli
 
 pytestmark = pytest.mark.usefixtures("no_syncs")
 
@@ -148,3 +149,32 @@ def test_a_clone_has_the_same_tree_and_writes_nothing_through_a_link(project, tm
     assert tree(clone.root) == tree(root)
     assert os.listdir(outside) == []
     assert clone.verify().ok
+
+
+def test_a_pulled_link_leads_no_later_command_outside_the_project(project, tmp_path):
+    outside, clone = tmp_path / "outside", tmp_path / "clone"
+    outside.mkdir()
+    clone.mkdir()
+    project.log("user-prompt", {"text": "hello"})
+    for name in (".claude", "logs/views", "assets"):
+        (project.root / name).symlink_to(outside)
+    project.track(["*"])
+    project.remote_add("origin", str(tmp_path / "remote"))
+    project.push()
+    cas.Project(clone).clone(tmp_path / "remote")
+
+    for command in ("hooks install", "put - --slot a.png", "log prompts --view all"):
+        done = run_cli(clone, *command.split(), input="take", code=None)
+        assert "leaves the project" in done.stderr, command
+    assert os.listdir(outside) == []
+
+
+def test_the_guard_puts_a_users_link_back(loop, warned):
+    link = loop.root / ".ralph/specs/latest"
+    link.symlink_to("nowhere")
+    (loop.root / ".ralph/specs/drafts").mkdir()
+
+    done = loop.run(["ln", "-sf", "elsewhere", str(link)], guard=True)
+
+    assert (os.readlink(link), done.put_back) == ("nowhere", [".ralph/specs/latest"])
+    assert not any("not guarded" in line for line in warned)

@@ -68,8 +68,8 @@ def test_unchanged_files_are_not_read_again(loop, monkeypatch):
 
 
 @on_linux
-@pytest.mark.parametrize("name", [AGENT, "assets/clip.mp4"])
-def test_a_file_that_is_open_for_writing_is_left_for_the_next_snapshot(loop, name):
+def test_a_slot_that_is_open_for_writing_is_left_for_the_next_snapshot(loop):
+    name = "assets/clip.mp4"
     write(loop.root, {"assets/other.png": "O"})
     loop.adopt()
     with open(loop.root / name, "wb", buffering=0) as file:

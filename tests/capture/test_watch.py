@@ -14,7 +14,7 @@ from cas.capture import watch as follower
 from tests.by_hand import eventually, write
 from tests.conftest import COMMAND
 
-from .tools import AGENT, generate, on_linux, set_floor, takes
+from .tools import AGENT, generate, on_linux, set_floor, state, takes
 
 
 @contextmanager
@@ -76,19 +76,35 @@ def test_each_overwritten_take_is_caught(project):
 
 
 @on_linux
-def test_a_slow_writer_is_waited_for_without_snapshot_after_snapshot(loop, monkeypatch):
+def test_a_slots_slow_writer_is_waited_for_without_snapshot_after_snapshot(loop, monkeypatch):
     calls, real = [], follower.capture
     monkeypatch.setattr(follower, "capture", lambda *a, **k: calls.append(1) or real(*a, **k))
 
-    with open(loop.root / AGENT, "wb", buffering=0) as file, watching(loop):
+    loop.put(b"first", "clip.mp4")
+    (clip := loop.root / "assets/clip.mp4").unlink()
+
+    with open(clip, "wb", buffering=0) as file, watching(loop):
         for _ in range(4):
             file.write(b"part ")
             time.sleep(0.3)
         assert len(calls) <= 2
         file.close()
-        eventually(lambda: takes(loop, AGENT)[1:])
+        eventually(lambda: takes(loop, "clip")[1:])
 
-    assert takes(loop, AGENT)[1:] == [b"part " * 4]
+    assert takes(loop, "clip")[1:] == [b"part " * 4]
+
+
+def test_rows_that_were_flushed_come_back_though_the_file_was_never_closed(loop):
+    table = loop.root / "rows.csv"
+    with open(table, "wb", buffering=0) as file, watching(loop):
+        for _ in range(20):
+            file.write(b"1,2\n")
+            time.sleep(0.02)
+        eventually(lambda: "rows.csv" in state(loop).files and loop.get("rows.csv")[79:])
+        table.unlink()
+
+    loop.restore(["rows.csv"])
+    assert table.read_bytes() == b"1,2\n" * 20
 
 
 def test_below_the_floor_it_says_so_once_and_resumes_when_there_is_room(loop, warned, monkeypatch):

@@ -89,5 +89,5 @@ def test_both_chains_are_as_specified(project):
 
 
 def test_the_specification_names_every_event():
-    listed = re.findall(r"^\| `(\w+)` \| `", (ROOT / "SPEC.md").read_text(), re.M)
+    listed = re.findall(r"^\| `([\w-]+)` \| `", (ROOT / "SPEC.md").read_text(), re.M)
     assert set(listed) == EVENT_NAMES
