@@ -480,11 +480,16 @@ class Project:
     # Remotes
 
     @_public
-    def remote_add(self, name: str, url: AnyPath, *, auto: bool = False) -> results.Remote:
-        """Name a folder or `s3://bucket/prefix`. With `auto`, `run` and `watch` push to it."""
+    def remote_add(
+        self, name: str, url: AnyPath, *, auto: bool = False, everything: bool = False
+    ) -> results.Remote:
+        """Name a folder or `s3://bucket/prefix`. With `auto`, `run` and `watch` push to it.
+
+        With `everything`, it also gets the files that git ignores and that no rule asks for.
+        """
         from .remote.remotes import add
 
-        return add(self._store, name, os.fspath(url), auto=auto)
+        return add(self._store, name, os.fspath(url), auto=auto, everything=everything)
 
     @_public
     def remotes(self) -> list[results.Remote]:

@@ -41,11 +41,14 @@ def add(
     name: Name,
     url: Annotated[str, typer.Argument(help="A folder, or s3://bucket/prefix.")],
     auto: Annotated[bool, typer.Option("--auto", help="Push during run and watch.")] = False,
+    everything: Annotated[
+        bool, typer.Option("--everything", help="Also send the files that git ignores.")
+    ] = False,
     as_json: Json = False,
     where: Where = None,
 ) -> None:
     """Add a remote. S3 takes its endpoint, region and keys from the AWS_* variables."""
-    added = open_project(where).remote_add(name, url, auto=auto)
+    added = open_project(where).remote_add(name, url, auto=auto, everything=everything)
     if as_json:
         print_json(added)
     else:
@@ -111,9 +114,14 @@ def push(
     if done.commits or done.objects:
         say(f"pushed {_amount(done.commits, done.objects, done.bytes)} to {done.remote}")
     else:
-        say(f"{done.remote} has everything already")
+        say(f"{done.remote} has everything {'else ' * bool(done.held_back)}already")
     if done.behind:
         say(f"it also has {counted(done.behind, 'newer commit')}; `ralph-cas pull` gets them")
+    if done.held_back:
+        say(
+            f"not sent: {counted(done.held_back, 'file')} that git ignores; "
+            "a remote that is added with --everything gets those too"
+        )
     if done.withheld and done.commits:
         warn("what may hold keys, such as .ralphrc, was not pushed; see push_secrets in the config")
 
@@ -156,8 +164,13 @@ def clone(
 def _report(done: "Pulled", summary: str, as_json: bool) -> None:
     for note in done.notes:
         warn(note)
-    for path in done.withheld:
-        warn(f"{path} may hold keys, so its content was never pushed; get it from its owner")
+    if done.withheld:
+        from cas.steps.history import in_brief
+
+        warn(
+            f"the content of {in_brief(done.withheld)} was never pushed, as it may hold keys or "
+            "git ignores it; get it from its owner"
+        )
     for name in done.lost:
         warn(f"the remote has no good copy of {name}")
     for each in done.conflicts:

@@ -79,7 +79,7 @@ def purge(
     as_json: Json = False,
     where: Where = None,
 ) -> None:
-    """Delete versions for good: the only way that bytes leave."""
+    """Delete versions for good."""
     if sum((bool(refs), rejected, rescued, unrecorded)) != 1:
         raise typer.BadParameter("give REFs, or one of --rejected, --rescued and --unrecorded")
     done = open_project(where).purge(

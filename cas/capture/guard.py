@@ -26,7 +26,7 @@ from ..reconcile.record import bring
 from ..reconcile.rules import Rules
 from ..reconcile.transaction import Transaction
 from ..reconcile.writer import transaction
-from ..store import files, history, local_facts
+from ..store import files, history
 from ..store.handle import Store
 from ..store.survey import Survey
 from ..store.vault import Vault
@@ -66,7 +66,6 @@ class Guard:
         self._survey = Survey(store.root)
         self._vault = Vault(self._survey)
         self._survey.digests.update(known_files.load(store.root))
-        self._withheld = local_facts.load(store.root).withheld
         self._required, self._logs = self._must_exist(state), set(state.summary.logs)
         self._originals = {
             path: take
@@ -151,7 +150,7 @@ class Guard:
         journal = files.fingerprint_of(self._store.layout.journals[0])
         if journal and journal != self._journal:
             state, self._journal = history.load(self._store.root).state, journal
-            self._withheld = local_facts.load(self._store.root).withheld
+            self._vault = Vault(self._survey)  # A pull may have changed what is absent.
             self._required, self._logs = self._must_exist(state), set(state.summary.logs)
         gone = filter(self._is_gone, {*self._originals, *self._required, *self._logs})
         return sorted({*gone, *filter(self._differs, self._originals)})
@@ -196,7 +195,7 @@ class Guard:
         """The version to put back. A deleted file has none, nor has a secret that never came."""
         if tracked.deleted or tracked.current.kind == "folder":  # It is there to be filled.
             return None
-        return newest_here(self._vault, tracked, self._withheld)
+        return newest_here(self._vault, tracked)
 
     def _rule(self, path: str) -> Rule | None:
         rule = self._rules.classify(path)

@@ -51,7 +51,9 @@ def adopted_config(root: str, current: Configured | None, tools: list[str]) -> C
     if current is None or current.text in map(config.render, _DEFAULTS):
         # There is nothing of the user's to keep, so no TOML to parse or validate.
         rules = [*(rule for rule in presets if rule != config.DEFAULT_RULE), config.DEFAULT_RULE]
-        store = replace(config.DEFAULT.store, keep_everything=True)
+        store = replace(
+            config.DEFAULT.store, keep_everything=True, max_history_gb=config.ADOPTED_BUDGET_GB
+        )
         settings = Settings(store, _for_assets(root, rules))
         return Configured(config.render(settings), settings)
     from ..store.config_edit import keeping_everything, with_only_rules

@@ -21,7 +21,6 @@ from ..reconcile.transaction import Transaction
 from ..reconcile.writer import transaction
 from ..slots.lookup import find, working_path
 from ..slots.promote import make_current
-from ..store import local_facts
 from ..store.handle import Store
 
 # In place of a version: put back a slot's names, and leave the current version as it is.
@@ -39,11 +38,10 @@ def restore(store: Store, paths: Sequence[str], at: str | int | datetime | None)
     with transaction(store, operations.RESTORE) as txn:
         chosen: dict[int, tuple[Series, str | None]] = {}
         logs: set[str] = set()
-        withheld = local_facts.load(store.root).withheld
         for text in paths:
             path = working_path(store, text)
             logs.update(found := [log for log in txn.state.summary.logs if _is_under(log, path)])
-            for series, which in _matching(txn, text, path, withheld, may_be_empty=bool(found)):
+            for series, which in _matching(txn, text, path, may_be_empty=bool(found)):
                 database = database_of(txn.state, _path(series))
                 if database and _path(series) == path:
                     raise Rejected(f"{path} is part of {database.name}; restore that instead")
@@ -54,7 +52,7 @@ def restore(store: Store, paths: Sequence[str], at: str | int | datetime | None)
             raise Rejected(
                 "a log only grows, so it cannot be set back; `log --since` reads part of it"
             )
-        restored = [_restore(txn, series, which, withheld) for series, which in wanted]
+        restored = [_restore(txn, series, which) for series, which in wanted]
         for log in sorted(logs) if at is None else ():
             before = len(txn.events)
             converge(txn, Work(damaged_logs=[log]))
@@ -63,14 +61,14 @@ def restore(store: Store, paths: Sequence[str], at: str | int | datetime | None)
 
 
 def _matching(
-    txn: Transaction, text: str, path: str, withheld: set[str], *, may_be_empty: bool
+    txn: Transaction, text: str, path: str, *, may_be_empty: bool
 ) -> list[tuple[Series, str | None]]:
     exact = txn.state.files.get(path)
     if exact and not exact.deleted and exact.current.kind != "folder":
         return [(exact, None)]
     under = [series for series in all_series(txn.state) if _is_under(_path(series), path)]
     if under or may_be_empty:
-        return [(series, None) for series in _restorable(txn, under, path, withheld)]
+        return [(series, None) for series in _restorable(txn, under, path)]
     target = find(txn.store, txn.state, text)
     if target.series is None or target.take is None:
         raise NotFound(f"{text} is only a hash; `ralph-cas get {text} -o PATH` writes it out")
@@ -79,10 +77,8 @@ def _matching(
     return [(target.series, str(target.take.version) if target.exact else None)]
 
 
-def _restorable(
-    txn: Transaction, under: list[Series], asked: str, withheld: set[str]
-) -> Iterator[Series]:
-    """What to restore of these. Purged, ignored and withheld files count only if asked by name."""
+def _restorable(txn: Transaction, under: list[Series], asked: str) -> Iterator[Series]:
+    """What to restore of these. Purged, ignored and absent files count only if asked by name."""
     state, rules = txn.state, Rules(txn.settings)
     taken_over = {path for slot in under if isinstance(slot, Slot) for path, _ in slot.names()}
     for series in under:
@@ -90,8 +86,10 @@ def _restorable(
         if isinstance(series, Tracked) and (path in taken_over or path in state.summary.logs):
             continue
         is_ignored = isinstance(series, Tracked) and rules.ignores(path)
-        never_sent = isinstance(series, Tracked) and not newest_here(txn.vault, series, withheld)
-        if path == asked or not (take.purged or is_ignored or never_sent):
+        is_absent = txn.vault.is_thinned(state, take.blake3) or (
+            isinstance(series, Tracked) and not newest_here(txn.vault, series)
+        )
+        if path == asked or not (take.purged or is_ignored or is_absent):
             yield series
 
 
@@ -141,10 +139,13 @@ def _is_version(at: str, chosen: list[tuple[Series, str | None]]) -> bool:
     )
 
 
-def _restore(txn: Transaction, series: Series, which: str | None, withheld: set[str]) -> Restored:
+def _restore(txn: Transaction, series: Series, which: str | None) -> Restored:
     if isinstance(series, Slot) and (which == _NAMES_ONLY or (series.vacant and which is None)):
         return _restore_names(txn, series)
-    here = newest_here(txn.vault, series, withheld) if isinstance(series, Tracked) else None
+    is_thinned = txn.vault.is_thinned(txn.state, series.current.blake3)
+    here = (
+        newest_here(txn.vault, series) if isinstance(series, Tracked) and not is_thinned else None
+    )
     target = pick(series, which or str((here or series.current).version))
     take = target.take
     assert take
@@ -160,7 +161,8 @@ def _restore(txn: Transaction, series: Series, which: str | None, withheld: set[
     elif not bring(
         txn, series.name, replace(take, origin="restored", note=f"from v{take.version}")
     ):
-        raise Damaged(f"no good copy of {target.label} is left; see `ralph-cas verify`")
+        lacking = next(filter(txn.vault.is_absent, take.digests), take.blake3)
+        raise txn.vault.unreadable(txn.state, lacking, target.label)
     return Restored(_path(series), take.version, _is_planned(txn, series))
 
 

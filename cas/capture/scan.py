@@ -22,6 +22,7 @@ from ..store.handle import Store
 from ..store.survey import kind_on_disk
 from ..tools import all_logs
 from ..tools.formats.logged_paths import project_path
+from .budget import OVER_BUDGET, left_over_budget
 
 _MOST_NAMED = 5
 
@@ -56,7 +57,8 @@ def left_out(store: Store) -> list[LeftOut]:
     """Everything in the project that a snapshot would not keep, and why."""
     state = history.load(store.root).state
     settings = config_file.settings_now(store.root, state)
-    return as_left_out(scan(store.root, state, settings, explain=True).skipped)
+    too_large = [(path, OVER_BUDGET) for path in left_over_budget(store.root)]
+    return as_left_out(scan(store.root, state, settings, explain=True).skipped + too_large)
 
 
 def as_left_out(skipped: Iterable[tuple[str, str]]) -> list[LeftOut]:

@@ -22,6 +22,7 @@ from ..model.settings import Settings
 from ..model.state import State
 from ..reconcile import config_file
 from ..reconcile.converge import newest_here
+from ..reconcile.git_ignored import record_ignored
 from ..reconcile.log_append import seal_log
 from ..reconcile.manifest_file import ManifestFile
 from ..reconcile.outside_takes import is_left_behind
@@ -29,7 +30,7 @@ from ..reconcile.record import listed_files, record_database, record_file, recor
 from ..reconcile.transaction import Transaction
 from ..reconcile.walk import NOT_UTF8, UNREADABLE
 from ..reconcile.writer import Writer
-from ..store import disk, files, history, local_facts, staging
+from ..store import disk, files, history, staging
 from ..store.files import Changing, Tick, fingerprint
 from ..store.handle import Progress, Store
 from ..store.layout import CONFIG, MANIFEST
@@ -37,6 +38,7 @@ from ..store.survey import Copied, Seen
 from ..store.vault import StagedVault, Vault
 from ..store.workers import map_files
 from . import databases, known_files
+from .budget import OVER_BUDGET, Pending, past_budget, thin_if_due
 from .free_space import check_free_space, past_floor
 from .permissions import follow_modes
 from .presets import adopted_config, newcomers
@@ -74,7 +76,7 @@ class Snapshot(Struct, frozen=True):
         return [
             f"{path} was skipped: {why}"
             for path, why in self.skipped
-            if why.startswith((UNREADABLE, NOT_RECORDED, NOT_UTF8))
+            if why.startswith((UNREADABLE, NOT_RECORDED, NOT_UTF8, OVER_BUDGET))
         ]
 
 
@@ -139,6 +141,16 @@ def _attempt(
         writer.survey.digests.update(known)
         live = databases.take_changed(writer.survey, scanned, state)
         unread, read_at = _unread(writer, scanned, recorded_digests(state), idle_s)
+        changed = {
+            path: Pending(size, status.st_mtime_ns)
+            for path, size in (unread | live).items()
+            if path not in scanned.slots and (status := watched[path])
+        }
+        for path in past_budget(
+            store, state, settings, changed, scanned.absent, unattended=unattended
+        ):
+            scanned.skipped.append((path, OVER_BUDGET))
+            del (live if path in live else unread)[path]
         no_room = []
         if not unattended:
             check_free_space(root, sum((unread | live).values()))
@@ -166,6 +178,7 @@ def _attempt(
                 path for path in scanned.logs if path not in busy and not seal_log(txn, path)
             ]
             follow_modes(txn, seen, scanned.logs)
+            record_ignored(txn)
     _remember(txn, seen, known, read_at)
     for path in (*busy, *no_room):
         del watched[path]
@@ -174,6 +187,8 @@ def _attempt(
     if last_seen and not (busy or no_room):
         with suppress(OSError):
             disk.replace(path_in(root), [encode(root, last_seen)], durable=False)
+    if not (store.cause and store.cause.is_unsure):  # An undo is about to need an earlier state.
+        thin_if_due(txn, unattended=unattended)
     error = txn.config_error
     result = Snapshot(
         txn.state.summary.head,
@@ -428,7 +443,10 @@ def record_absences(txn: Transaction, scanned: Scan) -> None:
     """A tracked file's deletion is history, unless the file is required."""
     for path in _still_absent(txn, scanned):
         tracked = txn.state.files.get(path)
-        if tracked and not (tracked.deleted or _is_required(scanned, path)):
+        if not tracked or tracked.deleted or _is_required(scanned, path):
+            continue
+        # Having an earlier state of it does not mean that this copy ever had the file.
+        if not txn.vault.is_absent(tracked.current.blake3):
             txn.emit(FileDeleted(path))
 
 
@@ -447,17 +465,16 @@ def missing_paths(txn: Transaction, scanned: Scan) -> list[str]:
 
 
 def _still_absent(txn: Transaction, scanned: Scan) -> Iterator[str]:
-    withheld = local_facts.load(txn.store.root).withheld if scanned.absent else set()
     for path in scanned.absent:
         # A slot's names and a log may lie behind a symbolic link, but a tracked file may not.
         look = txn.survey.own_status if path in txn.state.files else txn.survey.status
         if files.is_file(look(path)) or path in txn.survey.unreadable:
             continue
-        slot = slot_of_path(txn.state, path) if withheld else None
-        if slot and any(path == name and t.blake3 in withheld for name, t in slot.names()):
+        slot = slot_of_path(txn.state, path)
+        if slot and any(path == name and txn.vault.is_absent(t.blake3) for name, t in slot.names()):
             continue
         tracked = txn.state.files.get(path)
-        if not tracked or newest_here(txn.vault, tracked, withheld):  # Else it is withheld.
+        if not tracked or newest_here(txn.vault, tracked):  # Else this copy never got it.
             yield path
 
 

@@ -20,6 +20,7 @@ from ..model.state import Series, Slot, State
 from ..model.times import format_time
 from ..store import files, history
 from ..store.handle import Store
+from ..store.vault import Vault
 from ..tools.formats.logged_paths import project_path
 from ..tools.formats.ml_ralph_log import SCORE_TYPE
 from . import names
@@ -39,6 +40,7 @@ class Catalog:
         self, store: Store, state: State, commits: Iterable[tuple[str, Commit]] | None = None
     ) -> None:
         self.store, self.state = store, state
+        self.vault = Vault.of(store.root)
         # Many rows name few paths.
         self.path_of = lru_cache(4096)(partial(project_path, store.root))
         self.line_at = lru_cache(4096)(self._line_at)

@@ -43,6 +43,11 @@ class Version(Struct, frozen=True, omit_defaults=True, gc=False):
     sides: tuple[tuple[str, str], ...] | None = None
 
     @property
+    def digests(self) -> list[str]:
+        """All the content that it takes to bring this version back."""
+        return [self.blake3, *(digest for _, digest in self.sides or ())]
+
+    @property
     def own_mode(self) -> int:
         """The permissions that it comes back with."""
         return self.mode if self.exact_mode is None else self.exact_mode

@@ -14,12 +14,14 @@ class Rule:
     owner: Owner = "agent"
     required: bool = False  # Once the file is recorded, its absence is a problem.
     media_only: bool = False
+    keep_last: int | None = None  # A tracked file's earlier states are thinned.
 
 
 @dataclass(frozen=True)
 class RemoteSettings:
     url: str
     auto: bool = False
+    everything: bool = False  # It also gets the files that git ignores.
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,7 @@ class StoreSettings:
     min_free_mb: int
     push_secrets: bool = False
     keep_everything: bool = False  # A file that no rule matches is tracked.
+    max_history_gb: float | None = None
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from ..model.refs import all_series, label, slot_of_path
 from ..model.state import Log, Slot, State, Tracked
 from ..model.text import counted
 from ..model.wanted import wanted_files
-from ..store import files, local_facts
+from ..store import files
 from ..store.handle import Progress
 from ..store.layout import object_path
 from ..store.survey import Seen, Survey, kind_on_disk
@@ -51,10 +51,8 @@ class Comparison:
             digest: [object_path(digest)] if blob.slot else []
             for digest, blob in state.objects.items()
         }
-        # Secrets that no remote sent to this copy. Their absence is no fault.
-        withheld = local_facts.load(survey.root).withheld
         self._tracked_takes = {
-            path: newest_here(self._vault, tracked, withheld) or tracked.current
+            path: newest_here(self._vault, tracked) or tracked.current
             for path, tracked in state.files.items()
         }
         for path, wanted in wanted_files(state).items():
@@ -63,8 +61,8 @@ class Comparison:
                 self._homes[take.blake3].append(path)
         examined = self._vault.examine(state, self._homes, quick=quick, progress=progress)
         self._seen, self._damaged_packs = examined.files, examined.damaged_packs
-        self._withheld = {digest for digest in withheld if not self._vault.has(digest)}
-        self._unsound = examined.unsound - self._withheld
+        self._absent = self._vault.absent()
+        self._unsound = examined.unsound - self._absent
         self._explained: set[tuple[int, int]] = set()
         self._accounted = {path for homes in self._homes.values() for path in homes}
 
@@ -96,7 +94,7 @@ class Comparison:
             detail = "this pack is damaged, though no content is lost with it"
             yield Fault(Finding("corrupt", path, detail, REPAIR), Work(packs=[path]))
         for digest, blob in self._state.objects.items():
-            is_due = digest not in lost and digest not in self._withheld
+            is_due = digest not in lost and digest not in self._absent
             if blob.slot and is_due and not self._holds(object_path(digest), digest):
                 seen = self._seen.get(object_path(digest))
                 if seen is None or _inode(seen) not in self._explained:
@@ -168,7 +166,7 @@ class Comparison:
                     detail = f"is linked with the slot {owner}, so a write would change both"
                     note = Finding("unlinked", path, detail, REPAIR)
                     yield Fault(note, _relinking(slot.name, digest))
-            elif path in fresh or digest in lost or digest in self._withheld:
+            elif path in fresh or digest in lost or digest in self._absent:
                 continue
             elif seen is None:
                 detail = f"should hold {label(slot, take)}"
@@ -230,12 +228,12 @@ class Comparison:
         if status and (not is_required or os.path.isfile(location)):
             if not tracked.deleted and not self._is_as_recorded(path, status, take):
                 yield Fault(Finding("changed", path, f"differs from v{take.version}", SNAPSHOT))
-        elif take.blake3 in self._withheld:
+        elif take.blake3 in self._absent:
             return
         elif is_required:
             if take.blake3 not in lost:
                 yield Fault(_missing_required(path, status), Work(files=[path]))
-        elif not tracked.deleted:
+        elif not (tracked.deleted or tracked.current.blake3 in self._absent):
             detail = "was deleted; `ralph-cas restore` would bring it back"
             yield Fault(Finding("changed", path, detail, SNAPSHOT))
 

@@ -19,7 +19,7 @@ from ..model.records import Purged, Sealed, Version
 from ..model.side_files import INDEX, SIDES, belongs
 from ..model.state import Slot, State, Tracked
 from ..model.wanted import former_names
-from ..store import disk, files, local_facts
+from ..store import disk, files
 from ..store.layout import object_path
 from ..store.plan import Action, Shaping, Step
 from ..store.survey import Seen
@@ -186,12 +186,12 @@ def plan_empty_folder(txn: Transaction, path: str) -> None:
                 txn.plan.name(Step(inside, None, os.lstat(folder)), Action("remove", inside))
 
 
-def newest_here(vault: Vault, tracked: Tracked, withheld: set[str]) -> Version | None:
-    """The current version or, if no remote sent that secret, the newest that this copy has."""
+def newest_here(vault: Vault, tracked: Tracked) -> Version | None:
+    """The current version or, if that is absent on purpose, the newest that this copy has."""
     for take in reversed(tracked.versions):
         if take.purged and take is not tracked.current:
             continue
-        if take.blake3 not in withheld or vault.has(take.blake3):
+        if not vault.is_absent(take.blake3):
             return take
     return None
 
@@ -220,7 +220,7 @@ def _plan_file(txn: Transaction, tracked: Tracked, lost: set[str]) -> None:
     if not belongs(txn.state, path, take):
         return
     if not txn.secure(take.blake3, [object_path(take.blake3), path]):
-        take = newest_here(txn.vault, tracked, local_facts.load(txn.store.root).withheld) or take
+        take = newest_here(txn.vault, tracked) or take
         if not txn.secure(take.blake3):
             raise no_good_copy(path)
     held = txn.survey.entry(path)

@@ -172,7 +172,11 @@ class _Pull:
             raise histories.diverged(self._result.remote, ours[shared:], theirs[shared:])
         if shared == len(ours):  # A join may yet move one of two such names aside.
             check_spellings(self._writer.staging, state)
-        asked_again = _worth_asking_for(state, local_facts.load(self._root).withheld)
+        asked_again = _worth_asking_for(
+            state,
+            local_facts.load(self._root).withheld,
+            past.state if shared < len(ours) else state,
+        )
         wanted = [d for d in state.objects if d not in past.state.objects or d in asked_again]
         absent = self._receiver.fetch(state, wanted, self._progress)
         with lock.exclusive(self._store, operations.PULL.name) as check_lock:
@@ -288,11 +292,12 @@ class _Pull:
         journal.replace(root, scan, target, shared, staging)
 
 
-def _worth_asking_for(state: State, absent: set[str]) -> set[str]:
-    """Of what this copy lacks on purpose, all but the earlier states that were thinned."""
-    present = {kept.current.blake3 for kept in state.files.values() if not kept.deleted}
-    blobs = ((digest, state.objects.get(digest)) for digest in absent)
-    return {digest for digest, blob in blobs if blob and (digest in present or not blob.thinned)}
+def _worth_asking_for(theirs: State, absent: set[str], ours: State) -> set[str]:
+    """Of what this copy lacks on purpose, all but the earlier states that either side thinned."""
+    present = {kept.current.blake3 for kept in theirs.files.values() if not kept.deleted}
+    blobs = ((digest, side.objects.get(digest)) for digest in absent for side in (theirs, ours))
+    thinned = {digest for digest, blob in blobs if blob and blob.thinned}
+    return {digest for digest in absent - (thinned - present) if digest in theirs.objects}
 
 
 def _name(state: State, digest: str) -> str:

@@ -11,12 +11,15 @@ from ..model.chain import decode_records
 from ..model.errors import Failed, Rejected
 from ..model.fold import fold
 from ..model.modes import READERS
+from ..model.records import GitIgnored
 from ..model.state import State
 from ..reconcile import config_file, trust
+from ..reconcile.git_ignored import newly_ignored
 from ..reconcile.log_append import seal_log
 from ..reconcile.manifest_file import ManifestFile
 from ..reconcile.writer import transaction
 from ..store import files, history, journal, lock
+from ..store.git import NoAnswer
 from ..store.handle import Progress, Store
 from ..store.history import History, LastSeen
 from ..store.vault import Vault
@@ -25,9 +28,9 @@ from . import content, histories
 from .backend import Backend, connect
 from .content import Inventory
 from .decoding import Reader
-from .remotes import choose, in_force
+from .remotes import choose, gets_everything, in_force
 from .sending import NoGoodCopy, Sender
-from .withholding import secret_digests
+from .withholding import held_back, secret_digests
 
 _ATTEMPTS = 8
 
@@ -41,6 +44,7 @@ class Pushed(Struct):
     bytes: int = 0
     behind: int = 0  # Commits that only the remote has.
     withheld: int = 0  # Objects that may hold keys, and stay here.
+    held_back: int = 0  # Files that git ignores, whose content stays here.
     checked_bytes: int | None = None
     mended: list[str] = []  # The remote's files that were damaged.
 
@@ -62,6 +66,8 @@ def push(
     name, url = choose(root, in_force(root, state), remote)
     if seal:
         _record_loose_ends(store, state)
+    if not gets_everything(in_force(root, state), name):
+        _record_ignored(store, state)
     # A folder that was pushed to and is gone is more likely unmounted than unwanted.
     backend = connect(url, may_start=histories.load_pushed(root, url) is None)
     result = Pushed(name, url)
@@ -94,6 +100,19 @@ def _record_loose_ends(store: Store, state: State) -> None:
                 seal_log(txn, path)
 
 
+def _record_ignored(store: Store, state: State) -> None:
+    """git's own settings may have changed since a snapshot asked, or no snapshot may have."""
+    settings = config_file.settings_now(store.root, state)
+    try:
+        ignored = newly_ignored(store.root, state, settings, state.files)
+    except NoAnswer as error:
+        error.add_note("nothing was pushed; mend git, or use `ralph-cas remote add --everything`")
+        raise
+    if ignored:
+        with transaction(store, operations.PUSH) as txn:
+            txn.emit(GitIgnored(ignored))
+
+
 def _trusted_history(store: Store) -> tuple[bytes, State]:
     """Writers are kept out while the files are read, and not while they are folded."""
     with lock.shared(store):
@@ -122,9 +141,14 @@ class _Attempt:
         self._known = self._mark.covered(self._ours) if self._mark else 0
         secrets = secret_digests(self._state)
         absent = Vault.of(root).absent()
-        if in_force(root, self._state).push_secrets:
+        settings = in_force(root, self._state)
+        if settings.push_secrets:
             secrets &= absent
         self._kept_back = secrets | absent
+        if not gets_everything(settings, result.remote):
+            staying, digests = held_back(self._state)
+            self._kept_back |= digests
+            result.held_back = len(staying)
         result.head, result.withheld = self._state.summary.head, len(secrets)
 
     def run(self, check: bool) -> bool:

@@ -23,9 +23,10 @@ from ..store import config, history, identity, journal, local_facts
 from ..store.handle import Store
 from ..store.layout import CONFIG
 from ..store.local_facts import LocalFacts, RemoteOverride
+from ..store.vault import Vault
 from . import histories
 from .backend import normal_url
-from .withholding import secret_digests
+from .withholding import held_back, secret_digests
 
 _NEEDS_TRUST = "; that applies here only after `ralph-cas remote trust`"
 
@@ -66,6 +67,10 @@ def _own(root: str, name: str | None) -> bool:
     return True
 
 
+def gets_everything(settings: InForce, name: str) -> bool:
+    return name in settings.remotes and settings.remotes[name].everything
+
+
 def keep_in_force(facts: LocalFacts, now: InForce, pulled: Settings) -> list[str]:
     """Keep the present remotes in force when `pulled` becomes the config. Returns warnings."""
     notes, before = [], now.configured
@@ -76,6 +81,7 @@ def keep_in_force(facts: LocalFacts, now: InForce, pulled: Settings) -> list[str
             facts.remotes[name] = RemoteOverride([old, new], here)
         if new and new not in (here, old):
             auto = ", to be pushed to automatically" if new.auto else ""
+            auto += ", to get the files that git ignores" if new.everything else ""
             notes.append(
                 f"the pulled config names the remote {name} at {new.url}{auto}{_NEEDS_TRUST}"
             )
@@ -94,6 +100,7 @@ class Unpushed(Struct, frozen=True):
     remote: str
     commits: int
     bytes: int
+    held_back: int = 0  # Files that git ignores, whose content stays here.
 
 
 def unpushed(store: Store) -> list[Unpushed]:
@@ -104,14 +111,21 @@ def unpushed(store: Store) -> list[Unpushed]:
         return []
     data = journal.scan(store.root).data
     kept_back = set() if settings.push_secrets else secret_digests(state)
+    kept_back |= Vault.of(store.root).absent()
+    staying, ignored = held_back(state)
     found = []
     for name, remote in settings.remotes.items():
         mark = histories.load_pushed(store.root, remote.url)
         covered = mark.covered(data) if mark else 0
         there = fold(decode_records(data[:covered])) if covered < len(data) else state
         digests = state.objects.keys() - there.objects.keys() - kept_back
+        digests -= set() if remote.everything else ignored
         size = sum(state.objects[digest].size for digest in digests)
-        found.append(Unpushed(name, data.count(b"\n", covered), size))
+        found.append(
+            Unpushed(
+                name, data.count(b"\n", covered), size, 0 if remote.everything else len(staying)
+            )
+        )
     return found
 
 
@@ -119,17 +133,18 @@ class Remote(Struct, frozen=True):
     name: str
     url: str
     auto: bool
+    everything: bool = False
     in_use: bool = True  # False for one that only a pulled config names.
     unpushed_commits: int | None = None
     unpushed_bytes: int | None = None
 
 
-def add(store: Store, name: str, url: str, *, auto: bool) -> Remote:
+def add(store: Store, name: str, url: str, *, auto: bool, everything: bool = False) -> Remote:
     from ..store.config_edit import with_remote
 
     if not re.fullmatch(r"\w[\w.-]{0,63}", name):
         raise Rejected(f"'{name}' cannot name a remote: use up to 64 letters, digits and . _ -")
-    remote = RemoteSettings(outside(store.root, url), auto)
+    remote = RemoteSettings(outside(store.root, url), auto, everything)
     with Writer(store, creates=True) as writer, writer.transaction(operations.REMOTE) as txn:
         known = in_force(store.root, txn.state).remotes.get(name)
         if known and normal_url(known.url) != remote.url:
@@ -137,7 +152,7 @@ def add(store: Store, name: str, url: str, *, auto: bool) -> Remote:
         config_file.change(txn, with_remote(config_file.text(txn), name, remote))
         txn.afterwards.append(lambda: _follow_config(store.root, name))
         txn.afterwards.append(lambda: _own(store.root, name))
-    return Remote(name, remote.url, auto)
+    return Remote(name, remote.url, auto, everything)
 
 
 def remove(store: Store, name: str) -> Remote:
@@ -151,7 +166,7 @@ def remove(store: Store, name: str) -> Remote:
         if name in txn.settings.remotes:
             config_file.change(txn, without_remote(config_file.text(txn), name))
         txn.afterwards.append(lambda: _follow_config(store.root, name))
-    return Remote(name, known.url, known.auto, in_use=False)
+    return Remote(name, known.url, known.auto, known.everything, in_use=False)
 
 
 def trust(store: Store) -> None:
@@ -168,7 +183,14 @@ def listing(store: Store) -> list[Remote]:
     settings = in_force(store.root, history.read_state(store, required=False))
     behind = {each.remote: (each.commits, each.bytes) for each in unpushed(store)}
     return [
-        Remote(name, remote.url, remote.auto, name in behind, *behind.get(name, (None, None)))
+        Remote(
+            name,
+            remote.url,
+            remote.auto,
+            remote.everything,
+            name in behind,
+            *behind.get(name, (None, None)),
+        )
         for name, remote in (settings.configured.remotes | settings.remotes).items()
     ]
 

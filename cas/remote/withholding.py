@@ -1,7 +1,8 @@
 """The content that a push leaves out, and that a remote may therefore lack."""
 
 from ..model.records import UNKNOWN_PATH
-from ..model.state import State
+from ..model.side_files import database_of
+from ..model.state import State, Tracked
 from ..reconcile.rules import EVERYTHING, Rules
 from ..reconcile.secrets import is_stray_secret, never_captured, secret_entries
 from ..store.layout import MANIFEST, STORE
@@ -22,7 +23,9 @@ def held_back(state: State) -> tuple[list[str], set[str]]:
     paths = {
         path
         for path in _ignored_by_git(state)
-        if (rule := rules.classify(path)) is EVERYTHING or not rule or rule.treat == "ignored"
+        if (rule := rules.classify(_deciding(state, path).name)) is EVERYTHING
+        or not rule
+        or rule.treat == "ignored"
     }
     digests = _only_in(state, paths)
     staying = (p for p in paths if any(t.blake3 in digests for t in state.files[p].versions))
@@ -30,7 +33,12 @@ def held_back(state: State) -> tuple[list[str], set[str]]:
 
 
 def _ignored_by_git(state: State) -> set[str]:
-    return {path for path, tracked in state.files.items() if tracked.git_ignored}
+    return {path for path in state.files if _deciding(state, path).git_ignored}
+
+
+def _deciding(state: State, path: str) -> Tracked:
+    """A side file is part of its database, whatever git and the rules say of its own name."""
+    return database_of(state, path) or state.files[path]
 
 
 def _only_in(state: State, paths: set[str]) -> set[str]:

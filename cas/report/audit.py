@@ -31,7 +31,7 @@ from ..model.names import MEDIA_EXTENSIONS
 from ..model.records import Commit
 from ..model.settings import Owner
 from ..model.state import Slot, Tracked
-from ..model.text import printable
+from ..model.text import counted, printable
 from ..model.times import format_time
 from ..reconcile.findings import Finding, Verdict
 from ..reconcile.rules import Rules
@@ -63,7 +63,7 @@ class Breach(Struct):
 
 class Action(Struct, frozen=True):
     time: str
-    action: str  # repaired, rescued or purged
+    action: str  # repaired, rescued, thinned or purged
     path: str
     detail: str
 
@@ -141,6 +141,9 @@ class _JournalSummary:
                 ):  # Rescuing the manifest is routine.
                     detail = f"ralph-cas get {event.blake3[:16]}"
                     self.actions.append(Action(time, "rescued", event.path, detail))
+                case records.Thinned():
+                    detail = counted(len(event.digests), "earlier state")
+                    self.actions.append(Action(time, "thinned", "history", detail))
                 case records.Purged():
                     gone = [(name, f"v{number}") for name, number in event.versions + event.files]
                     gone += ((digest[:16], "rescued bytes") for digest in event.rescued)

@@ -44,8 +44,13 @@ def disk_use(store: Store) -> DiskUse:
         SlotUse(name, _live(slot), _slot_bytes(meter, slot), freeable[name])
         for name, slot in sorted(state.slots.items())
     ]
+    absent = meter.vault.absent()
     files = [
-        FileUse(path, _live(tracked), meter.of_stored(_digests(tracked)))
+        FileUse(
+            path,
+            sum(digest not in absent for digest in _digests(tracked)),
+            meter.of_stored(_digests(tracked)),
+        )
         for path, tracked in sorted(state.files.items())
     ]
     present = (path for path, each in state.files.items() if not each.deleted)

@@ -35,7 +35,7 @@ class Source(Struct, frozen=True, eq=False):
 
 class Lineage:
     def __init__(self, catalog: Catalog) -> None:
-        self._catalog = catalog
+        self.catalog = catalog
         self._by_url: dict[str, list[Mention]] = {}
         for mention in sorted((*catalog.assets, *catalog.calls), key=lambda mention: mention.time):
             if mention.url and mention in catalog.take_of:
@@ -77,7 +77,7 @@ class Lineage:
         """The stored files that a call's input names."""
         for key, value in _input_texts(mention):
             # Ralphy's timeline lists its clips as `segments: [{slot}]`.
-            if key.endswith(".slot") and (line := self._catalog.line_named(value)):
+            if key.endswith(".slot") and (line := self.catalog.line_named(value)):
                 yield self._current_at(line, _moment(mention))
             elif source := self._mentioned(value, mention):
                 yield source
@@ -106,7 +106,7 @@ class Lineage:
         return list(distinct.values())
 
     def _declared(self, given: Input) -> Source:
-        for lines in (self._catalog.slots, self._catalog.files):
+        for lines in (self.catalog.slots, self.catalog.files):
             line = lines.get(given.name or "")
             take = line.by_number.get(given.version or 0) if line else None
             if take and take.version.blake3 == given.blake3:
@@ -114,12 +114,12 @@ class Lineage:
         return self._by_hash(given.blake3, "recorded")
 
     def _by_hash(self, digest: str, certainty: Certainty) -> Source:
-        if holders := self._catalog.holders.get(digest):
+        if holders := self.catalog.holders.get(digest):
             return _source(holders[0], certainty, "hash")
         return Source(None, None, digest, certainty, "hash")
 
     def _mentioned(self, text: str, mention: Mention) -> Source | None:
-        catalog, certainty = self._catalog, mention.entry.match
+        catalog, certainty = self.catalog, mention.entry.match
         if text in catalog.holders or text in catalog.state.objects:
             return self._by_hash(text, certainty)
         path = catalog.path_of(text) if "." in text or "/" in text else None

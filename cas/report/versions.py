@@ -89,6 +89,7 @@ class VersionView(Struct, frozen=True, kw_only=True):
     prompt: str | None
     inputs: list[Link]
     stale: bool
+    thinned: bool = False  # Its bytes were dropped from this copy, and a remote may have them.
     damage: Finding | None = None  # Only the audit checks for it.
 
 
@@ -111,7 +112,7 @@ def version_view(lineage: Lineage, line: Line, version: Version) -> VersionView:
     for each in calls:
         paid.count(each.cost_usd, failed=False)
     series = line.series
-    meta = version.meta or {}
+    meta, catalog = version.meta or {}, lineage.catalog
     return VersionView(
         ref=label(series, version),
         name=series.name,
@@ -131,6 +132,7 @@ def version_view(lineage: Lineage, line: Line, version: Version) -> VersionView:
         or any(number > version.version for number in line.tags),
         copy_of=take.version.version if is_copy else None,
         purged=version.purged,
+        thinned=any(catalog.vault.is_thinned(catalog.state, each) for each in version.digests),
         tags=line.tags.get(version.version, []),
         note=version.note or (call.note if call else None),
         meta=without_inline_files(meta),

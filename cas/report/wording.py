@@ -67,7 +67,12 @@ def status_words(version: VersionView) -> list[str]:
         words = ["duplicate"]  # What is kept is another version with its bytes.
     elif version.outcome == "rejected" and not (version.judged or version.purged):
         words = ["earlier"]
-    flags = {"current": version.current, "stale": version.stale, "purged": version.purged}
+    flags = {
+        "current": version.current,
+        "stale": version.stale,
+        "purged": version.purged,
+        "thinned": version.thinned,
+    }
     return [*words, *(word for word, holds in flags.items() if holds)]
 
 

@@ -17,7 +17,7 @@ from ..store import disk, files, history, streams
 from ..store.files import Chunks
 from ..store.handle import Store
 from ..store.layout import MANIFEST, object_path
-from ..store.vault import Mismatch, Vault, checked, no_good_copy
+from ..store.vault import Mismatch, Vault, checked
 from .lookup import find, project_relative
 
 
@@ -55,7 +55,7 @@ def read(store: Store, state: State, target: Target) -> bytes:
         except Mismatch:
             continue
         return bytes(data)
-    raise no_good_copy(target.label)
+    raise Vault.of(store.root).unreadable(state, target.blake3, target.label)
 
 
 def stream(store: Store, state: State, target: Target, out: IO[bytes]) -> Written:
@@ -100,7 +100,7 @@ def _save(store: Store, state: State, target: Target, path: str, *, durable: boo
         except Mismatch:
             continue
         return
-    raise no_good_copy(target.label)
+    raise Vault.of(store.root).unreadable(state, target.blake3, target.label)
 
 
 def _pour(source: Chunks, target: Target, out: IO[bytes]) -> Written:

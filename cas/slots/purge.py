@@ -1,4 +1,4 @@
-"""The only way that bytes leave the store."""
+"""Removing versions and their bytes for good, at the user's word."""
 
 import os
 from collections import Counter

@@ -13,6 +13,8 @@ from .layout import CONFIG
 
 MAX_CONFIG_BYTES = 1 << 20
 MAX_FREE_MB = 1 << 40
+MAX_HISTORY_GB = 10**9
+ADOPTED_BUDGET_GB = 20.0
 _MISTAKES_SHOWN = 20
 _LINE_WIDTH = 100
 
@@ -31,6 +33,7 @@ _HEADER = """\
 #   owner       user, agent (the default) or shared; `run --guard` undoes changes to the user's
 #   required    true if the file's absence is a problem, once it has been recorded
 #   media_only  true to match only pictures, video and sound
+#   keep_last   how many of a tracked file's latest states to keep; earlier ones are thinned
 # Secrets such as .env and *.pem are kept only by a pattern that names them.
 """
 
@@ -39,6 +42,7 @@ _EXPECTED = {
     "unexpected_keyword_argument": "unknown key",
     "bool_type": "expected true or false",
     "int_type": "expected a whole number",
+    "float_type": "expected a number",
     "string_type": "expected text in quotes",
     "list_type": "expected a list in [ ]",
     "dict_type": "expected a table",
@@ -75,11 +79,19 @@ def render(settings: Settings) -> str:
         "# Keep this table last: it shows that the file is whole.\n"
         "[store]\n"
         f"{KEEPING_EVERYTHING * settings.store.keep_everything}"
+        f"{render_budget(settings.store)}"
         f"push_secrets = {_toml(settings.store.push_secrets)}  # true to push .ralphrc too\n"
         f"min_free_mb = {settings.store.min_free_mb}  # capture pauses below this much free disk\n"
     )
     remotes = (render_remote(name, remote) for name, remote in settings.remotes.items())
     return "\n".join([_HEADER, *map(render_rule, settings.rule), *remotes, store])
+
+
+def render_budget(store: StoreSettings) -> str:
+    if store.max_history_gb is None:
+        return ""
+    number = repr(store.max_history_gb).removesuffix(".0")
+    return f"max_history_gb = {number}  # over this, in-between states of files are thinned\n"
 
 
 def render_rule(rule: Rule) -> str:
@@ -89,14 +101,15 @@ def render_rule(rule: Rule) -> str:
     plain = Rule(rule.treat, rule.patterns)
     options = [
         f"{key} = {_toml(getattr(rule, key))}"
-        for key in ("owner", "required", "media_only")
+        for key in ("owner", "required", "media_only", "keep_last")
         if getattr(rule, key) != getattr(plain, key)
     ]
     return "\n".join(["[[rule]]", f"treat = {_toml(rule.treat)}", *options, patterns, ""])
 
 
 def render_remote(name: str, remote: RemoteSettings) -> str:
-    return f"[remotes.{_key(name)}]\nurl = {_toml(remote.url)}\nauto = {_toml(remote.auto)}\n"
+    table = f"[remotes.{_key(name)}]\nurl = {_toml(remote.url)}\nauto = {_toml(remote.auto)}\n"
+    return table + "everything = true\n" * remote.everything
 
 
 def _toml(value: str | bool | list[str]) -> str:
@@ -152,6 +165,13 @@ def _bad_patterns(document: dict[str, Any]) -> Iterator[str]:
 def _bad_values(settings: Settings) -> Iterator[str]:
     if not 0 <= settings.store.min_free_mb <= MAX_FREE_MB:
         yield f"store.min_free_mb: expected a number from 0 to {MAX_FREE_MB}"
+    if (budget := settings.store.max_history_gb) is not None and not 0 < budget <= MAX_HISTORY_GB:
+        yield "store.max_history_gb: expected a number above 0; leave it out for no limit"
+    for number, rule in enumerate(settings.rule):
+        if rule.keep_last is not None and not (
+            0 < rule.keep_last < 1 << 31 and rule.treat == "tracked"
+        ):
+            yield f"rule[{number}].keep_last: expected 1 or more, in a rule for tracked files"
     for name, remote in settings.remotes.items():
         if not remote.url.strip():
             yield f"remotes.{_key(name)}.url: expected a folder or a URL"

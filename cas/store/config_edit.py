@@ -10,7 +10,15 @@ import tomlkit
 from ..model.errors import NotFound, Rejected
 from ..model.patterns import split_pattern
 from ..model.settings import RemoteSettings, Rule, Settings
-from .config import DEFAULT_RULE, KEEPING_EVERYTHING, parse, render_remote, render_rule
+from .config import (
+    ADOPTED_BUDGET_GB,
+    DEFAULT_RULE,
+    KEEPING_EVERYTHING,
+    parse,
+    render_budget,
+    render_remote,
+    render_rule,
+)
 from .layout import CONFIG
 
 # A table's header line, with the comments directly above it.
@@ -108,6 +116,11 @@ def keeping_everything(text: str) -> str:
     others = re.sub(r"(?m)^[ \t]*keep_everything[ \t]*=.*\n?", "", config.store)
     config.store = re.sub(r"(?m)^[ \t]*\[.*\n", rf"\g<0>{KEEPING_EVERYTHING}", others, count=1)
     store = replace(config.settings.store, keep_everything=True)
+    if not config.settings.store.keep_everything and store.max_history_gb is None:
+        store = replace(store, max_history_gb=ADOPTED_BUDGET_GB)
+        config.store = config.store.replace(
+            KEEPING_EVERYTHING, KEEPING_EVERYTHING + render_budget(store), 1
+        )
     return config.text(replace(config.settings, store=store))
 
 
@@ -122,6 +135,8 @@ def with_remote(text: str, name: str, remote: RemoteSettings) -> str:
     if name in config.remotes:
         document: Any = tomlkit.parse(config.remotes[name])
         document["remotes"][name].update(url=remote.url, auto=remote.auto)
+        if remote.everything or "everything" in document["remotes"][name]:
+            document["remotes"][name]["everything"] = remote.everything
         config.remotes[name] = tomlkit.dumps(document)
     else:
         config.remotes[name] = render_remote(name, remote)

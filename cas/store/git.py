@@ -2,9 +2,16 @@
 
 import os
 from collections.abc import Iterable
+from functools import cache
+
+from ..model.errors import Failed
 
 # git sets these for its own hooks, and they would point us at another repository.
 _REDIRECTIONS = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR")
+
+
+class NoAnswer(Failed):
+    """git is not installed, or refuses to read the repository."""
 
 
 def top_of(folder: str) -> str | None:
@@ -16,8 +23,11 @@ def top_of(folder: str) -> str | None:
     return folder
 
 
-def ask(folder: str, *arguments: str, given: bytes = b"") -> bytes | None:
-    """What a git command prints, or None if it fails or git is not installed."""
+def ask(folder: str, *arguments: str, given: bytes = b"", fine: int = 0) -> bytes | None:
+    """What a git command prints, or None if git is not installed or fails.
+
+    An exit status up to `fine` is no failure.
+    """
     import subprocess
 
     environment = {key: value for key, value in os.environ.items() if key not in _REDIRECTIONS}
@@ -28,17 +38,43 @@ def ask(folder: str, *arguments: str, given: bytes = b"") -> bytes | None:
         )
     except OSError:
         return None
-    return None if done.returncode else done.stdout
+    return done.stdout if 0 <= done.returncode <= fine else None
 
 
 def ignored(root: str, paths: Iterable[str]) -> set[str]:
-    """Those of the project's paths that git ignores, each by the repository that it lies in."""
-    by_top: dict[str, dict[bytes, str]] = {}
+    """Those of the project's paths that git ignores, and none where git cannot tell."""
+    try:
+        return surely_ignored(root, paths)
+    except NoAnswer:
+        return set()
+
+
+def surely_ignored(root: str, paths: Iterable[str]) -> set[str]:
+    """Each path is judged by the repository that it lies in, and by those that hold that one."""
+
+    @cache
+    def repository_of(folder: str) -> str | None:
+        # git refuses a path that leads through a symbolic link.
+        return top_of(folder) if os.path.realpath(folder) == folder else None
+
+    by_top: dict[str, dict[bytes, list[str]]] = {}
     for path in paths:
-        if top := top_of(os.path.dirname(location := f"{root}/{path}")):
-            by_top.setdefault(top, {})[os.fsencode(location)] = path
+        location = f"{root}/{path}"
+        while len(location) > len(root) and (top := repository_of(os.path.dirname(location))):
+            name = os.fsencode(location[len(top) :].lstrip("/"))
+            by_top.setdefault(top, {}).setdefault(name, []).append(path)
+            location = top
     found: set[str] = set()
     for top, asked in by_top.items():
-        answer = ask(top, "check-ignore", "-z", "--stdin", given=b"\0".join(asked)) or b""
-        found.update(asked[each] for each in answer.split(b"\0") if each in asked)
+        # With the index, check-ignore takes quadratic time, and fails inside a submodule.
+        given = b"\0".join(b"./" + name for name in asked)
+        matches = _names(top, "check-ignore", "-z", "--stdin", "--no-index", given=given)
+        for name in matches - _names(top, "ls-files", "-z") if matches else ():
+            found.update(asked.get(name, ()))
     return found
+
+
+def _names(top: str, *arguments: str, given: bytes = b"") -> set[bytes]:
+    if (answer := ask(top, *arguments, given=given, fine=1)) is None:
+        raise NoAnswer(f"git cannot say which files it ignores in {top}")
+    return {name.removeprefix(b"./") for name in answer.split(b"\0") if name}

@@ -166,7 +166,7 @@ def _contents(
         series = (state.slots if takes.type == "slot" else state.files).get(takes.name)
         version = series.find(view.version) if series else None
         is_lost = view.damage and view.damage.kind == "lost"
-        if version and not (version.purged or is_lost or version.blake3 in private):
+        if version and not (version.purged or view.thinned or is_lost or version.blake3 in private):
             ext = (version.ext or split_extension(takes.path)[1]).lower()
             contents[takes.type, view.ref] = Content(version.blake3, ext, version.size)
             mode &= version.mode | 0o600

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 
 from blake3 import blake3
 
+from ...encoding.bases import depth_limit
 from ...encoding.blocks import Undecodable
 from ...encoding.entry import Entry
 from ...encoding.pack import build_pack
@@ -237,28 +238,43 @@ class Deposit(StagedVault):
         return digest in self._added or self.has(digest)
 
     def _free_from_erased(self, state: State) -> None:
-        """Encode afresh whatever is built on erased content, on the nearest base that stays."""
+        """Encode afresh whatever is built on erased content, on the nearest base that stays.
+
+        Neighbours that lose the same bases are built on each other. Otherwise each would have to
+        carry all that the erased deltas did, and erasing could cost more disk than it frees.
+        """
         compactor = self.compactor(self._staging, state)
         encoded = {*self._loose(ENTRIES), *self._packs.table()}
-        bases = {d: entry.header.base for d in sorted(encoded) if (entry := self.entry_of(d))}
+        headers = {d: entry.header for d in sorted(encoded) if (entry := self.entry_of(d))}
+        bases = {digest: header.base for digest, header in headers.items()}
         for path, reason in self.survey.unreadable.items():
             if path.startswith((self._packs.folder, f"{self._top}/{ENTRIES}")):
                 raise Failed(
                     f"{path} cannot be read ({reason}), and may hold versions that are built on "
                     "what is to be purged; run this as a user who can read it"
                 )
-        heirs: dict[str, str] = {}  # For an erased root, the content that takes its place.
-        for digest, base in bases.items():
-            if digest in self._erased or base not in self._erased:
-                continue
-            passed = []
+        orphans = [d for d, base in bases.items() if d not in self._erased and base in self._erased]
+        takes = (take for kept in state.files.values() for take in kept.versions) if orphans else ()
+        ages = {take.blake3: (take.created, take.version) for take in takes}
+        built_on = {base for digest, base in bases.items() if digest not in self._erased}
+        # By the oldest erased base, those that were encoded afresh, each with its new depth.
+        heirs: dict[str, list[tuple[str, int]]] = {}
+        for digest in sorted(orphans, key=lambda digest: ages.get(digest, ("", 0))):
+            passed, base = [], bases[digest]
             while base and base in self._erased and base not in passed:
                 passed.append(base)
                 base = bases.get(base)
-            base = base if base and base not in self._erased else heirs.get(passed[-1])
+            base = None if base in self._erased else base
+            depth = (headers[base].depth if base in headers else 0) + 1 if base else 0
+            # What is built on this content has recorded its depth, which must stay an upper bound.
+            header = headers[digest]
+            deepest = max(header.depth, 0 if digest in built_on else depth_limit(header.size))
+            for heir, heirs_depth in heirs.setdefault(passed[-1], []):
+                if heirs_depth < deepest:
+                    base, depth = heir, heirs_depth + 1
             with suppress(Undecodable):  # It is lost already, and verify says so.
                 self._added[digest] = self._encoded(compactor, digest, base)
-                heirs.setdefault(passed[-1], digest)
+                heirs[passed[-1]].append((digest, depth))
 
     def _plan_files(self) -> None:
         small: dict[int, list[tuple[str, int]]] = {}  # By mode, where each new entry is staged.

@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from ...encoding.blocks import Undecodable
 from ...encoding.entry import Chain, Entry, find_chain, read_chain
-from ...model.errors import Damaged
+from ...model.errors import CasError, Damaged, NotFound
 from ...model.modes import READERS, is_wider, narrowed
 from ...model.names import is_digest
 from ...model.refs import holders
@@ -89,6 +89,18 @@ class Vault:
         missing for any other reason is lost.
         """
         return digest in self._withheld and not self.has(digest)
+
+    def unreadable(self, state: State, digest: str, what: str) -> CasError:
+        """Why content could not be had, once the remotes have been tried too."""
+        if not self.is_absent(digest):
+            return no_good_copy(what)
+        if self.is_thinned(state, digest):
+            return NotFound(f"{what} was thinned to keep history small, and no remote has it")
+        return NotFound(f"{what} was never sent to this copy; it stays where it was recorded")
+
+    def is_thinned(self, state: State, digest: str) -> bool:
+        blob = state.objects.get(digest)
+        return blob is not None and blob.thinned and self.is_absent(digest)
 
     def absent(self) -> set[str]:
         return set(filter(self.is_absent, self._withheld))
