@@ -167,16 +167,21 @@ class Project:
     @_public
     def ls(self, pattern: str | None = None, *, removed: bool = False) -> list[results.Item]:
         """Slots and tracked files, or with `removed`, the slots that were removed."""
-        from .slots.listing import items
+        from .slots.listing import items, private_items
+        from .store.private import PrivateHistory
 
-        return items(history.read_state(self._store), pattern, removed=removed)
+        found = items(history.read_state(self._store), pattern, removed=removed)
+        found += () if removed else private_items(PrivateHistory(self._store.root).state, pattern)
+        return sorted(found, key=lambda item: item.name)
 
     @_public
     def rescued(self, pattern: str | None = None) -> list[results.Rescue]:
         """Bytes that were in the store's way, which `get` reads by their hash."""
         from .slots.listing import rescued
+        from .store.private import PrivateHistory
 
-        return rescued(history.read_state(self._store), pattern)
+        states = history.read_state(self._store), PrivateHistory(self._store.root).state
+        return [each for state in states for each in rescued(state, pattern)]
 
     @_public
     def get(self, ref: str) -> bytes:

@@ -193,6 +193,8 @@ def _print_adoption(done: "Adoption", root: "Path") -> None:
         project = f"{root}, {project}"
     say(f"{'adopted' if done.snapshot else 'would adopt'} {project}: {what}")
     say(f"the vault's copies take up to {human_size(done.needed_bytes)}")
+    if private := sorted(each.path for each in done.files if each.treat == "private"):
+        say(f"private, and kept only in your data folder: {first_few(private)}")
     left = as_left_out(done.skipped)
     if rebuilt := [each.path for each in left if each.can_be_rebuilt]:
         say(f"left out, as it can be rebuilt: {first_few(rebuilt)}")

@@ -61,11 +61,12 @@ def adopt(
             ("slot", scanned.slots),
             ("tracked", scanned.tracked),
             ("log", scanned.logs),
+            ("private", scanned.private),
         )
         for path, status in group.items()
         for rule in [scanned.rules.classify(path) if treat == "tracked" else None]
     ]
-    stored = {*recorded_digests(state), *state.summary.logs}
+    stored = {*recorded_digests(state), *state.summary.logs, *scanned.private}
     needed = sum(each.size for each in planned if each.path not in stored)
     if dry_run:
         return Adoption(tools, planned, scanned.skipped, needed, None)

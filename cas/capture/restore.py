@@ -1,7 +1,7 @@
 """Bringing files and folders back. What is in the way is stored first; unknown files are left."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from datetime import datetime
 
 from msgspec import Struct
@@ -38,21 +38,27 @@ def restore(store: Store, paths: Sequence[str], at: str | int | datetime | None)
     with transaction(store, operations.RESTORE) as txn:
         chosen: dict[int, tuple[Series, str | None]] = {}
         logs: set[str] = set()
+        private: dict[int, tuple[Series, str | None]] = {}
         for text in paths:
             path = working_path(store, text)
             logs.update(found := [log for log in txn.state.summary.logs if _is_under(log, path)])
-            for series, which in _matching(txn, text, path, may_be_empty=bool(found)):
+            secrets = _private_matching(txn, text, path)
+            private.update((id(series), (series, which)) for series, which in secrets)
+            for series, which in _matching(txn, text, path, may_be_empty=bool(found or secrets)):
                 database = database_of(txn.state, _path(series))
                 if database and _path(series) == path:
                     raise Rejected(f"{path} is part of {database.name}; restore that instead")
                 if not database:
                     chosen[id(series)] = series, which
-        wanted = _at(txn, list(chosen.values()), at)
-        if at is not None and logs and not chosen:
+        wanted = _at(txn, [*chosen.values(), *private.values()], at, private.keys())
+        if at is not None and logs and not (chosen or private):
             raise Rejected(
                 "a log only grows, so it cannot be set back; `log --since` reads part of it"
             )
-        restored = [_restore(txn, series, which) for series, which in wanted]
+        restored = [
+            _restore(txn.private if id(series) in private else txn, series, which)
+            for series, which in wanted
+        ]
         for log in sorted(logs) if at is None else ():
             before = len(txn.events)
             converge(txn, Work(damaged_logs=[log]))
@@ -75,6 +81,14 @@ def _matching(
     if target.take.file == path:
         return [(target.series, _NAMES_ONLY)]
     return [(target.series, str(target.take.version) if target.exact else None)]
+
+
+def _private_matching(txn: Transaction, text: str, path: str) -> list[tuple[Series, str | None]]:
+    private = txn.private
+    names = (name for name in private.state.files if path.startswith(f"{name}@"))
+    is_a_version = any(map(private.covers, names))
+    found = _matching(private, text, path, may_be_empty=not is_a_version)
+    return [(series, which) for series, which in found if private.covers(series.name)]
 
 
 def _restorable(txn: Transaction, under: list[Series], asked: str) -> Iterator[Series]:
@@ -111,7 +125,10 @@ def _without_clashes(chosen: list[tuple[Series, str | None]]) -> list[tuple[Seri
 
 
 def _at(
-    txn: Transaction, chosen: list[tuple[Series, str | None]], at: str | int | datetime | None
+    txn: Transaction,
+    chosen: list[tuple[Series, str | None]],
+    at: str | int | datetime | None,
+    private: Container[int],
 ) -> list[tuple[Series, str | None]]:
     if at is None:
         return _without_clashes(chosen)
@@ -127,7 +144,14 @@ def _at(
     earlier = [
         (series, version_at(catalog.line_of(series), catalog.past, *span, is_alone=len(chosen) < 2))
         for series, _ in chosen
+        if id(series) not in private
     ]
+    # A private version is dated by its record, and no log names it.
+    earlier += (
+        (series, max((t.version for t in series.versions if t.created <= span[1]), default=None))
+        for series, _ in chosen
+        if id(series) in private
+    )
     if chosen and not any(number for _, number in earlier):
         raise NotFound(f"nothing at that path had been recorded by {span[1]}")
     return [(series, str(number)) for series, number in earlier if number]

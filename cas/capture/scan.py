@@ -13,18 +13,22 @@ from ..model.settings import Settings
 from ..model.state import State
 from ..model.wanted import wanted_files
 from ..reconcile import config_file
+from ..reconcile.private import is_private
 from ..reconcile.record import listed_files
 from ..reconcile.rules import Rules
 from ..reconcile.secrets import never_captured
 from ..reconcile.walk import OWN_STORE, REBUILDABLE, REPOSITORY, SPECIAL, UNREADABLE, aliases, walk
 from ..store import files, history
 from ..store.handle import Store
+from ..store.private import can_be_kept
 from ..store.survey import kind_on_disk
 from ..tools import all_logs
 from ..tools.formats.logged_paths import project_path
 from .budget import OVER_BUDGET, left_over_budget
 
 _MOST_NAMED = 5
+NOT_RECORDED = "cannot be recorded"
+NO_DATA_FOLDER = f"{NOT_RECORDED}: it is private, and there is no data folder; set RALPH_CAS_HOME"
 
 
 class LeftOut(NamedTuple):
@@ -46,6 +50,7 @@ class Scan(Struct):
     folders: dict[str, os.stat_result]
     absent: dict[str, os.stat_result | None]  # Expected, and not there as a file.
     skipped: list[tuple[str, str]]
+    private: dict[str, os.stat_result] = {}
 
 
 def recorded_digests(state: State) -> dict[str, str]:
@@ -127,6 +132,11 @@ def scan(root: str, state: State, settings: Settings, *, explain: bool = False) 
     clashing = list(_drop_aliases(root, scanned, recorded, set(walked.files)))
     kept = {*scanned.slots, *scanned.tracked, *scanned.logs}
     scanned.skipped = [(path, why) for path, why in walked.skipped if path not in kept] + clashing
+    private = {p: status for p, status in walked.private.items() if is_private(state, rules, p)}
+    if private and can_be_kept(root):
+        scanned.private = private
+    else:
+        scanned.skipped += ((path, NO_DATA_FOLDER) for path in private)
     said = {path for path, why in scanned.skipped if why.startswith(UNREADABLE)}
     folders = tuple(f"{path}/" for path in said)
     scanned.skipped += (

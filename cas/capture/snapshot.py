@@ -42,7 +42,8 @@ from .budget import OVER_BUDGET, Pending, past_budget, thin_if_due
 from .free_space import check_free_space, past_floor
 from .permissions import follow_modes
 from .presets import adopted_config, newcomers
-from .scan import Scan, recorded_digests, scan
+from .private_files import record_private
+from .scan import NOT_RECORDED, Scan, recorded_digests, scan
 from .stamps import Stamp, encode, path_in, stamp
 
 _ATTEMPTS = 4
@@ -51,11 +52,9 @@ _MOVED = (Changing, FileNotFoundError, NotADirectoryError, IsADirectoryError)
 # A snapshot that the user asks for also brings the manifest up to date.
 _ASKED_FOR = SNAPSHOT._replace(spares_git=False)
 
-NOT_RECORDED = "cannot be recorded"
-
 
 class Change(Struct, frozen=True, gc=False):
-    type: str  # slot, tracked, deleted, log or mode
+    type: str  # slot, tracked, private, deleted, log or mode
     name: str
     version: int | None = None
     size: int = 0
@@ -136,6 +135,7 @@ def _attempt(
             **scanned.slots,
             **scanned.tracked,
             **scanned.logs,
+            **scanned.private,
         }
         known = known_files.load(root)
         writer.survey.digests.update(known)
@@ -170,6 +170,8 @@ def _attempt(
             busy += record_files(txn, scanned, seen, began)
             busy += _record_databases(txn, scanned, state, copies, seen)
             is_waiting = any(path in scanned.tracked or path in live for path in busy)
+            if scanned.rules.keeps_everything:
+                busy += record_private(txn.private, scanned, idle_s, began)
             if txn.state.summary.absolute_paths and not ManifestFile(root, state).own_head:
                 txn.history.seen.manifest = None  # The project may have moved, and its paths too.
             missing = missing_paths(txn, scanned)
@@ -181,7 +183,7 @@ def _attempt(
             record_ignored(txn)
     _remember(txn, seen, known, read_at)
     for path in (*busy, *no_room):
-        del watched[path]
+        watched.pop(path, None)
     # A tracked file need not be closed to be stored, so only another look can tell when it is due.
     last_seen = None if is_waiting else _stamps(txn, watched, began)
     if last_seen and not (busy or no_room):
@@ -189,10 +191,10 @@ def _attempt(
             disk.replace(path_in(root), [encode(root, last_seen)], durable=False)
     if not (store.cause and store.cause.is_unsure):  # An undo is about to need an earlier state.
         thin_if_due(txn, unattended=unattended)
-    error = txn.config_error
+    error, private = txn.config_error, txn.opened_private
     result = Snapshot(
         txn.state.summary.head,
-        list(_changes(txn.events)),
+        [*_changes(txn.events), *_changes(private.events if private else [], "private")],
         busy,
         missing,
         damaged,
@@ -346,13 +348,13 @@ def _stamps(
     return last_seen | {path: known and known[1:] for path, known in journals}
 
 
-def _changes(events: list[Event]) -> Iterator[Change]:
+def _changes(events: list[Event], file_type: str = "tracked") -> Iterator[Change]:
     for event in events:
         match event:
             case Added(slot=name, take=take):
                 yield Change("slot", name, take.version, take.size)
             case FileChanged(path=path, take=take):
-                yield Change("tracked", path, take.version, take.size)
+                yield Change(file_type, path, take.version, take.size)
             case FileDeleted(path=path):
                 yield Change("deleted", path)
             case Narrowed(name=name):

@@ -13,7 +13,8 @@ from .records import Version
 from .state import Series, Slot, State, Tracked
 
 # missing: a slot's name, a log or a required file, whose absence is a problem and not history.
-Kind = Literal["file", "slot", "log", "missing"]
+# private: a file whose history is in the user's data folder.
+Kind = Literal["file", "slot", "log", "missing", "private"]
 Key = tuple[Kind, str]
 # The cause of changes that were found, and that no tool call or command of ours made.
 YOU = "you"
@@ -46,14 +47,21 @@ class Step(Struct, omit_defaults=True):
     commit: str | None = None
     undid: list[int] = []  # The first and the last of the steps that it took back.
     unsure: bool = False  # `undo` found these changes, which may be the user's own work.
+    private: str = ""  # If it has private changes, the token of their record.
 
 
-def mark(take: Version | None) -> str | None:
+def mark(take: Version | None, kind: Kind = "file") -> str | None:
+    """A private version's has its modified time, since a digest would let a guess be tested."""
+    if take and kind == "private":
+        return f"{take.version}@{take.mtime_ns}"
     return f"{take.version}:{take.blake3[:_HASH_DIGITS]}" if take else None
 
 
 def marked(series: Series | None, text: str) -> Version | None:
     """The version with that mark. A join may have given it a higher number since."""
+    if "@" in text:
+        take = series.find(int(text.partition("@")[0])) if series else None
+        return take if mark(take, "private") == text else None
     number, _, start = text.partition(":")
     later = series.versions[series.position(int(number)) :] if series else ()
     return next((take for take in later if take.blake3.startswith(start)), None)

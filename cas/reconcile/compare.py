@@ -25,6 +25,7 @@ from .links import may_link
 from .log_repair import diagnose
 from .obstacles import Way, leads_outside
 from .outside_takes import is_left_behind, new_takes, was_regenerated
+from .private_checks import private_faults
 from .rules import Rules
 from .seals import is_intact, sealed_lines
 from .walk import aliases, walk
@@ -250,6 +251,7 @@ class Comparison:
     def _untracked(self) -> Iterator[Fault]:
         logs, root = self._state.summary.logs, self._survey.root
         walked = walk(root, self._rules, known=self._accounted)
+        yield from private_faults(root, self._state, self._rules, walked.private, quick=self._quick)
         for path, reason in walked.skipped:
             is_new = os.path.isdir(f"{root}/{path}") and path not in self._state.folders
             is_closed = reason.startswith("cannot be read") or Way(root).link_outside(path)

@@ -164,10 +164,11 @@ def plan_removals(
 
 def _plan_pruning(txn: Transaction, folder: str) -> None:
     """Remove a folder that will be empty, unless the state calls for it."""
-    tracked = txn.state.files.get(folder)
-    is_kept = tracked and not tracked.deleted and tracked.current.kind == "folder"
-    if is_kept or folder in txn.state.folders or txn.is_planned(folder):
-        return
+    for state in txn.states:
+        tracked = state.files.get(folder)
+        is_kept = tracked and not tracked.deleted and tracked.current.kind == "folder"
+        if is_kept or folder in state.folders or txn.is_planned(folder):
+            return
     with suppress(OSError):
         held = txn.survey.own_status(folder)
         if held and is_folder(txn.store.root, folder):

@@ -79,6 +79,8 @@ def recover(txn: Transaction, commits: list[Commit]) -> None:
     def warn(error: CasError) -> None:
         txn.store.warn(f"an earlier command cannot be finished: {error}")
 
+    private = _work_of(txn.private, txn.private.past.unfinished())
+    plan_removals(txn.private, Work(deleted=private.deleted), warn)
     work: Work
     if (pull := announced(txn.store.root)) is None:
         work = _work_of(txn, commits)
@@ -91,6 +93,7 @@ def recover(txn: Transaction, commits: list[Commit]) -> None:
         work.config = _config_lags(txn, pull.old_config)
     if converge(txn, work, warn):
         txn.store.warn("an earlier command cannot be finished: no good copy of a version is left")
+    converge(txn.private, Work(files=private.files), warn)
 
 
 def _clear_the_way(txn: Transaction, work: Incoming) -> bool:

@@ -17,6 +17,7 @@ from . import comeback, log_repair
 from .converge import Work, converge
 from .findings import REPAIR, SNAPSHOT, Fault, Finding
 from .outside_takes import catch_up
+from .private_checks import mend_private
 from .rules import Rules
 from .transaction import Transaction
 from .verify import content_faults, verify
@@ -100,6 +101,7 @@ def _plan(
     if vault_alone:
         work.files += _absent_files(txn)
     converge(txn, work, lambda error: txn.store.warn(str(error)))
+    mend_private(txn, brings_back=vault_alone)
     # Taking the lock has mended the journals, the manifest and unfinished work already.
     still = {(fault.finding.kind, fault.finding.path) for fault in faults}
     done = [each for each in found_before if (each.kind, each.path) not in still]

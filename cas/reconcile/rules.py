@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ..model.names import MEDIA_EXTENSIONS
 from ..model.patterns import Part, split_pattern
 from ..model.settings import Rule, Settings
-from .secrets import guards, guards_lifted
+from .secrets import guards, guards_lifted, is_only_secret
 
 # With `store.keep_everything`, this follows the config's own rules. Compare with `is`, since a
 # config may have an equal rule, which its user chose.
@@ -123,8 +123,9 @@ class _Folder:
 class Rules:
     """Paths are relative to the project, with / between folders; the root is ""."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, *, is_guarded: bool = True) -> None:
         self._settings = settings
+        self._guards = guards if is_guarded else lambda name, parent, *, is_folder: []
         self.keeps_everything = settings.store.keep_everything
         # The first rule wins; within a rule the last pattern does, as in .gitignore.
         entries = [
@@ -138,7 +139,22 @@ class Rules:
         """The rule for a file. None if there is none, or if the file is never captured."""
         parent, _, name = path.rpartition("/")
         folder = self._folders.get(parent) or self._folder(parent)
-        return folder.classify(name, guards(name, parent, is_folder=False))
+        return folder.classify(name, self._guards(name, parent, is_folder=False))
+
+    def is_private(self, path: str) -> bool:
+        """Whether the file is a secret that no pattern names, and that would otherwise be kept."""
+        if not (self.keeps_everything and is_only_secret(path)) or self.classify(path):
+            return False
+        return not self._unguarded.ignores(path)
+
+    def may_hold_private(self, folder: str) -> bool:
+        """Whether this is a folder of keys, or one inside it, whose files are to be kept."""
+        is_secret = self.keeps_everything and is_only_secret(folder, is_folder=True)
+        return is_secret and self._unguarded.may_hold(folder)
+
+    @cached_property
+    def _unguarded(self) -> "Rules":
+        return Rules(self._settings, is_guarded=False)
 
     def keeps_any_kind(self, rule: Rule) -> bool:
         """Whether links and empty folders are kept where this rule decides."""
@@ -172,6 +188,6 @@ class Rules:
         for path in reversed(unknown):
             parent, _, name = path.rpartition("/")
             outside = name == ".." or path.startswith("/")
-            guarded = [".."] if outside else guards(name, parent, is_folder=True)
+            guarded = [".."] if outside else self._guards(name, parent, is_folder=True)
             folder = self._folders[path] = folder.child(name, guarded)
         return folder

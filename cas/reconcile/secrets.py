@@ -64,6 +64,14 @@ def guards(name: str, parent: str, *, is_folder: bool) -> list[str]:
     return [*found, ".tmp"] if name.endswith(".tmp") else found
 
 
+def is_only_secret(path: str, *, is_folder: bool = False) -> bool:
+    """Whether a secret's name is all that guards this path, so that it may be kept privately."""
+    names = path.lower().split("/")
+    if not (names[0] and secret_entries(f"{path}/-" if is_folder else path)) or ".." in names:
+        return False
+    return _NOT_CONTENT.isdisjoint(names) and CACHES.isdisjoint(names if is_folder else names[:-1])
+
+
 def guards_lifted(pattern: str) -> list[str]:
     """The listed items that a pattern spells out, and that it may therefore capture."""
     return [

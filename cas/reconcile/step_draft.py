@@ -1,11 +1,13 @@
 """The steps that a transaction makes, noted as its events are emitted."""
 
+import copy
 from collections.abc import Iterable
 
 from ..model import records
 from ..model.operations import Operation
 from ..model.records import Event
-from ..model.steps import YOU, Cause, Change, Key, Step, mark, present, series_of
+from ..model.state import State
+from ..model.steps import YOU, Cause, Change, Key, Kind, Step, mark, present, series_of
 from ..store import step_journal
 from ..store.git_head import git_head
 from ..store.handle import Store
@@ -31,13 +33,22 @@ class StepDraft:
         self.others: list[Change] = []  # Changes that no event tells of.
         self.undid: list[int] = []
         self.written: list[Step] = []
+        self._file_kind: Kind = "file"
+        self._private_is_new = False
+
+    def for_private(self, state: State) -> "StepDraft":
+        """A draft that notes the private files' events in this one's steps."""
+        self._private_is_new = not state.files
+        twin = copy.copy(self)
+        twin._state, twin._file_kind = state, "private"
+        return twin
 
     def before(self, event: Event) -> tuple[Key, str | None] | None:
         """Call before the event is applied, and give the result to `after`."""
         key: Key
         match event:
             case records.FileChanged() | records.FileDeleted():
-                key = "file", event.path
+                key = self._file_kind, event.path
             case records.Added() | records.Promoted() | records.Removed():
                 key = "slot", event.slot
             case records.Sealed() | records.Breached():
@@ -47,7 +58,7 @@ class StepDraft:
             case _:
                 self._has_new_rules |= isinstance(event, records.Configured)
                 return None
-        return key, mark(present(series_of(self._state, key)))
+        return key, self._mark(key)
 
     def after(self, event: Event, noted: tuple[Key, str | None] | None) -> None:
         if noted:
@@ -55,7 +66,10 @@ class StepDraft:
             take = event.take if isinstance(event, records.FileChanged | records.Added) else None
             was_found = self._op.only_records or (take and take.origin == "found")
             marks = self._found if was_found and key not in self._own else self._own
-            marks[key] = marks.get(key, (before,))[0], mark(present(series_of(self._state, key)))
+            marks[key] = marks.get(key, (before,))[0], self._mark(key)
+
+    def _mark(self, key: Key) -> str | None:
+        return mark(present(series_of(self._state, key)), key[0])
 
     def note_missing(self, paths: Iterable[str]) -> None:
         """Files whose absence is a problem. Only the first snapshot to miss one tells of it."""
@@ -70,8 +84,11 @@ class StepDraft:
         self._found, self._own, self._logs, self._op = {}, {}, {}, op
         self.others = list(changes)
 
-    def write(self, staging: Staging, now: str, offset: int) -> None:
-        """Call just before the commit, with the state at its head and the journal's old length."""
+    def write(self, staging: Staging, now: str, offset: int, private: str = "") -> None:
+        """Call just before the commit, with the state at its head and the journal's old length.
+
+        `private` is the token of the private files' record, if there is to be one.
+        """
         found, own, cause = _changes(self._found), _changes(self._own), self._store.cause
         is_event = self._op.only_records and cause is not None and cause.is_always_a_step
         if not (found or own or self.others or is_event or any(self._logs.values())):
@@ -80,6 +97,10 @@ class StepDraft:
         last = next(step_journal.newest_first(root), None)
         were_there = self._has_new_rules or last is None
         new = [each for each in found if each.before or not were_there]
+        # A copy of a project has the private files that it came with, and not their history.
+        earlier = step_journal.newest_first(root) if private and self._private_is_new else ()
+        if any(step.private for step in earlier):
+            new = [each for each in new if each.kind != "private"]
         logs = (Change("log", path, "" if bad else None, "") for path, bad in self._logs.items())
         others, place = [*self.others, *logs], git_head(root)
 
@@ -87,7 +108,7 @@ class StepDraft:
             number = (last.step if last else 0) + len(self.written) + 1
             head = self._state.summary.head
             step = Step(number, now, by.by, head, offset, changes, first_stored, *place)
-            step.unsure = by.is_unsure
+            step.unsure, step.private = by.is_unsure, private
             self.written.append(step)
             step_journal.keep_words(root, number, by.words)
 

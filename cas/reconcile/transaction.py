@@ -2,6 +2,7 @@
 
 import stat
 from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING
 
 from ..model import clashes, fold, long_text
 from ..model.chain import encode_record
@@ -10,6 +11,7 @@ from ..model.errors import Rejected
 from ..model.operations import Operation
 from ..model.records import Added, Commit, Event, FileDeleted, ForeignKeys, Rescued
 from ..model.settings import Settings
+from ..model.state import State
 from ..store.files import Changing, Chunks
 from ..store.handle import Store
 from ..store.history import History
@@ -19,7 +21,11 @@ from ..store.survey import Seen, Survey, kind_on_disk
 from ..store.vault import Deposit
 from .checkout import Checkout
 from .obstacles import Way, obstructed, unreadable
+from .secrets import secret_entries
 from .step_draft import StepDraft
+
+if TYPE_CHECKING:
+    from .private import PrivateTransaction
 
 
 class Transaction:
@@ -59,6 +65,20 @@ class Transaction:
         self.new_objects: set[str] = set()  # The digests whose object this commit gives to a slot.
         self.revived: set[str] = set()  # The removed slots that this commit brings back.
         self.purged: set[str] = set()  # The digests that this commit erases.
+        self.opened_private: PrivateTransaction | None = None
+
+    @property
+    def private(self) -> "PrivateTransaction":
+        """The side of this transaction that deals with the private files."""
+        from .private import PrivateTransaction
+
+        self.opened_private = self.opened_private or PrivateTransaction(self)
+        return self.opened_private
+
+    @property
+    def states(self) -> list[State]:
+        """Those that call for working files: the project's and, if in use, the private one."""
+        return [self.state, *([self.opened_private.state] if self.opened_private else [])]
 
     @property
     def settings(self) -> Settings:
@@ -144,11 +164,21 @@ class Transaction:
         if stat.S_ISDIR(seen.status.st_mode):
             raise obstructed(seen.path)
         self.check_readable(seen.path)
+        if (keeper := self._keeper_of(seen.path)) is not self:
+            keeper.rescue(seen)
+            return
         is_recorded = seen.digest in self.state.objects
         if seen.digest and (is_recorded or seen.digest not in self.purged):
             self.keep(seen)
             if not is_recorded:
                 self.emit(Rescued(seen.path, seen.digest, seen.size))
+
+    def _keeper_of(self, path: str) -> "Transaction":
+        if not (secret_entries(path) and self.state.summary.config and self.private.covers(path)):
+            return self
+        if not self.private.prepare():
+            raise Rejected(f"{path} is in the way, and there is no data folder to keep it in")
+        return self.private
 
     def check_readable(self, path: str) -> None:
         """Bytes that cannot be read cannot be stored, and so must not be replaced."""

@@ -12,7 +12,7 @@ from ..store import files, git
 from ..store.layout import MANIFEST, STORE
 from .rebuildable import is_output_if_ignored, is_rebuildable
 from .rules import EVERYTHING, Rules
-from .secrets import never_captured, secret_entries
+from .secrets import is_only_secret, never_captured, secret_entries
 
 _GUARDED = "never captured unless tracked by name"
 REBUILDABLE = "it can be rebuilt"
@@ -29,6 +29,7 @@ _BARE_REPOSITORY = {"HEAD", "objects", "refs", "config"}
 @dataclass
 class Walk:
     files: dict[str, tuple[Rule, os.stat_result]] = field(default_factory=dict)
+    private: dict[str, os.stat_result] = field(default_factory=dict)
     # Each is taken before the folder is listed, so a name added meanwhile shows as a change.
     folders: dict[str, os.stat_result] = field(default_factory=dict)
     skipped: list[tuple[str, str]] = field(default_factory=list)
@@ -78,6 +79,10 @@ class _Walker:
             rule = rules.classify(f"{folder}/file")
             if rule and rules.keeps_any_kind(rule):
                 self.found.files[folder] = rule, self.found.folders[folder]
+            elif rules.is_private(folder):
+                self.found.private[folder] = self.found.folders[folder]
+            elif rules.may_hold_private(folder):  # An empty .ssh, whose own name is no secret's.
+                self.found.files[folder] = EVERYTHING, self.found.folders[folder]
         prefix = f"{folder}/" if folder else ""
         for entry in entries:
             path = prefix + entry.name
@@ -108,7 +113,7 @@ class _Walker:
         ignored = git.ignored(self.root, outputs)
         for path in outputs:
             rules = self.set_aside(path, REBUILDABLE) if path in ignored else self.rules
-            if rules.may_hold(path):
+            if rules.may_hold(path) or rules.may_hold_private(path):
                 self.pending.append((path, rules))
 
     def entries(self, folder: str) -> list[os.DirEntry[str]]:
@@ -121,7 +126,7 @@ class _Walker:
             return sorted(listing, key=lambda entry: entry.name)
 
     def take_folder(self, path: str, rules: Rules, may_be_output: bool) -> None:
-        if not rules.may_hold(path):
+        if not (rules.may_hold(path) or rules.may_hold_private(path)):
             if self.explain and rules is self.rules and path != STORE:
                 self.explain_folder(path, may_be_output)
         elif not self.is_text(path):
@@ -145,7 +150,8 @@ class _Walker:
         if self.rules.ignores(path):
             return _IGNORED
         if secret_entries(path):
-            return _GUARDED
+            is_ignored = self.rules.keeps_everything and is_only_secret(path)
+            return _IGNORED if is_ignored else _GUARDED
         if path.rpartition("/")[2] == ".git":  # Of a worktree or a submodule.
             return REPOSITORY
         return REBUILDABLE if never_captured(path) else otherwise
@@ -166,6 +172,11 @@ class _Walker:
                 self.found.files[path] = rule, status
         elif rules is not self.rules:
             return
+        elif rules.is_private(path):
+            if not (entry.is_symlink() or entry.is_file()):
+                self.leave_out(path, SPECIAL)
+            elif self.is_text(path):
+                self.found.private[path] = entry.stat(follow_symlinks=False)
         elif entry.is_symlink() and not rule and rules.may_hold(path) and os.path.isdir(entry):
             self.skip(path, "a symbolic link")
         elif self.explain and path not in (MANIFEST, STORE):

@@ -14,6 +14,7 @@ from ..store.handle import Store
 from ..store.history import History
 from ..store.layout import JOURNAL, MANIFEST
 from ..store.plan import Action, Plan
+from ..store.private import PrivateHistory
 from ..store.shelter import Keeper
 from ..store.staging import Staging
 from ..store.survey import Survey
@@ -103,16 +104,19 @@ class Writer:
     def store_content(self, txn: Transaction, *, remember: bool = False) -> None:
         """Step 4: make the new content durable in the store. No working file changes."""
         txn.vault.close(txn.state, txn.events, may_encode=txn.state.summary.format > 1)
+        if private := txn.opened_private:
+            private.hide_digests()
         self.actions += txn.plan.actions
         if self.rehearses:
             self.survey.gone.update(a.path for a in txn.plan.actions if a.kind == "remove")
             return
         txn.plan.prepare()
-        if txn.events or txn.plan.targets:
+        is_committing = bool(txn.events or (private and private.events))
+        if is_committing or txn.plan.targets:
             # Before any name changes, so that the next writer knows to sync what we could not.
             pending.mark(self.store.root, txn.history.length)
         layout = self.store.layout
-        txn.plan.install(*([layout.relative(layout.vault)] if txn.events else []))
+        txn.plan.install(*([layout.relative(layout.vault)] if is_committing else []))
         if self._keeper:
             self._keeper.add(txn.plan.targets)
         txn.vault.note_installed(remember=remember)
@@ -220,6 +224,7 @@ class _Session:
         self._manifest = manifest
         self._check_lock = check_lock
         self._commit_end: int | None = None  # Of the command's own record in the journal.
+        self._private: PrivateHistory | None = None
 
     @property
     def is_committed(self) -> bool:
@@ -310,7 +315,7 @@ class _Session:
         writer.events += events
         line, txn.events = txn.close_record(), events  # The command reports from its events.
         if not writer.rehearses:
-            txn.steps.write(txn.staging, txn.now, self._past.length)
+            self._write_local_records(txn)
         if line:
             self._append(txn, line)
 
@@ -327,7 +332,18 @@ class _Session:
             if not writer.rehearses:
                 done &= manifest_file.write(txn, manifest, mark.head if mark else None)
                 self._manifest = ManifestFile(self._root, txn.state)
-        return done and not txn.is_partial
+        return done and not any(side and side.is_partial for side in (txn, txn.opened_private))
+
+    def _write_local_records(self, txn: Transaction) -> None:
+        """The steps and the private record. Neither counts until the commit is made."""
+        private = txn.opened_private
+        self._private = past = private.past if private else None
+        commit = private.commit() if private else None
+        token = past.announce(txn.state.summary.head) if past and commit else ""
+        txn.steps.write(txn.staging, txn.now, self._past.length, token)
+        if past and commit:
+            self._check_lock()
+            past.append(commit)
 
     def _append(self, txn: Transaction, line: bytes) -> None:
         past = self._past
@@ -343,6 +359,8 @@ class _Session:
     def _unmark(self) -> None:
         """Step 8."""
         if not self._writer.rehearses:
+            if self._private:
+                self._private.finish()
             pending.clear(self._root)
 
     def _manifest_lags(self, txn: Transaction, head: str) -> bool:

@@ -28,6 +28,7 @@ from . import histories, working_files
 from .backend import connect
 from .join import Join, Renumbered
 from .merging import Conflict, Merger
+from .private_paths import check_private_files
 from .receiving import Receiver, has_fetched
 from .remotes import choose, in_force, keep_in_force, outside
 from .validation import checked_state
@@ -170,6 +171,7 @@ class _Pull:
             return True
         if shared < len(ours) and not self._join:
             raise histories.diverged(self._result.remote, ours[shared:], theirs[shared:])
+        check_private_files(self._root, past.state, state)
         if shared == len(ours):  # A join may yet move one of two such names aside.
             check_spellings(self._writer.staging, state)
         asked_again = _worth_asking_for(

@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import datetime
 from functools import cached_property
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from ..logs.catalog import Catalog
 from ..model.errors import NotFound, Rejected
@@ -15,8 +17,11 @@ from ..model.state import Series, Slot, State
 from ..model.times import format_time
 from ..slots.lookup import find, working_path
 from ..slots.numbers import check_number
+from ..slots.private_purge import purge_private
 from ..slots.purge import Choice, Purge, by_refs, purge, reason_to_keep, unrecorded_content
+from ..store import history
 from ..store.handle import Store
+from ..store.private import PrivateHistory
 from ..store.survey import Survey
 from .rejected import purge_named_or_rejected, rejected_takes
 
@@ -48,7 +53,40 @@ def purge_selection(store: Store, selection: Selection, *, yes: bool) -> Purge:
         raise Rejected(mistake)
     if selection.rejected:
         return purge_named_or_rejected(store, [], True, selection.older_than, yes=yes)
-    return purge(store, lambda state: _Chooser(store, state, selection).choice(), yes=yes)
+    public, private = _split(store, selection)
+
+    def carry_out(*, yes: bool) -> Purge:
+        done = Purge(yes, [], 0, [])
+        if public:
+            done = purge(store, lambda state: _Chooser(store, state, public).choice(), yes=yes)
+        if private:
+            more = purge_private(store, lambda s: _Chooser(store, s, private).choice(), yes=yes)
+            done = replace(
+                done,
+                items=done.items + more.items,
+                freed_bytes=done.freed_bytes + more.freed_bytes,
+                freed_disk_bytes=done.freed_disk_bytes + more.freed_disk_bytes,
+                passed_over=done.passed_over + more.passed_over,
+            )
+        return done
+
+    if yes and public and private:
+        carry_out(yes=False)  # Refuse now, while neither has changed.
+    return carry_out(yes=yes)
+
+
+def _split(store: Store, selection: Selection) -> tuple[Selection | None, Selection | None]:
+    """The parts that concern the project's history and the private one. A folder is in both."""
+    private = PrivateHistory(store.root).state
+    if selection.unrecorded or not (private.files or private.rescued):
+        return selection, None
+    if selection.rescued:
+        return selection, selection
+    secrets = list(filter(_Chooser(store, private, selection).knows, selection.refs))
+    is_public = _Chooser(store, history.read_state(store), selection).knows
+    others = [ref for ref in selection.refs if ref not in secrets or is_public(ref)]
+    parts = [replace(selection, refs=refs) if refs else None for refs in (others, secrets)]
+    return parts[0], parts[1]
 
 
 class _Chooser:
@@ -76,6 +114,13 @@ class _Chooser:
                 else:
                     choice.versions.append((series, take))
         return choice
+
+    def knows(self, ref: str) -> bool:
+        """Whether the reference names something in this state, be its version right or wrong."""
+        for name in filter(None, (ref, ref.rpartition("@")[0])):
+            with suppress(NotFound):
+                return bool(find(self._store, self._state, name))
+        return self._is_filtered and bool(self._in_folder(ref))
 
     def _rescues(self) -> Choice:
         choice = Choice()
@@ -130,6 +175,8 @@ class _Chooser:
         """By the time that `show` prints."""
         if self._before is None:
             return True
+        if self._state.summary.started is None:  # A private version is dated by its record.
+            return version.created < self._before
         take = self._catalog.line_of(series).by_number[version.version]
         made = take.since if take.version.version == version.version else version.created
         return made < self._before

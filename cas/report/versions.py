@@ -14,7 +14,10 @@ from ..model.records import Version
 from ..model.refs import Target, holders, label
 from ..model.state import Slot, State
 from ..reconcile.findings import Finding
+from ..reconcile.private import is_private
+from ..reconcile.rules import Rules
 from ..slots.lookup import find, project_relative
+from ..slots.private_refs import find_private
 from ..store import files
 from ..store.handle import Store
 from .cost import CostGroup
@@ -35,6 +38,8 @@ def resolve(store: Store, state: State, ref: str) -> Resolved:
     try:
         target = find(store, state, ref)
     except NotFound:
+        if find_private(store, ref):
+            raise _is_not_shown(ref) from None
         if is_digest(ref.lower()) and holders(state, ref.lower()):  # It was purged.
             target = Target(ref.lower())
         elif os.path.isdir(store.as_typed(ref)):
@@ -47,9 +52,19 @@ def resolve(store: Store, state: State, ref: str) -> Resolved:
     if file is None:
         assert target
         return Resolved(target.blake3, target)
+    inside, config = project_relative(store, os.path.realpath(file)), state.summary.config
+    if inside and config and is_private(state, Rules(config.settings), inside):
+        raise _is_not_shown(ref)
     if target and (target.series is None or project_relative(store, file) is None):
         target = None  # Another folder's file, which only shares a name with one of ours.
     return Resolved(files.hash_file(file, os.stat(file).st_size), target, file)
+
+
+def _is_not_shown(ref: str) -> Rejected:
+    return Rejected(
+        f"{ref} is private, so no report shows it; `ralph-cas history` lists its changes, "
+        "and `ralph-cas get` prints a version"
+    )
 
 
 class Link(Struct, frozen=True):

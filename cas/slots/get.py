@@ -2,8 +2,9 @@
 
 import os
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
 from typing import IO
 
 from msgspec import Struct
@@ -17,8 +18,10 @@ from ..store import disk, files, history, streams
 from ..store.files import Chunks
 from ..store.handle import Store
 from ..store.layout import MANIFEST, object_path
+from ..store.private import PrivateHistory
 from ..store.vault import Mismatch, Vault, checked
 from .lookup import find, project_relative
+from .private_refs import find_private
 
 
 class Written(Struct, frozen=True):
@@ -31,7 +34,7 @@ class Written(Struct, frozen=True):
 def locate(store: Store, ref: str) -> tuple[State, Target]:
     state = history.read_state(store, required=False)
     try:
-        target = find(store, state, ref)
+        state, target = _find(store, state, ref)
     except NotFound:
         # A hash needs no journal, which may be damaged.
         if digest := _on_disk(store, ref.lower()):
@@ -44,6 +47,15 @@ def locate(store: Store, ref: str) -> tuple[State, Target]:
     if target.take and target.take.purged:
         raise NotFound(f"{target.label} was purged")
     return state, target
+
+
+def _find(store: Store, state: State, ref: str) -> tuple[State, Target]:
+    try:
+        return state, find(store, state, ref)
+    except NotFound:
+        if found := find_private(store, ref):
+            return found
+        raise
 
 
 def read(store: Store, state: State, target: Target) -> bytes:
@@ -60,7 +72,7 @@ def read(store: Store, state: State, target: Target) -> bytes:
 
 def stream(store: Store, state: State, target: Target, out: IO[bytes]) -> Written:
     """Nothing can be taken back from a stream, so a copy is checked before its first byte goes."""
-    for source in Vault.of(store.root).copies(state, target.blake3):
+    for source in _local_copies(store, state, target.blake3):
         if _is_good(source(), target.blake3):
             return _pour(source(), target, out)
     import tempfile
@@ -85,7 +97,7 @@ def save(store: Store, state: State, target: Target, path: str) -> Written:
     if inside and is_the_stores(state, inside):
         raise Rejected(f"{path} is kept by the store; use promote or restore, or another path")
     digest = files.hash_file(real, held.st_size) if held else None
-    if digest and digest != target.blake3 and not Vault.of(store.root).is_sound(digest):
+    if digest and digest != target.blake3 and not _is_stored(store, digest):
         raise Rejected(f"{path} exists and its bytes are not stored; remove it, or use another")
     disk.make_folders(os.path.dirname(real))
     _save(store, state, target, real, durable=True)
@@ -116,8 +128,20 @@ def _pour(source: Chunks, target: Target, out: IO[bytes]) -> Written:
 
 
 def _copies(store: Store, state: State, target: Target) -> Iterator[Chunks]:
-    yield from (read() for read in Vault.of(store.root).copies(state, target.blake3))
-    yield from store.elsewhere(target.blake3)
+    yield from (read() for read in _local_copies(store, state, target.blake3))
+    if state.summary.started or target.blake3 not in state.objects:  # Else it is private.
+        yield from store.elsewhere(target.blake3)
+
+
+def _local_copies(store: Store, state: State, digest: str) -> Iterator[Callable[[], Chunks]]:
+    yield from Vault.of(store.root).copies(state, digest)
+    if (private := PrivateHistory(store.root).vault()).has(digest):
+        yield partial(private.chunks, digest)
+
+
+def _is_stored(store: Store, digest: str) -> bool:
+    in_private = PrivateHistory(store.root).vault().is_sound
+    return Vault.of(store.root).is_sound(digest) or in_private(digest)
 
 
 def _is_good(chunks: Chunks, digest: str) -> bool:

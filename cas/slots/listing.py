@@ -3,6 +3,7 @@
 from fnmatch import fnmatchcase
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from ..model.refs import all_series
 from ..model.state import Rescue, Series, Slot, State, Tracked
@@ -27,6 +28,11 @@ def items(state: State, pattern: str | None = None, *, removed: bool = False) ->
     """With `removed`, the removed slots, which are otherwise left out."""
     found = (_item(s) for s in all_series(state) if removed == (isinstance(s, Slot) and s.removed))
     return sorted((i for i in found if _matches(pattern, i.name, i.file)), key=lambda i: i.name)
+
+
+def private_items(private: State, pattern: str | None = None) -> list[Item]:
+    """Without their digests, with which a guess at a secret could be tested."""
+    return [replace(item, type="private", blake3="") for item in items(private, pattern)]
 
 
 def rescued(state: State, pattern: str | None = None) -> list[Rescue]:

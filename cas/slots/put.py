@@ -15,6 +15,7 @@ from ..model.state import Slot, State
 from ..reconcile.converge import converge, slot_work
 from ..reconcile.obstacles import is_folder, obstructed
 from ..reconcile.outside_takes import archive_current, catch_up
+from ..reconcile.secrets import secret_entries
 from ..reconcile.transaction import Transaction
 from ..reconcile.writer import Writer
 from ..store import disk, files, history, streams
@@ -158,6 +159,10 @@ def _put_one(
 ) -> Stored:
     name, digest = where.name, copy.staged.digest
     own_name = source.inside == where.stem + where.ext
+    for path in {where.stem + where.ext, where.stem + where.found_ext} - {source.inside}:
+        # What is at a slot's name would become one of its versions, and be pushed.
+        if secret_entries(path) and txn.private.covers(path) and txn.survey.status(path):
+            raise Rejected(f"{path} is a private file; move it away, or choose another slot")
     kind = options.kind or where.kind
     found = {**details, "origin": "put"} if own_name else {}
     touched = catch_up(txn, name, where.stem, where.found_ext, kind, created=where.created, **found)

@@ -15,7 +15,7 @@ from ..model import operations
 from ..model.errors import CasError, NotFound, Rejected
 from ..model.records import FileChanged, FileDeleted, Removed, Version
 from ..model.refs import slot_of_path
-from ..model.state import Slot
+from ..model.state import Series, Slot
 from ..model.steps import (
     YOU,
     Cause,
@@ -28,7 +28,7 @@ from ..model.steps import (
     series_of,
 )
 from ..model.times import parse_span, parse_time
-from ..reconcile.converge import Work, converge, slot_work
+from ..reconcile.converge import Work, converge, plan_removals, slot_work
 from ..reconcile.removal import removal_work
 from ..reconcile.rules import Rules
 from ..reconcile.transaction import Transaction
@@ -43,6 +43,7 @@ from .history import describe, find_step, in_brief, net_changes, sort_changes
 _ONE_DELETION_S = 10
 _WATCHERS = (operations.RUN.name, operations.WATCH.name)
 _LISTED = 5
+_VERSIONED = ("file", "slot", "private")
 
 
 class Undone(Struct):
@@ -80,7 +81,7 @@ def undo(
     with Writer(store, rehearses=dry_run) as writer:
         with writer.transaction(operations.UNDO) as txn:
             steps, then = _choose(txn, number, to)
-            changes = net_changes(steps)
+            changes = [change for change in net_changes(steps) if _is_ours(txn, change)]
             if not force:
                 _check_place(txn, steps, then, changes if to is None else ())
             result = _Plan(txn, force).take_back(changes)
@@ -92,6 +93,22 @@ def undo(
             with writer.transaction(operations.UNDO) as txn:
                 converge(txn, work, lambda error: result.unavailable.append(str(error)))
     return replace(result, dry_run=dry_run)
+
+
+def _side(txn: Transaction, change: Change) -> Transaction:
+    return txn.private if change.kind == "private" else txn
+
+
+def _series(txn: Transaction, change: Change) -> Series | None:
+    return series_of(_side(txn, change).state, (change.kind, change.name))
+
+
+def _is_ours(txn: Transaction, change: Change) -> bool:
+    """Not so a private file that is no longer one, or that came with a copy of the project."""
+    if change.kind != "private":
+        return True
+    is_known = change.before or marked(_series(txn, change), change.after or "")
+    return bool(is_known) and txn.private.covers(change.name)
 
 
 def _refusal(cause: str) -> Rejected:
@@ -186,7 +203,11 @@ def _check_place(txn: Transaction, steps: list[Step], then: Step, left: Iterable
     moved_on = [
         path_of(txn.state, change)
         for change in left
-        if change.kind in ("file", "slot")
+        if change.kind in _VERSIONED
+        and (
+            change.kind != "private"
+            or marked(_series(txn, change), change.before or change.after or "")
+        )
         and not any(_is_at(txn, change, each) for each in (change.after, change.before))
     ]
     if moved_on:
@@ -194,7 +215,7 @@ def _check_place(txn: Transaction, steps: list[Step], then: Step, left: Iterable
 
 
 def _is_at(txn: Transaction, change: Change, wanted: str | None) -> bool:
-    series = series_of(txn.state, (change.kind, change.name))
+    series = _series(txn, change)
     now, take = present(series), marked(series, wanted) if wanted else None
     return is_same_state(now, take) and (take is not None or wanted is None)
 
@@ -235,7 +256,7 @@ class _Plan:
 
     def take_back(self, changes: list[Change]) -> Undone:
         txn = self._txn
-        due = [c for c in changes if c.kind in ("file", "slot") and not _is_at(txn, c, c.before)]
+        due = [c for c in changes if c.kind in _VERSIONED and not _is_at(txn, c, c.before)]
         due = [c for c in due if c.kind == "slot" or not self._rules.ignores(c.name)]
         wanted = [
             (change, take) for change in due if change.before and (take := self._earlier(change))
@@ -256,12 +277,12 @@ class _Plan:
         return Undone(None, [], *lists, self._unavailable, [])
 
     def _now(self, change: Change) -> str | None:
-        return "" if present(series_of(self._txn.state, (change.kind, change.name))) else None
+        return "" if present(_series(self._txn, change)) else None
 
     def _earlier(self, change: Change) -> Version | None:
         txn = self._txn
-        take = marked(series_of(txn.state, (change.kind, change.name)), change.before or "")
-        if take and not take.purged and txn.secure(take.blake3):
+        take = marked(_series(txn, change), change.before or "")
+        if take and not take.purged and _side(txn, change).secure(take.blake3):
             return take
         self._unavailable.append(path_of(txn.state, change))
         return None
@@ -276,24 +297,27 @@ class _Plan:
 
     def _emit(self, going: list[Change], wanted: list[tuple[Change, Version]]) -> None:
         """Removals come first, since a file that comes back may need one of their paths."""
-        txn, work = self._txn, Work()
+        txn, work, private = self._txn, Work(), Work()
         for change in going:
             if change.kind == "slot":
                 txn.emit(Removed(change.name))
                 work.add(removal_work(txn.state, txn.state.slots[change.name]))
             else:
-                txn.emit(FileDeleted(change.name))
-                work.deleted.append(change.name)
+                _side(txn, change).emit(FileDeleted(change.name))
+                (private if change.kind == "private" else work).deleted.append(change.name)
         for change, take in wanted:
-            series = series_of(txn.state, (change.kind, change.name))
+            side, series = _side(txn, change), _series(txn, change)
             if isinstance(series, Slot):
                 make_current(txn, series, str(take.version))
             else:
-                number, note = txn.state.next_number(change.name, series), f"from v{take.version}"
+                number, note = side.state.next_number(change.name, series), f"from v{take.version}"
                 take = replace(take, version=number, created=txn.now, origin="restored", note=note)
-                txn.emit(FileChanged(change.name, take))
-                work.files.append(change.name)
-        converge(txn, work, self._note_trouble if self._force else None)
+                side.emit(FileChanged(change.name, take))
+                (private if change.kind == "private" else work).files.append(change.name)
+        on_trouble = self._note_trouble if self._force else None
+        plan_removals(txn.private, Work(deleted=private.deleted), on_trouble)
+        converge(txn, work, on_trouble)
+        converge(txn.private, Work(files=private.files), on_trouble)
 
     def _note_trouble(self, error: CasError) -> None:
         self._unavailable.append(str(error))

@@ -16,6 +16,7 @@ import msgspec
 from ..model.steps import Step
 from . import disk, files, home, journal, pending
 from .layout import Layout
+from .private import PrivateHistory
 from .staging import Staging
 
 _READ_BYTES = 1 << 16
@@ -90,6 +91,8 @@ def _never_happened(root: str, step: Step) -> bool:
     """Only a writer that has left its marker can have stopped between a step and its commit."""
     if not any(offset <= step.offset for offset in pending.offsets(root)):
         return False
+    if step.private and PrivateHistory(root).lacks(step.private):
+        return True
     return step.head.encode() not in journal.read_from(root)
 
 

@@ -105,7 +105,7 @@ def test_a_dry_run_writes_nothing_and_says_why_files_are_left_out(project, cli):
 
     assert not (project.root / ".ralph-cas").exists()
     assert "tracked, user" in shown
-    assert ".ralph/specs/.env (never captured" in shown
+    assert "private, and kept only in your data folder: .ralph/specs/.env" in shown
     assert ".ralph/status.json (ignored" in shown
 
 

@@ -52,7 +52,7 @@ def test_a_new_tool_is_adopted_logged_and_kept_from_leaking(tmp_path):
 
     adopted = json.loads(run("adopt", "--json").stdout)
     assert adopted["tools"] == ["kiln"]
-    kept = {each["path"] for each in adopted["files"]}
+    kept = {each["path"] for each in adopted["files"] if each["treat"] != "private"}
     assert kept == {"firings.jsonl", "glazes/blue", "jug", "kiln.toml"}
     assert "pot: missing" in run("log", "firing", "{}").stderr
     assert run("log", "firing", '{"pot": "bowl"}').returncode == 0
