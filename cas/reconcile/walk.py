@@ -10,6 +10,7 @@ from ..model.settings import Rule
 from ..model.side_files import INDEX
 from ..store import files, git
 from ..store.layout import MANIFEST, STORE
+from .audit_page import is_audit_page
 from .rebuildable import is_output_if_ignored, is_rebuildable
 from .rules import EVERYTHING, Rules
 from .secrets import is_only_secret, never_captured, secret_entries
@@ -168,6 +169,8 @@ class _Walker:
             elif not (is_link or stat.S_ISREG(status.st_mode)):
                 # Where only the keep-everything rule asks for it, a socket is nothing to report.
                 (self.leave_out if rule is EVERYTHING else self.skip)(path, SPECIAL)
+            elif path.endswith((".html", ".htm")) and not is_link and is_audit_page(entry.path):
+                self.leave_out(path, REBUILDABLE)
             elif path.isascii() or self.is_text(path):
                 self.found.files[path] = rule, status
         elif rules is not self.rules:

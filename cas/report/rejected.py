@@ -1,24 +1,8 @@
-"""Choosing what `purge` deletes: the versions named, or all takes that were rejected."""
+"""Choosing the takes that were rejected, for `purge` and `du`."""
 
-from datetime import datetime
-from functools import partial
-
-from ..model.errors import Rejected
 from ..model.state import State
-from ..model.times import format_time
-from ..slots.purge import Choice, Purge, by_refs, purge
+from ..slots.purge import Choice
 from ..store.handle import Store
-
-
-def purge_named_or_rejected(
-    store: Store, refs: list[str], rejected: bool, older_than: datetime | None, *, yes: bool
-) -> Purge:
-    if bool(refs) == rejected or (older_than is not None and not rejected):
-        raise Rejected("name what to purge, or choose --rejected, with --older-than if wanted")
-    if refs:
-        return purge(store, partial(by_refs, store, refs), yes=yes)
-    before = None if older_than is None else format_time(older_than)
-    return purge(store, partial(rejected_takes, store, before), yes=yes)
 
 
 def rejected_takes(store: Store, before: str | None, state: State) -> Choice:

@@ -23,7 +23,7 @@ from ..store import history
 from ..store.handle import Store
 from ..store.private import PrivateHistory
 from ..store.survey import Survey
-from .rejected import purge_named_or_rejected, rejected_takes
+from .rejected import rejected_takes
 
 _RANGE = re.compile(r"(.+)@=?[vV]?([0-9]{1,18})\.\.[vV]?([0-9]{1,18})", re.DOTALL)
 
@@ -51,8 +51,6 @@ class Selection(Struct, frozen=True):
 def purge_selection(store: Store, selection: Selection, *, yes: bool) -> Purge:
     if mistake := selection.mistake():
         raise Rejected(mistake)
-    if selection.rejected:
-        return purge_named_or_rejected(store, [], True, selection.older_than, yes=yes)
     public, private = _split(store, selection)
 
     def carry_out(*, yes: bool) -> Purge:
@@ -78,7 +76,7 @@ def purge_selection(store: Store, selection: Selection, *, yes: bool) -> Purge:
 def _split(store: Store, selection: Selection) -> tuple[Selection | None, Selection | None]:
     """The parts that concern the project's history and the private one. A folder is in both."""
     private = PrivateHistory(store.root).state
-    if selection.unrecorded or not (private.files or private.rescued):
+    if selection.unrecorded or selection.rejected or not (private.files or private.rescued):
         return selection, None
     if selection.rescued:
         return selection, selection
@@ -98,6 +96,8 @@ class _Chooser:
     def choice(self) -> Choice:
         if self._selection.unrecorded:
             return Choice(unrecorded=unrecorded_content(self._store, self._state))
+        if self._selection.rejected:
+            return rejected_takes(self._store, self._before, self._state)
         if self._selection.rescued:
             return self._rescues()
         refs = self._selection.refs

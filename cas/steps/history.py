@@ -15,6 +15,7 @@ from ..slots.lookup import working_path
 from ..store import history as journal_history
 from ..store import step_journal
 from ..store.handle import Store
+from ..tools.claude_code import FILE_TOOLS
 
 _MOST_NAMED = 4
 # A folder stands for its files once it has this many of them in one list.
@@ -58,7 +59,8 @@ def history(
 
 def describe(state: State, step: Step, words: str | None = None, under: str = "") -> HistoryStep:
     """Without `words`, it says nothing that must stay on this machine."""
-    by = f"{step.by}: {words}" if words else step.by
+    joint = " " if step.by in FILE_TOOLS else ": "
+    by = f"{step.by}{joint}{words}" if words else step.by
     lists = sort_changes(state, step.changes, under)
     return HistoryStep(
         step.step, step.time, by, *lists, step.found, step.undid, step.branch, step.commit

@@ -13,8 +13,9 @@ from msgspec.structs import replace
 from ..capture.snapshot import snapshot
 from ..model import operations
 from ..model.errors import CasError, NotFound, Rejected
-from ..model.records import FileChanged, FileDeleted, Removed, Version
+from ..model.records import FileDeleted, Removed, Version
 from ..model.refs import slot_of_path
+from ..model.side_files import SIDES
 from ..model.state import Series, Slot
 from ..model.steps import (
     YOU,
@@ -29,6 +30,7 @@ from ..model.steps import (
 )
 from ..model.times import parse_span, parse_time
 from ..reconcile.converge import Work, converge, plan_removals, slot_work
+from ..reconcile.record import put_back
 from ..reconcile.removal import removal_work
 from ..reconcile.rules import Rules
 from ..reconcile.transaction import Transaction
@@ -261,7 +263,10 @@ class _Plan:
         wanted = [
             (change, take) for change in due if change.before and (take := self._earlier(change))
         ]
-        going = [change for change in due if change.before is None]
+        # A side file from another time would corrupt a database that cannot go back with it.
+        staying = {path + suffix for path in self._unavailable for suffix in SIDES}
+        wanted = [pair for pair in wanted if pair[0].name not in staying]
+        going = [change for change in due if change.before is None and change.name not in staying]
         self._check_files(path_of(txn.state, c) for c in (*going, *(c for c, _ in wanted)))
         made = [
             Change(c.kind, c.name, self._now(c), c.before)
@@ -282,7 +287,7 @@ class _Plan:
     def _earlier(self, change: Change) -> Version | None:
         txn = self._txn
         take = marked(_series(txn, change), change.before or "")
-        if take and not take.purged and _side(txn, change).secure(take.blake3):
+        if take and not take.purged and all(map(_side(txn, change).secure, take.digests)):
             return take
         self._unavailable.append(path_of(txn.state, change))
         return None
@@ -310,9 +315,7 @@ class _Plan:
             if isinstance(series, Slot):
                 make_current(txn, series, str(take.version))
             else:
-                number, note = side.state.next_number(change.name, series), f"from v{take.version}"
-                take = replace(take, version=number, created=txn.now, origin="restored", note=note)
-                side.emit(FileChanged(change.name, take))
+                put_back(side, change.name, take)
                 (private if change.kind == "private" else work).files.append(change.name)
         on_trouble = self._note_trouble if self._force else None
         plan_removals(txn.private, Work(deleted=private.deleted), on_trouble)

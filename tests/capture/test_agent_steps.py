@@ -107,7 +107,7 @@ def test_history_tells_prompts_calls_and_the_users_own_edits_apart(app, send, ca
     assert steps(app, start) == [
         ("you", ["notes.txt"]),
         ("prompt: tidy the repository", []),
-        ("Edit: src/app.py", ["src/app.py"]),
+        ("Edit src/app.py", ["src/app.py"]),
         ("you", ["notes.txt"]),
         ("Bash: echo 4 > data/d.csv", ["data/d.csv"]),
         ("prompt: tidy the repository", []),

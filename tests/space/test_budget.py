@@ -15,6 +15,9 @@ import cas
 from cas.capture import budget
 from cas.capture.scan import left_out
 from cas.capture.snapshot import capture
+from cas.model import operations
+from cas.model.records import Thinned
+from cas.reconcile.writer import transaction
 from cas.store import disk, shelter
 from cas.store.vault import Vault
 
@@ -289,3 +292,20 @@ def test_a_kept_state_of_a_database_keeps_its_side_file(project):
         project.restore("app.db", at=number)
         with closing(sqlite3.connect(f"{project.root}/app.db")) as database:
             assert database.execute("select number from rows").fetchall() == [(number,)]
+
+
+@pytest.mark.parametrize("part", ["app.db", "app.db-wal"])
+def test_undo_leaves_a_database_whole_where_part_of_its_state_was_thinned(project, part):
+    adopt(project)
+    with closing(sqlite3.connect(f"{project.root}/app.db", isolation_level=None)) as database:
+        database.execute("pragma journal_mode = wal")
+        for name in ("one", "two"):
+            database.execute("pragma wal_checkpoint(truncate)")
+            database.execute(f"create table {name} as select 1")
+            project.snapshot()
+        with transaction(project._store, operations.THIN) as txn:
+            txn.emit(Thinned(gone := [txn.state.files[part].versions[0].blake3]))
+            txn.vault.thin(gone)
+        before = [Path(project.root, name).read_bytes() for name in ("app.db", "app.db-wal")]
+        assert "app.db" in project.undo(force=True).unavailable
+        assert [Path(project.root, n).read_bytes() for n in ("app.db", "app.db-wal")] == before

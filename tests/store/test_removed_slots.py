@@ -159,3 +159,9 @@ def test_a_take_that_is_removed_at_once_keeps_ralphys_keys(project):
         "A",
         "B",
     ]
+
+
+def test_restoring_an_archived_name_revives_it(scene):
+    scene.rm("s")
+    scene.restore(scene.root / "assets/s.v1.png")
+    assert files(scene) == ALL
