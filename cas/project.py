@@ -81,6 +81,13 @@ class Project:
     # Steps
 
     @_public
+    def status(self) -> results.Status:
+        """What is unrecorded, left out or unpushed, and the state of the hooks and the budget."""
+        from .steps.status import status
+
+        return status(self._store)
+
+    @_public
     def history(
         self,
         path: AnyPath | None = None,
@@ -377,14 +384,21 @@ class Project:
 
     @_public
     def restore(
-        self, paths: AnyPath | Sequence[AnyPath], *, at: str | int | datetime | None = None
+        self,
+        paths: AnyPath | Sequence[AnyPath],
+        *,
+        at: str | int | datetime | None = None,
+        step: int | None = None,
+        dry_run: bool = False,
     ) -> list[results.Restored]:
-        """Bring back files and folders as last recorded, or at a version, tag or time."""
+        """Bring back files and folders as last recorded, or at a version, tag, time or step."""
         from .capture.restore import restore
         from .slots.numbers import check_restore
+        from .steps.history import marks_after
 
         check_restore(self._store, named := _paths(paths), at)
-        return restore(self._store, named, at)
+        marks = None if step is None else marks_after(self._store.root, step)
+        return restore(self._store, named, at, marks=marks, dry_run=dry_run)
 
     # Running other programs
 
@@ -437,6 +451,13 @@ class Project:
         from .report.diff import diff
 
         return diff(self._store, os.fspath(old), os.fspath(new))
+
+    @_public
+    def diff_step(self, step: int) -> list[results.FileDiff]:
+        """What that step changed, with a patch for each text file."""
+        from .report.step_diff import diff_step
+
+        return diff_step(self._store, step)
 
     @_public
     def audit(

@@ -25,6 +25,7 @@ from .report.cost import Cost, CostGroup
 from .report.diff import Diff
 from .report.disk_use import DiskUse
 from .report.show import Details
+from .report.step_diff import FileDiff
 from .slots.get import Written
 from .slots.listing import Item
 from .slots.promote import Tag
@@ -32,6 +33,7 @@ from .slots.purge import Purge
 from .slots.put import Stored
 from .slots.remove import Removed
 from .steps.history import HistoryStep
+from .steps.status import Status
 from .steps.undo import Undone
 from .store.protected import Protected
 
@@ -45,6 +47,7 @@ __all__ = [
     "Diff",
     "DiskUse",
     "Entry",
+    "FileDiff",
     "Finding",
     "HistoryStep",
     "Item",
@@ -62,6 +65,7 @@ __all__ = [
     "Run",
     "SettingsFile",
     "Snapshot",
+    "Status",
     "Stored",
     "Tag",
     "Undone",

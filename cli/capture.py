@@ -101,19 +101,26 @@ def restore(
     at: Annotated[
         str | None, typer.Option(metavar="vN|TIME", help="A version, tag, time, or age such as 2h.")
     ] = None,
+    step: Annotated[
+        int | None, typer.Option(metavar="N", help="As they were just after this step.")
+    ] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what it would do.")] = False,
     as_json: Json = False,
     where: Where = None,
 ) -> None:
     """Bring files back, storing what is in the way first."""
-    restored = open_project(where).restore(paths, at=at)
+    restored = open_project(where).restore(paths, at=at, step=step, dry_run=dry_run)
     if as_json:
         print_json(restored)
         return
     changed = [each for each in restored if each.changed]
+    verb = "would restore" if dry_run else "restored"
     for each in changed:
-        say(f"restored {each.path}" + (f" (v{each.version})" if each.version else ""))
+        say(f"{verb} {each.path}" + (f" (v{each.version})" if each.version else ""))
     if len(changed) < len(restored):
         say(f"{counted(len(restored) - len(changed), 'file')} needed no change")
+    if not changed and any(each.has_earlier for each in restored):
+        say("there are earlier versions: `ralph-cas history PATH` lists steps for `restore --step`")
 
 
 def _snapshot_one_of_all(project: "Project") -> "Snapshot":

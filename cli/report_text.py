@@ -33,6 +33,7 @@ from .output import print_table, say
 
 if TYPE_CHECKING:
     from cas.logs.takes import Entry
+    from cas.report.step_diff import FileDiff
     from cas.report.versions import VersionView
     from cas.results import Cost, Details, Diff
 
@@ -154,8 +155,22 @@ def print_diff(diff: Diff) -> None:
             say(f"  {changed_words(change.old, change.new)}")
     if diff.changes and (old.match, new.match) != ("recorded", "recorded"):
         say(f"entries: {old.match} for {old.ref}, {new.match} for {new.ref}")
+    _print_patch(diff.patch or "")
+
+
+def print_step_diff(files: list[FileDiff]) -> None:
+    for each in files:
+        if each.patch:
+            _print_patch(each.patch)
+        else:
+            say(f"{each.change} {each.path}" + (f" ({each.no_patch})" if each.no_patch else ""))
+    if not files:
+        say("this step changed no file")
+
+
+def _print_patch(patch: str) -> None:
     coloured = sys.stdout.isatty()
-    for line in (diff.patch or "").split("\n")[:-1]:
+    for line in patch.split("\n")[:-1]:
         printed = "\t".join(map(printable, line.removesuffix("\r").split("\t")))
         if line.endswith("\r"):  # At the end of a line it steers nothing, and `patch` needs it.
             printed += "\\r" if coloured else "\r"

@@ -11,9 +11,8 @@ from .output import print_json, progress_bar, say
 
 app = new_app()
 
-Ref = Annotated[
-    str, typer.Argument(help="SLOT, SLOT@v2, SLOT@tag, PATH@v2, a hash, or any file on disk.")
-]
+_ANY_VERSION = "SLOT, SLOT@v2, SLOT@tag, PATH@v2, a hash, or any file on disk."
+Ref = Annotated[str, typer.Argument(help=_ANY_VERSION)]
 
 
 @app.command(epilog=examples("show scene-01-bg", "show ~/Downloads/final.mp4 --json"))
@@ -28,16 +27,25 @@ def show(ref: Ref, as_json: Json = False, where: Where = None) -> None:
         print_details(details)
 
 
-@app.command(epilog=examples("diff scene-01-bg@v1 scene-01-bg", "diff plan.md@v3 plan.md"))
-def diff(old: Ref, new: Ref, as_json: Json = False, where: Where = None) -> None:
+@app.command(epilog=examples("diff scene-01-bg@v1 scene-01-bg", "diff --step 43"))
+def diff(
+    old: Annotated[str | None, typer.Argument(help=_ANY_VERSION)] = None,
+    new: Annotated[str | None, typer.Argument(help="The version to compare it with.")] = None,
+    step: Annotated[
+        int | None, typer.Option(metavar="N", help="What this step changed, in every file.")
+    ] = None,
+    as_json: Json = False,
+    where: Where = None,
+) -> None:
     """Compare two versions: the lines of text, or the size, prompt and settings of media."""
-    from .report_text import print_diff
+    from .report_text import print_diff, print_step_diff
 
-    found = open_project(where).diff(old, new)
-    if as_json:
-        print_json(found)
+    if step is not None and old is None:
+        (print_json if as_json else print_step_diff)(open_project(where).diff_step(step))
+    elif step is None and old is not None and new is not None:
+        (print_json if as_json else print_diff)(open_project(where).diff(old, new))
     else:
-        print_diff(found)
+        raise typer.BadParameter("give two versions, or --step N")
 
 
 @app.command(epilog=examples("audit --since 12h > audit.md", "audit --html audit.html"))

@@ -1,20 +1,31 @@
-"""history and undo."""
+"""status, history and undo."""
 
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from cas.model.text import counted, shortened
+from cas.model.text import counted, human_size, shortened
 
 from .logs import Since
 from .options import Json, Where, examples, new_app, open_project, problems_found
 from .output import print_json, print_table, progress_bar, say, warn
 
 if TYPE_CHECKING:
-    from cas.results import HistoryStep, Undone
+    from cas.results import HistoryStep, Status, Undone
 
 app = new_app()
 _LONGEST_CAUSE = 60
+_MOST_LEFT_OUT = 10
+
+
+@app.command(epilog=examples("status", "status --json"))
+def status(as_json: Json = False, where: Where = None) -> None:
+    """Say what is unrecorded, left out or unpushed, and whether the hooks are there."""
+    found = open_project(where).status()
+    if as_json:
+        print_json(found)
+    else:
+        _print_status(found)
 
 
 @app.command(epilog=examples("history", "history data --since 2h", "history --tail 20 --json"))
@@ -101,3 +112,26 @@ def _print_undone(done: "Undone") -> None:
         say(note)
     for path in done.unavailable:
         warn(f"not brought back, as its earlier bytes are purged, thinned or out of reach: {path}")
+
+
+def _print_status(found: "Status") -> None:
+    from cas.steps.history import in_brief
+
+    say(f"{found.root}: {counted(found.files, 'file')} kept, last step {found.last_step or 'none'}")
+    lists = (("deleted", found.deleted), ("changed", found.changed), ("new", found.added))
+    unrecorded = "; ".join(f"{word} {in_brief(paths)}" for word, paths in lists if paths)
+    say(f"unrecorded: {unrecorded or 'nothing'}")
+    for each in sorted(found.left_out, key=lambda each: not each.at_risk)[:_MOST_LEFT_OUT]:
+        say(f"left out: {each.path} ({each.reason})")
+    if more := len(found.left_out[_MOST_LEFT_OUT:]):
+        say(f"left out: {more:,} more; --json lists them all")
+    for remote in found.unpushed:
+        behind = f"{counted(remote.commits, 'commit')}, {human_size(remote.bytes)} not pushed"
+        staying = f"; {counted(remote.held_back, 'file')} that git ignores kept back"
+        state = behind if remote.commits else "up to date"
+        say(f"remote {remote.remote}: {state}{staying if remote.held_back else ''}")
+    say(f"hooks: {found.hooks}")
+    limit = f" of {human_size(found.budget_bytes)}" if found.budget_bytes is not None else ""
+    say(f"history: {human_size(found.history_bytes)}{limit}")
+    for line in found.warnings:
+        say(f"warning: {line}")

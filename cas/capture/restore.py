@@ -1,7 +1,7 @@
 """Bringing files and folders back. What is in the way is stored first; unknown files are left."""
 
 import re
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 
 from msgspec import Struct
@@ -12,13 +12,14 @@ from ..model.errors import Damaged, NotFound, Rejected
 from ..model.refs import all_series, pick
 from ..model.side_files import database_of
 from ..model.state import Series, Slot, Tracked
+from ..model.steps import Key, Kind, marked, present
 from ..model.times import parse_span
 from ..reconcile.converge import Work, converge, newest_here, slot_work
 from ..reconcile.outside_takes import catch_up, new_takes
 from ..reconcile.record import bring
 from ..reconcile.rules import Rules
 from ..reconcile.transaction import Transaction
-from ..reconcile.writer import transaction
+from ..reconcile.writer import Writer
 from ..slots.lookup import find, working_path
 from ..slots.promote import make_current
 from ..store.handle import Store
@@ -31,11 +32,24 @@ class Restored(Struct, frozen=True):
     path: str
     version: int | None  # None for a log.
     changed: bool
+    has_earlier: bool = False  # There are versions before this one.
 
 
-def restore(store: Store, paths: Sequence[str], at: str | int | datetime | None) -> list[Restored]:
-    """Without `at`, each file's last recorded version; with it, a version, a tag or a time."""
-    with transaction(store, operations.RESTORE) as txn:
+def restore(
+    store: Store,
+    paths: Sequence[str],
+    at: str | int | datetime | None,
+    *,
+    marks: Mapping[Key, str | None] | None = None,
+    dry_run: bool = False,
+) -> list[Restored]:
+    """Without `at`, each file's last recorded version; with it, a version, a tag or a time.
+
+    `marks` selects a step instead, by what the files that have changed since were at that step.
+    """
+    if at is not None and marks is not None:
+        raise Rejected("give a step, or a version or time, and not both")
+    with Writer(store, rehearses=dry_run) as writer, writer.transaction(operations.RESTORE) as txn:
         chosen: dict[int, tuple[Series, str | None]] = {}
         logs: set[str] = set()
         private: dict[int, tuple[Series, str | None]] = {}
@@ -50,7 +64,13 @@ def restore(store: Store, paths: Sequence[str], at: str | int | datetime | None)
                     raise Rejected(f"{path} is part of {database.name}; restore that instead")
                 if not database:
                     chosen[id(series)] = series, which
-        wanted = _at(txn, [*chosen.values(), *private.values()], at, private.keys())
+        matched = [*chosen.values(), *private.values()]
+        if marks is None:
+            wanted = _at(txn, matched, at, private.keys())
+        else:
+            wanted = list(_at_step((series for series, _ in matched), marks, private.keys()))
+            if not (wanted or logs):
+                raise NotFound("nothing was at that path just after that step")
         if at is not None and logs and not (chosen or private):
             raise Rejected(
                 "a log only grows, so it cannot be set back; `log --since` reads part of it"
@@ -157,6 +177,17 @@ def _at(
     return [(series, str(number)) for series, number in earlier if number]
 
 
+def _at_step(
+    matched: Iterable[Series], marks: Mapping[Key, str | None], private: Container[int]
+) -> Iterator[tuple[Series, str | None]]:
+    for series in matched:
+        kind: Kind = "slot" if isinstance(series, Slot) else "file"
+        key: Key = "private" if id(series) in private else kind, series.name
+        take = marked(series, marks[key] or "0") if key in marks else present(series)
+        if take:
+            yield series, str(take.version)
+
+
 def _is_version(at: str, chosen: list[tuple[Series, str | None]]) -> bool:
     return bool(re.fullmatch("[vV][0-9]+|[0-9]{1,6}", at)) or any(
         at in series.tags for series, _ in chosen
@@ -187,7 +218,8 @@ def _restore(txn: Transaction, series: Series, which: str | None) -> Restored:
     ):
         lacking = next(filter(txn.vault.is_absent, take.digests), take.blake3)
         raise txn.vault.unreadable(txn.state, lacking, target.label)
-    return Restored(_path(series), take.version, _is_planned(txn, series))
+    has_earlier = series.versions[0].version < take.version
+    return Restored(_path(series), take.version, _is_planned(txn, series), has_earlier)
 
 
 def _restore_names(txn: Transaction, slot: Slot) -> Restored:

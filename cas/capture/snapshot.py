@@ -174,7 +174,7 @@ def _attempt(
                 busy += record_private(txn.private, scanned, idle_s, began)
             if txn.state.summary.absolute_paths and not ManifestFile(root, state).own_head:
                 txn.history.seen.manifest = None  # The project may have moved, and its paths too.
-            missing = missing_paths(txn, scanned)
+            txn.steps.note_missing(missing := missing_paths(txn, scanned))
             busy += (path for path in scanned.logs if is_being_rewritten(txn, path, idle_s))
             damaged = [
                 path for path in scanned.logs if path not in busy and not seal_log(txn, path)

@@ -61,7 +61,7 @@ def track(
     added = {pattern for each in rules for pattern in each.patterns} - set(anchored)
     if spared := ", ".join(sorted(exception[1:] for exception in added)):
         store.warn(f"still ignored, unless a pattern names them: {spared}")
-    return snapshot(store, progress=progress)
+    return snapshot(store, op=operations.TRACK, progress=progress)
 
 
 def _ignored(store: Store, settings: Settings) -> list[str]:

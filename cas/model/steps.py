@@ -34,6 +34,12 @@ class Change(Struct, frozen=True, array_like=True, gc=False):
     before: str | None  # A `mark`, or None where there was no file.
     after: str | None
 
+    @property
+    def verb(self) -> Literal["added", "changed", "deleted"]:
+        if self.after is None:
+            return "deleted"
+        return "added" if self.before is None and self.kind != "log" else "changed"
+
 
 class Step(Struct, omit_defaults=True):
     step: int

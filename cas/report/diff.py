@@ -23,6 +23,8 @@ from .secrets import hidden_digests, without_secrets
 from .versions import resolve, settings_of
 
 MAX_TEXT_BYTES = 16 << 20
+TOO_LARGE = f"lines are compared only up to {MAX_TEXT_BYTES >> 20} MiB"
+NOT_TEXT = "lines are compared only in UTF-8 text"
 
 
 class Side(Struct, frozen=True):
@@ -82,10 +84,14 @@ class _Operand:
             data = get.read(self._store, self._state, self._asked.target)
         if data is None:
             raise NotFound(f"{self.side.ref} was removed while it was read")
-        try:
-            return None if b"\0" in data else data.decode()
-        except UnicodeDecodeError:
-            return None
+        return as_text(data)
+
+
+def as_text(data: bytes) -> str | None:
+    try:
+        return None if b"\0" in data else data.decode()
+    except UnicodeDecodeError:
+        return None
 
 
 def diff(store: Store, old_ref: str, new_ref: str) -> Diff:
@@ -109,9 +115,9 @@ def diff(store: Store, old_ref: str, new_ref: str) -> Diff:
     elif purged := next((each for each in both if each.is_purged), None):
         reason = f"{purged.side.ref} was purged"
     elif max(old.side.size, new.side.size) > MAX_TEXT_BYTES:
-        reason = f"lines are compared only up to {MAX_TEXT_BYTES >> 20} MiB"
+        reason = TOO_LARGE
     elif (old_text := old.text()) is None or (new_text := new.text()) is None:
-        reason = "lines are compared only in UTF-8 text"
+        reason = NOT_TEXT
     else:
         patch = unified(old_text, new_text, old.side.ref, new.side.ref)
     # A file's own lines are never masked, or the patch would not apply.

@@ -3,12 +3,13 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from datetime import datetime
+from itertools import takewhile
 
 from msgspec import Struct
 
 from ..model.errors import NotFound
 from ..model.state import State
-from ..model.steps import Change, Step, path_of
+from ..model.steps import Change, Key, Step, path_of
 from ..model.text import counted
 from ..model.times import parse_span
 from ..slots.lookup import working_path
@@ -71,15 +72,12 @@ def sort_changes(
     state: State, changes: Iterable[Change], under: str = ""
 ) -> tuple[list[str], list[str], list[str]]:
     """The paths that were added, changed and deleted."""
-    added, changed, deleted = lists = ([], [], [])  # type: tuple[list[str], list[str], list[str]]
+    paths: dict[str, list[str]] = {"added": [], "changed": [], "deleted": []}
     for change in changes:
         path = path_of(state, change)
         if not under or under in (path, change.name) or path.startswith(f"{under}/"):
-            is_new = change.before is None and change.kind != "log"
-            (deleted if change.after is None else added if is_new else changed).append(path)
-    for paths in lists:
-        paths.sort()
-    return lists
+            paths[change.verb].append(path)
+    return sorted(paths["added"]), sorted(paths["changed"]), sorted(paths["deleted"])
 
 
 def net_changes(steps: Iterable[Step]) -> list[Change]:
@@ -97,6 +95,13 @@ def net_changes(steps: Iterable[Step]) -> list[Change]:
         for change in net.values()
         if change.before or change.after is not None or change.kind == "missing"
     ]
+
+
+def marks_after(root: str, number: int) -> dict[Key, str | None]:
+    """For each file that has changed since that step, what it was just after the step."""
+    find_step(root, number)
+    later = takewhile(lambda step: step.step > number, step_journal.newest_first(root))
+    return {(each.kind, each.name): each.before for step in later for each in step.changes}
 
 
 def find_step(root: str, number: int) -> Step:

@@ -78,7 +78,7 @@ def undo(
         raise _refusal("another `ralph-cas run` is at work in this project")
     finder = copy.copy(store)
     finder.cause = Cause(YOU, is_unsure=True)
-    snapshot(finder, progress=progress)
+    snapshot(finder, op=operations.SNAPSHOT, progress=progress)
     had_objects = os.path.isdir(store.layout.objects)
     with Writer(store, rehearses=dry_run) as writer:
         with writer.transaction(operations.UNDO) as txn:

@@ -337,13 +337,14 @@ def test_a_run_sums_up_its_changes_and_names_the_undo_of_them_all(app, cli):
 
 
 def test_one_undo_brings_back_what_git_clean_deleted_in_a_run(repository, cli):
-    write(repository.root, IGNORED)
+    ignored = {**IGNORED, ".env": "KEY=made-up\n"}
+    write(repository.root, ignored)
 
     said = cli("run", "--guard", "--", "git", "clean", "-fdx").stderr
     cli("undo")
 
-    assert "deleted data/ (3 files), notes.txt" in said and "undo --to" in said
-    assert {path: (repository.root / path).read_text() for path in IGNORED} == IGNORED
+    assert "deleted data/ (3 files), .env, notes.txt" in said and "undo --to" in said
+    assert {path: (repository.root / path).read_text() for path in ignored} == ignored
     assert repository.verify().ok
 
 

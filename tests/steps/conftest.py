@@ -17,7 +17,7 @@ def unsynced(no_syncs):
 def kept(project):
     """An ordinary folder, all of which is kept."""
     write(project.root, FILES)
-    project.track("*")
+    project.adopt()
     return project
 
 

@@ -1,6 +1,7 @@
 """Taking steps back."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -137,7 +138,7 @@ def test_it_refuses_on_another_branch_and_says_when_head_has_moved(project):
     git(project.root, "init", "-qb", "main")
     git(project.root, "add", "a.txt")
     git(project.root, "commit", "-qm", "one")
-    project.track("*")
+    project.adopt()
     step(project, "echo two > a.txt; git commit -qam two")
     git(project.root, "switch", "-qc", "other")
     with pytest.raises(cas.Rejected, match="branch other, and was on the branch main"):
@@ -209,7 +210,7 @@ def test_history_lists_steps_for_a_path_and_as_json(kept, cli):
     step(kept, "rm -r data")
     rows = [json.loads(line) for line in cli("history", "--json").stdout.splitlines()]
     assert [(r["step"], r["by"], r["added"], r["changed"], r["deleted"]) for r in rows] == [
-        (1, "snapshot", [], [], []),
+        (1, "adopt", [], [], []),
         (2, "snapshot", ["added.txt"], ["src/app.py"], ["notes.txt"]),
         (3, "snapshot", [], [], ["data/a.csv", "data/b/c.csv"]),
     ]
@@ -226,3 +227,55 @@ def test_a_damaged_step_stops_only_an_undo_that_needs_it(kept):
     with pytest.raises(cas.Rejected, match="damaged"):
         kept.undo(to=1)
     assert kept.undo().undid == [4, 4]
+
+
+def test_logs_and_takes_that_were_destroyed_come_back_and_no_log_is_set_back(project):
+    project.put(b"one", "a.png")
+    project.log("user-prompt", {"text": "first"})
+    git(project.root, "init", "-q")
+    git(project.root, "clean", "-qfdx")
+
+    assert project.undo().brought_back == ["assets/a.png", PROMPTS]
+
+    assert project.verify(strict=True).ok
+    project.log("user-prompt", {"text": "second"})
+    whole = (project.root / PROMPTS).read_bytes()
+    step(project, f"sed -i 1d {PROMPTS}")
+    project.undo()
+    assert (project.root / PROMPTS).read_bytes() == whole
+
+
+def test_diff_and_restore_take_a_step(kept, cli):
+    step(kept, CHANGES[0])
+    printed = cli("diff", "--step", "2").stdout
+    assert all(line in printed for line in ("-print(1)\n+new", "+x", "-mine"))
+    before = whole_tree(kept.root)
+    assert "would" in cli("restore", ".", "--step", "1", "--dry-run").stdout
+    assert whole_tree(kept.root) == before
+    kept.restore(kept.root, step=1)
+    assert (kept.root / "src/app.py").read_text() == "print(1)\n"
+    assert sorted(os.listdir(kept.root)) == [".ralph-cas", "added.txt", "data", "notes.txt", "src"]
+
+
+def test_a_steps_diff_shows_no_secret_and_says_why_it_has_no_lines(kept, cli):
+    number = step(kept, "echo KEY=made-up-value > .env; printf 'a\\0' > b.bin; chmod 700 notes.txt")
+    assert [(each.path, each.change, each.no_patch) for each in kept.diff_step(number)] == [
+        (".env", "added", "it may hold secrets, so its lines are not shown"),
+        ("b.bin", "added", "lines are compared only in UTF-8 text"),
+        ("notes.txt", "changed", "mode 644 -> 700"),
+    ]
+    assert "made-up" not in cli("diff", "--step", str(number)).stdout
+    assert "no step 99" in cli("diff", "--step", "99", code=1).stderr
+    assert "two versions" in cli("diff", "notes.txt", code=2).stderr
+
+
+def test_restore_at_a_step_leaves_what_was_already_deleted_then(kept, cli):
+    first = step(kept, "rm data/a.csv; echo two > notes.txt")
+    step(kept, "rm -r data; echo three > notes.txt")
+    assert "earlier versions" in cli("restore", "notes.txt").stdout
+
+    restored = kept.restore(kept.root, step=first)
+
+    assert [each.path for each in restored if each.changed] == ["data/b/c.csv", "notes.txt"]
+    assert (kept.root / "notes.txt").read_text() == "two\n"
+    assert not (kept.root / "data/a.csv").exists()
