@@ -59,6 +59,10 @@ def _change(survey: Survey, path: str, tracked: Tracked | None) -> Finding | Non
     return None
 
 
+def is_of_private(txn: Transaction, finding: Finding) -> bool:
+    return finding.path == _JOURNAL or finding.path in txn.private.state.files
+
+
 def mend_private(txn: Transaction, *, brings_back: bool) -> None:
     """With `brings_back`, an absent file is a loss and not a deletion."""
     private = txn.private

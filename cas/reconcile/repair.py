@@ -17,7 +17,7 @@ from . import comeback, log_repair
 from .converge import Work, converge
 from .findings import REPAIR, SNAPSHOT, Fault, Finding
 from .outside_takes import catch_up
-from .private_checks import mend_private
+from .private_checks import is_of_private, mend_private
 from .rules import Rules
 from .transaction import Transaction
 from .verify import content_faults, verify
@@ -107,7 +107,8 @@ def _plan(
     done = [each for each in found_before if (each.kind, each.path) not in still]
     done += (fault.finding for fault in faults if _is_dealt_with(txn, fault))
     for finding in map(_as_mended, done):
-        txn.emit(Repaired(finding.kind, finding.path, finding.detail))
+        if not is_of_private(txn, finding):  # The journal is pushed, and says nothing of those.
+            txn.emit(Repaired(finding.kind, finding.path, finding.detail))
     return [fault.finding for fault in faults if not _is_dealt_with(txn, fault)]
 
 

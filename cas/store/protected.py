@@ -13,6 +13,7 @@ from ..model.clock import timestamp
 from ..model.errors import NotFound
 from . import disk, files, home, identity, shelter
 from .identity import Record
+from .private import can_be_kept
 
 _DAY_S = 24 * 3600
 KEPT_FOR_S = 30 * _DAY_S
@@ -83,9 +84,7 @@ def missing(root: str) -> list[str]:
         )
     elif place.startswith(root + "/"):
         found.append("the shelter is in .git, so it would be lost with the project's folder")
-    data = home.data_folder()
-    above = data and identity.nearest_existing(data)
-    if not (above and os.path.isdir(above) and os.access(above, os.W_OK)):
+    if not can_be_kept(root):
         found.append(
             "there is no data folder that can be written, so private files have no history; "
             "set RALPH_CAS_HOME"

@@ -206,6 +206,7 @@ def test_verify_finds_damage_and_repair_mends_what_it_can(adopted, own_home):
     journal.write_bytes(journal.read_bytes().replace(b'"adopt"', b'"adapt"'))
     assert [each.kind for each in adopted.verify().problems] == ["journal"]
     assert adopted.repair().ok
+    assert b'".env"' not in (adopted.root / ".ralph-cas/journal.jsonl").read_bytes()
     assert adopted.get(".env") == LATER
 
 
