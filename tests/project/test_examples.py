@@ -51,6 +51,7 @@ SETTINGS = {
     "docs/recovery.md": damaged,
     "docs/logs.md": logged,
     "docs/capture.md": edited_loop,
+    "docs/private.md": files({".env": b"TOKEN=made-up"}),
     "docs/reports.md": one_take,
     "docs/remotes.md": one_take,
     "docs/ralphy.md": files({f"{RALPHY_PROJECT}/assets/scene.png": b"take"}),
