@@ -14,6 +14,12 @@ from cas.store import disk
 
 SAMPLES = Path(__file__).resolve().parents[2] / "shared" / "samples"
 NO_SAMPLES = "the sample projects are not in ../shared/samples"
+CANNOT_BE_INSTALLED = (
+    NO_SAMPLES,
+    "FUSE cannot be used here",
+    "there is no second file system",
+    "does not have the release",
+)
 COMMAND = [sys.executable, "-m", "ralph_cas_cli"]
 
 
@@ -145,8 +151,9 @@ def sample(tmp_path):
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():
-    """CI installs every program that tests need, so there only the samples may be absent."""
+    """CI installs every program that tests need, so a test skips there only for what it cannot."""
     report = yield
-    if report.skipped and os.environ.get("CI") and NO_SAMPLES not in str(report.longrepr):
+    is_excused = any(cause in str(report.longrepr) for cause in CANNOT_BE_INSTALLED)
+    if report.skipped and os.environ.get("CI") and not is_excused:
         report.outcome, report.longrepr = "failed", f"skipped in CI: {report.longrepr}"
     return report
