@@ -133,7 +133,15 @@ def _print_verdict(verdict: "Verdict", unprotected: str | None) -> None:
 
 
 def _print_repair(done: "Repair") -> None:
+    from cas.steps.history import in_brief
+    from cas.store.layout import STORE
+
     print_findings("would mend" if done.dry_run else "mended", done.mended, fixes=False)
+    named = {each.path for each in done.mended}
+    if STORE in named and not done.dry_run:  # Files that come back with a store have no findings.
+        written = {action.path for action in done.actions if action.kind == "write"} - named
+        if files := sorted(path for path in written if not path.startswith(f"{STORE}/")):
+            say(f"brought back {in_brief(files)}")
     for each in done.rescued:
         say(f"rescued {each.path}: ralph-cas get {each.blake3[:16]}")
     if done.swept:

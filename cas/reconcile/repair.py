@@ -51,6 +51,9 @@ def repair(
     if before.state is None and problems[0].path == STORE:
         raise history.no_store(store.root)
     vault_alone = before.state is not None and _is_vault_alone(store, mark=not dry_run)
+    # One finding says that the whole store was gone, so its parts need none of their own.
+    parts = (each.finding.path for each in before.faults) if back and back.is_whole else ()
+    implied = {p for p in parts if p.startswith(f"{STORE}/") and not os.path.lexists(store.path(p))}
     with writer:
         swept = staging.sweep(store.root, dry_run=dry_run)
         with writer.transaction(operations.REPAIR) as txn:
@@ -64,7 +67,7 @@ def repair(
     wanted = (fault.finding for fault in before.faults if _is_for_repair(fault))
     mended = [_as_mended(each) for each in wanted if (each.kind, each.path) not in left]
     if back:
-        mended.insert(0, back.finding)
+        mended = [back.finding, *(each for each in mended if each.path not in implied)]
     if writer.loss:
         mended.append(Finding("journal", JOURNAL, writer.loss, None))
     remaining = [finding for finding in unmended if finding.is_problem]
