@@ -51,6 +51,7 @@ class Scan(Struct):
     absent: dict[str, os.stat_result | None]  # Expected, and not there as a file.
     skipped: list[tuple[str, str]]
     private: dict[str, os.stat_result] = {}
+    set_aside: list[str] = []  # Folders that are left out for what they hold.
 
 
 def recorded_digests(state: State) -> dict[str, str]:
@@ -84,7 +85,7 @@ def first_few(names: list[str]) -> str:
 def scan(root: str, state: State, settings: Settings, *, explain: bool = False) -> Scan:
     rules = Rules(settings)
     walked = walk(root, rules, explain=explain)
-    scanned = Scan(rules, {}, {}, {}, walked.folders, {}, [])
+    scanned = Scan(rules, {}, {}, {}, walked.folders, {}, [], set_aside=walked.set_aside)
     listed = listed_files(root, state)
     by_treatment = {"slot": scanned.slots, "tracked": scanned.tracked, "log": scanned.logs}
     unreadable: dict[str, str] = {}

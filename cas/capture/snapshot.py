@@ -181,6 +181,8 @@ def _attempt(
             ]
             follow_modes(txn, seen, scanned.logs)
             record_ignored(txn)
+            unkept = (p for p, why in scanned.skipped if why.startswith((UNREADABLE, OVER_BUDGET)))
+            txn.steps.note_left_out([*scanned.set_aside, *unkept, *no_room])
     _remember(txn, seen, known, read_at)
     for path in (*busy, *no_room):
         watched.pop(path, None)

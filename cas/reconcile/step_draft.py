@@ -4,6 +4,7 @@ import copy
 from collections.abc import Iterable
 
 from ..model import records
+from ..model.names import folders_above
 from ..model.operations import Operation
 from ..model.records import Event
 from ..model.state import State
@@ -30,6 +31,7 @@ class StepDraft:
         self._logs: dict[str, bool] = {}  # By path, whether the log was damaged.
         # Under new rules, a file that is stored for the first time was most likely there before.
         self._has_new_rules = op.sets_rules
+        self._was_left_out = history.seen.left_out
         self.others: list[Change] = []  # Changes that no event tells of.
         self.undid: list[int] = []
         self.written: list[Step] = []
@@ -79,6 +81,14 @@ class StepDraft:
         )
         seen.missing = missing
 
+    def note_left_out(self, paths: Iterable[str]) -> None:
+        """If a later step stores these, as when .gitignore is deleted, it did not add them."""
+        self._history.seen.left_out = set(paths)
+
+    def _stopped_being_left_out(self, change: Change) -> bool:
+        places = (change.name, *folders_above(change.name))
+        return change.kind != "slot" and not self._was_left_out.isdisjoint(places)
+
     def replace_with(self, changes: Iterable[Change], op: Operation) -> None:
         """For a pull, whose events retell local work that has its steps already."""
         self._found, self._own, self._logs, self._op = {}, {}, {}, op
@@ -96,7 +106,11 @@ class StepDraft:
         root = self._store.root
         last = next(step_journal.newest_first(root), None)
         were_there = self._has_new_rules or last is None
-        new = [each for each in found if each.before or not were_there]
+        new = [
+            each
+            for each in found
+            if each.before or not (were_there or self._stopped_being_left_out(each))
+        ]
         # A copy of a project has the private files that it came with, and not their history.
         earlier = step_journal.newest_first(root) if private and self._private_is_new else ()
         if any(step.private for step in earlier):

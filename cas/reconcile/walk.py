@@ -34,6 +34,7 @@ class Walk:
     # Each is taken before the folder is listed, so a name added meanwhile shows as a change.
     folders: dict[str, os.stat_result] = field(default_factory=dict)
     skipped: list[tuple[str, str]] = field(default_factory=list)
+    set_aside: list[str] = field(default_factory=list)  # Folders left out for what they hold.
 
 
 def walk(root: str, rules: Rules, *, explain: bool = False, known: Container[str] = ()) -> Walk:
@@ -65,7 +66,7 @@ class _Walker:
             entries = self.entries(folder)
             names = {entry.name for entry in entries}
             if folder and STORE in names:
-                self.leave_out(folder, OWN_STORE)
+                self.set_aside(folder, OWN_STORE)
                 return
             if folder and rules.keeps_everything and (reason := self.why_not(folder, names)):
                 rules = self.set_aside(folder, reason)
@@ -106,6 +107,7 @@ class _Walker:
     def set_aside(self, folder: str, reason: str) -> Rules:
         """Leave a folder out. Returns the rules that may still name files in it."""
         self.leave_out(folder, reason)
+        self.found.set_aside.append(folder)
         return self.rules.by_name
 
     def settle_outputs(self) -> None:

@@ -28,6 +28,7 @@ class LastSeen(Struct):
     manifest: Fingerprint | None = None
     logs: dict[str, tuple[Fingerprint, str]] = {}
     missing: set[str] = set()  # What the last snapshot missed, and a step has told of already.
+    left_out: set[str] = set()  # Files and folders that the last snapshot saw and did not keep.
 
 
 class History(Struct):

@@ -1,0 +1,45 @@
+"""A file that stops being left out was there before, so no undo removes it."""
+
+import pytest
+
+from tests.by_hand import git, write
+
+from .conftest import whole_tree
+
+BUILT = {
+    ".gitignore": "target/\n",
+    "Cargo.toml": "[package]\n",
+    "target/debug/app": "built",
+    "env/pyvenv.cfg": "home = /usr/bin\n",
+    "env/lib/module.py": "installed",
+}
+
+
+@pytest.mark.parametrize("marker", [".gitignore", "Cargo.toml"])
+def test_undoing_the_loss_of_a_marker_leaves_the_folder_that_it_marked(project, marker):
+    git(project.root, "init", "-q")
+    write(project.root, BUILT)
+    project.adopt()
+    before = whole_tree(project.root)
+    (project.root / marker).unlink()
+    write(project.root, {"target.txt": "new"})
+    project.snapshot()
+
+    step = project.history()[-1]
+    project.undo(step.step)
+
+    assert (step.added, step.first_stored) == (["target.txt"], 1)
+    assert whole_tree(project.root) == before
+
+
+def test_an_environment_outlives_the_undo_of_a_step_that_broke_it(project):
+    write(project.root, BUILT)
+    project.adopt()
+    (project.root / "env/pyvenv.cfg").unlink()
+    write(project.root, {"Cargo.toml": "broken"})
+    project.snapshot()
+
+    project.undo(project.history()[-1].step)
+
+    assert (project.root / "Cargo.toml").read_text() == BUILT["Cargo.toml"]
+    assert (project.root / "env/lib/module.py").read_text() == "installed"
