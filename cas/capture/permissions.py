@@ -17,16 +17,12 @@ def follow_modes(txn: Transaction, seen: dict[str, Seen], logs: Iterable[str]) -
     mode_for = txn.survey.privacy.mode_for
     limits: dict[str, int] = {}
     for path, tracked in state.files.items():
-        if (
-            (held := seen.get(path))
-            and held.digest
-            and held.kind != "folder"
-            and not tracked.deleted
-        ):
+        held = seen.get(path)
+        if held and held.digest and (kind := held.kind) != "folder" and not tracked.deleted:
             limit = mode_for(prefix + path, held.status)
-            alike = (take for take in tracked.versions if take.kind == held.kind)
-            wide = [take for take in alike if is_wider(take.mode, limit, READERS_AND_WRITERS)]
-            if wide:
+            # Every snapshot passes over every version here, so the test is kept to one operation.
+            denied = READERS_AND_WRITERS & ~limit
+            if wide := [t for t in tracked.versions if t.mode & denied and t.kind == kind]:
                 _narrow(txn, tracked, wide, limits.setdefault(path, limit))
     for slot in state.slots.values():
         for path, take in slot.names():

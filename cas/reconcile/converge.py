@@ -8,6 +8,7 @@ can be planned again after a crash.
 import os
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from functools import partial
 
 from msgspec import Struct
 
@@ -351,12 +352,12 @@ def _plan_erasure(txn: Transaction, digest: str) -> None:
 def _attempts(
     on_trouble: Callable[[CasError], None] | None,
 ) -> Callable[[], AbstractContextManager[None]]:
-    @contextmanager
-    def reported() -> Iterator[None]:
-        try:
-            yield
-        except (Rejected, Damaged) as error:
-            assert on_trouble
-            on_trouble(error)
+    return partial(_reported, on_trouble) if on_trouble else nullcontext
 
-    return reported if on_trouble else nullcontext
+
+@contextmanager
+def _reported(on_trouble: Callable[[CasError], None]) -> Iterator[None]:
+    try:
+        yield
+    except (Rejected, Damaged) as error:
+        on_trouble(error)

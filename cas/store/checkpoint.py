@@ -1,7 +1,7 @@
 """A cached state that is decoded only where it is used, so that a call costs little at any size."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, MutableMapping
+from collections.abc import ItemsView, Iterator, Mapping, MutableMapping, ValuesView
 from contextlib import suppress
 from typing import Any, TypeVar
 from zlib import crc32
@@ -37,16 +37,17 @@ class _Table(MutableMapping[str, _Value]):
     def __init__(self, unread: dict[int, Raw], shape: Any) -> None:
         self.unread = unread
         self.read: dict[str, _Value] = {}
-        self._shape = shape
+        # One decoder serves all buckets, since making one costs more than a small bucket does.
+        self._decode = msgpack.Decoder(shape).decode
 
     def _holding(self, key: str) -> dict[str, _Value]:
         if self.unread and (raw := self.unread.pop(_bucket(key), None)) is not None:
-            self.read.update(msgpack.decode(raw, type=self._shape))
+            self.read.update(self._decode(raw))
         return self.read
 
     def whole(self) -> dict[str, _Value]:
         while self.unread:
-            self.read.update(msgpack.decode(self.unread.popitem()[1], type=self._shape))
+            self.read.update(self._decode(self.unread.popitem()[1]))
         return self.read
 
     def __getitem__(self, key: str) -> _Value:
@@ -66,6 +67,12 @@ class _Table(MutableMapping[str, _Value]):
 
     def setdefault(self, key: str, default: Any = None) -> Any:
         return self._holding(key).setdefault(key, default)
+
+    def items(self) -> ItemsView[str, _Value]:
+        return self.whole().items()
+
+    def values(self) -> ValuesView[_Value]:
+        return self.whole().values()
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.whole())

@@ -138,7 +138,8 @@ def link_all(source: str, target: str, names: Iterable[str], *, thorough: bool =
         path = f"{target}/{name}"
         folder, there = os.path.dirname(path), files.status_of(path)
         if there is None:
-            changed.update(disk.make_folders(folder), [folder])
+            if folder not in changed:
+                changed.update(disk.make_folders(folder), [folder])
             disk.link(f"{source}/{name}", path)
         elif not _is_same(status, there):
             with suppress(FileNotFoundError):
