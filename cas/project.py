@@ -240,9 +240,11 @@ class Project:
     @_public
     def accept(self, log: AnyPath, reason: str) -> None:
         """Take a deliberately rewritten log as its new start. The old lines are kept."""
+        from .logs.masking import known_secrets, masked
         from .reconcile.repair import accept
         from .slots.lookup import working_path
 
+        reason = masked(reason, known_secrets(self._store.root))
         accept(self._store, working_path(self._store, os.fspath(log)), reason)
 
     # Logs
@@ -544,12 +546,17 @@ class Project:
         remote: AnyPath | None = None,
         *,
         check: bool = False,
+        allow_secrets: bool = False,
         progress: Progress | None = None,
     ) -> results.Pushed:
-        """Send what a remote lacks. With `check`, read its bytes and replace damaged ones."""
+        """Send what a remote lacks. With `check`, read its bytes and replace damaged ones.
+
+        A key in a log line that the remote lacks is refused, unless `allow_secrets` is given.
+        """
         from .remote.push import push
 
-        return push(self._store, _optional_path(remote), check=check, progress=progress)
+        which = _optional_path(remote)
+        return push(self._store, which, check=check, allow_secrets=allow_secrets, progress=progress)
 
     @_public
     def pull(

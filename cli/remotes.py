@@ -98,12 +98,17 @@ def push(
     check: Annotated[
         bool, typer.Option("--check", help="Read the remote's bytes, and replace damaged ones.")
     ] = False,
+    allow_secrets: Annotated[
+        bool, typer.Option("--allow-secrets", help="Send log lines even if they hold a key.")
+    ] = False,
     as_json: Json = False,
     where: Where = None,
 ) -> None:
     """Send a remote what it lacks."""
     with progress_bar("pushing") as progress:
-        done = open_project(where).push(which, check=check, progress=progress)
+        done = open_project(where).push(
+            which, check=check, allow_secrets=allow_secrets, progress=progress
+        )
     if as_json:
         print_json(done)
         return

@@ -17,7 +17,8 @@ from urllib.parse import quote, quote_plus, unquote
 
 import msgspec
 
-from ..tools import settings_files
+from ..reconcile.secrets import secret_entries
+from ..store.private import PrivateHistory
 
 T = TypeVar("T")
 MASK = "[redacted]"
@@ -61,7 +62,7 @@ _ASSIGNMENT = re.compile(
     rf"""(?:{_SURE_NAME})(?P<sign>\\?["']? ?[=:] ?| )(?P<scheme>(?i:bearer|basic|key|token) )?"""
     r"""(?P<quote>\\?["'])?(?P<value>(?(quote)[^"'\\\n]{1,2000}|[^\s"'\\,;&|)}<>]+))"""
 )
-_ISSUED_KEY = re.compile(
+ISSUED_KEY = re.compile(
     r"\b(?:(?:gh[pousr]_|github_pat_|glpat-|xox[a-z]-|r8_|gsk_|ya29\.|sk-(?:ant|proj|or)-)[\w-]{16,}"
     # File names start in these ways too, but have no such long run of letters and digits.
     r"|(?:sk[_-]|rk_|hf_|xai-|pypi-)[\w-]{0,40}?[A-Za-z0-9]{16}[\w-]*"
@@ -93,10 +94,13 @@ _DATA_URI = re.compile(r"data:[\w/+.;=-]{0,100},")
 _INLINE_FILE = re.compile(rf"(?:{_DATA_URI.pattern})?[A-Za-z0-9+/]{{1024,}}=*")
 _LONGEST_DATA_URI = 1024
 
-_SETTINGS_FILES = (".env", ".env.local", *settings_files())
+_TEMPLATE_FILE = re.compile(r"(?i)\.(?:example|sample|template|dist)\b[^/]*$")
 _LONGEST_SETTINGS = 1 << 20
+# A name and its value in a shell script, or in INI, TOML, YAML or JSON.
 _SETTING = re.compile(
-    r"""^[ \t]*(?:export +)?([\w.-]+) *= *(?:"(.*?)"|'(.*?)'|(\S+))""", re.MULTILINE
+    r"""(?:^|(?<=[{,:]))[ \t]*(?:export +)?"?([\w.-]+)"? *[=:] *"""
+    r"""(?="(?:Bearer )?(.{0,4096}?)"|'(.{0,4096}?)'|([^\s{[]\S{0,4096}))""",
+    re.MULTILINE,
 )
 
 
@@ -159,19 +163,30 @@ def error_secrets(fields: object, error: str) -> set[str]:
 
 
 def known_secrets(root: str) -> set[str]:
-    """The credentials in the environment and in the project's private settings files."""
+    """The credentials in the environment and in the project's private files."""
     settings = list(os.environ.items())
-    for path in filter(os.path.isfile, (f"{root}/{name}" for name in _SETTINGS_FILES)):
+    for path in _private_files(root):
         with suppress(OSError), open(path, encoding="utf-8-sig", errors="replace") as file:
-            found = _SETTING.findall(file.read(_LONGEST_SETTINGS))
+            text = file.read(_LONGEST_SETTINGS)
+            found = () if "\0" in text else _SETTING.findall(text)
             settings += ((name, "".join(value)) for name, *value in found)
     return _spellings(
         value
         for name, value in settings
         if _is_credential(name, value, wary=False) and len(value) >= _SHORTEST_KNOWN_VALUE
         # A placeholder such as `postgres`, or the path of a key's file, is also ordinary text.
-        if not (_WORD.fullmatch(value) or value.startswith(("/", "./", "~")))
+        if not (_WORD.fullmatch(value) or value.startswith(("/", "./", "~", "${")))
     )
+
+
+def _private_files(root: str) -> list[str]:
+    """Those at the top of the project, and those further down that a snapshot has found."""
+    names: set[str] = set()
+    with suppress(OSError):
+        names.update(filter(secret_entries, os.listdir(root)))
+        names.update(PrivateHistory(root).state.files)
+    paths = (f"{root}/{name}" for name in names if not _TEMPLATE_FILE.search(name))
+    return list(filter(os.path.isfile, paths))
 
 
 def secrets_in(pairs: Iterable[tuple[str, str]]) -> set[str]:
@@ -221,7 +236,7 @@ def _masked_text(text: str, secrets: list[str], wary: bool) -> str:
     for secret in secrets:
         text = text.replace(secret, MASK)
     if _has_hint(text):
-        text = _ASSIGNMENT.sub(_masked_assignment, _ISSUED_KEY.sub(MASK, text))
+        text = _ASSIGNMENT.sub(_masked_assignment, ISSUED_KEY.sub(MASK, text))
         text = _BEARER.sub(_masked_bearer, text)
     return text
 

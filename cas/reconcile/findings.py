@@ -9,7 +9,16 @@ if TYPE_CHECKING:
 
 REPAIR = "ralph-cas repair"
 SNAPSHOT = "ralph-cas snapshot"
-NOTE_KINDS = ("untracked", "unlinked", "changed", "unsealed", "invalid-entry", "unstored", "hook")
+NOTE_KINDS = (
+    "untracked",
+    "unlinked",
+    "changed",
+    "unsealed",
+    "invalid-entry",
+    "unstored",
+    "hook",
+    "secret",
+)
 
 
 class Finding(Struct, frozen=True, omit_defaults=True):

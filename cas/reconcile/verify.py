@@ -33,6 +33,7 @@ class Inspection(Struct):
     checked: Checked
     faults: list[Fault]
     state: State | None = None
+    events: list[Event] = []
 
     def verdict(self, *, strict: bool = False, quick: bool = False) -> Verdict:
         findings = [fault.finding for fault in self.faults]
@@ -96,13 +97,14 @@ def inspect(
     # Their text is as large as the history, and what follows needs the memory.
     del manifest
     scan.data = b""
-    checked, content = content_faults(past, survey, list(events_of(commits)), quick, progress)
+    events = list(events_of(commits))
+    checked, content = content_faults(past, survey, events, quick, progress)
     rest += content
     if doubt:  # Names that are ahead of the journal follow from that.
         rest = [fault for fault in rest if fault.finding.kind in ("corrupt", "lost")]
     elif interrupted:
         rest = _without_unfinished(rest, interrupted, lagging=bool(scan.found))
-    return Inspection(past.state.summary.head, checked, faults + rest, past.state)
+    return Inspection(past.state.summary.head, checked, faults + rest, past.state, events)
 
 
 def content_faults(

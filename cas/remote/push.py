@@ -1,7 +1,7 @@
 """Sending what a remote lacks: content first, then one create-only write of history."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 
 from msgspec import Struct
@@ -11,7 +11,7 @@ from ..model.chain import decode_records
 from ..model.errors import Failed, Rejected
 from ..model.fold import fold
 from ..model.modes import READERS
-from ..model.records import GitIgnored
+from ..model.records import Event, GitIgnored
 from ..model.state import State
 from ..reconcile import config_file, trust
 from ..reconcile.git_ignored import newly_ignored
@@ -54,6 +54,7 @@ def push(
     remote: str | None,
     *,
     check: bool = False,
+    allow_secrets: bool = False,
     seal: bool = True,
     progress: Progress | None = None,
     on_contact: Callable[[], None] | None = None,
@@ -76,7 +77,7 @@ def push(
         if on_contact:
             on_contact()
         try:
-            if attempt.run(check):
+            if attempt.run(check, allow_secrets):
                 return result
         except NoGoodCopy:
             if history.load(root).state.summary.head == result.head:  # Else a purge may be why.
@@ -151,13 +152,15 @@ class _Attempt:
             result.held_back = len(staying)
         result.head, result.withheld = self._state.summary.head, len(secrets)
 
-    def run(self, check: bool) -> bool:
+    def run(self, check: bool, allow_secrets: bool) -> bool:
         """False if another push got in first."""
         backend, ours, result = self._backend, self._ours, self._result
         if not check and self._is_up_to_date():
             return True
         mends = checking.history_mends(backend, ours, self._known) if check else {}
         if mends:
+            if not allow_secrets:
+                self._refuse_keys(self._known)
             self._send_content(check)
             for start, data in mends.items():
                 self._mend_segment(histories.key(start), data)
@@ -170,6 +173,8 @@ class _Attempt:
         if shared < len(ours) and shared < len(theirs):
             raise histories.diverged(result.remote, ours[shared:], theirs[shared:])
         result.behind = theirs.count(b"\n", shared)
+        if not allow_secrets:
+            self._refuse_keys(shared)
         if not mends and (check or not result.behind):
             self._send_content(check)
         last = listed[-1].start if listed else 0
@@ -179,6 +184,22 @@ class _Attempt:
             result.commits, last = ours.count(b"\n", shared), shared
         histories.save_pushed(self._root, backend.url, ours, len(ours), last)
         return True
+
+    def _refuse_keys(self, start: int) -> None:
+        """Search the history from this offset on, which is the part that the remote lacks."""
+        if start == len(self._ours):
+            return
+        from ..logs.leaks import leaks
+
+        def events(begin: int, end: int | None) -> Iterator[Event]:
+            yield from history.events_of(decode_records(self._ours[begin:end]))
+
+        if found := leaks(self._root, self._state, events(start, None), events(0, start)):
+            more = f" (and {len(found) - 1:,} more, which `ralph-cas verify` lists)"
+            raise Rejected(
+                f"{found[0]}{more * (len(found) > 1)}. Nothing was pushed; revoke the key, and "
+                "`ralph-cas push --allow-secrets` sends the history as it is"
+            )
 
     def _mend_segment(self, key: str, data: bytes) -> None:
         self._backend.write(key, lambda: [data], len(data), self._mode)
