@@ -441,6 +441,13 @@ class Project:
     # Reports
 
     @_public
+    def find(self, text: str) -> list[results.Match]:
+        """The prompts, notes, meta, tags and names that hold this text, in any letter case."""
+        from .report.search import search
+
+        return search(self._store, text)
+
+    @_public
     def show(self, ref: AnyPath) -> results.Details:
         """A slot's or tracked file's versions, or which version some bytes are, with lineage."""
         from .report.show import show

@@ -24,6 +24,7 @@ from .report.audit import Audit
 from .report.cost import Cost, CostGroup
 from .report.diff import Diff
 from .report.disk_use import DiskUse
+from .report.search import Match
 from .report.show import Details
 from .report.step_diff import FileDiff
 from .slots.get import Written
@@ -51,6 +52,7 @@ __all__ = [
     "Finding",
     "HistoryStep",
     "Item",
+    "Match",
     "Protected",
     "Pulled",
     "Purge",

@@ -18,6 +18,7 @@ _GROUPS = (
     "capture",
     "running",
     "reports",
+    "search",
     "space",
     "remotes",
     "projects",
