@@ -10,7 +10,9 @@ import pytest
 
 import cas
 from cas.capture import snapshot
-from cas.capture.hook import snapshot_if_changed
+from cas.capture.sessions import Session
+from cas.steps.agent import record
+from cas.tools.claude_code import Event
 from cas.workspace import each_project
 from tests.by_hand import write
 from tests.faults.processes import NOBODY, Child
@@ -82,7 +84,7 @@ def test_the_hook_and_watch_name_it_and_store_the_rest(as_user):
         project = started(folder, warned.append)
         lock(folder / "notes/in", 0)
         write(folder, {"ok.md": "2"})
-        problems = snapshot_if_changed(str(folder))
+        problems, _ = record(str(folder), Event(None), Session(str(folder), ""))
         write(folder, {"ok.md": "3"})
         (stop := threading.Event()).set()
         project.watch(stop, lambda taken: None)

@@ -45,9 +45,16 @@ def one_take(project):
     project.put(b"take", "scene.png")
 
 
+def drafts(project):
+    takes(project)
+    project.put(b"draft", "drafts/first.png")
+    write(project.root, {"checkpoints/last.pt": b"weights"})
+    project.track("checkpoints/")
+
+
 SETTINGS = {
     "README.md": takes,
-    "docs/commands.md": takes,
+    "docs/commands.md": drafts,
     "docs/recovery.md": damaged,
     "docs/logs.md": logged,
     "docs/capture.md": edited_loop,
@@ -63,6 +70,7 @@ STAND_INS = {
     "/mnt/disk": "../disk",
     "-- ralph": "-- true",
     "-- ml-ralph": "-- true",
+    "outputs/pred.csv@best": "scene",
     "--at 2h": "--at 0s",
     "ralph-cas verify\nralph-cas repair": "! ralph-cas verify\nralph-cas repair",
 }

@@ -84,14 +84,14 @@ def test_each_device_gets_its_own_full_sync(mac, source):
 
 def test_the_number_of_full_syncs_does_not_grow_with_the_files(mac, tmp_path):
     counts = []
-    for files in (2, 100):
+    for files in (1, 2, 100):  # The first also makes the user's data folder.
         (assets := tmp_path / f"{files}/assets").mkdir(parents=True)
         for number in range(files):
             (assets / f"{number}.png").write_text(f"{number}")
         mac.calls.clear()
         cas.Project(assets.parent).adopt()
         counts.append(mac.count("full"))
-    assert counts[0] == counts[1] and mac.count("fsync") > 100
+    assert counts[1] == counts[2] and mac.count("fsync") > 100
 
 
 def test_only_a_file_system_without_full_syncs_falls_back_on_fsync(mac, source):

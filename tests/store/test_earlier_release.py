@@ -106,8 +106,13 @@ def test_its_store_and_remote_open_whole_before_and_after_the_upgrade(old, tmp_p
     ]
     before = versions(old)
     assert_alike(old, early := cloned(remote, tmp_path / "early"))
-    assert old.audit() and old.push(check=True).mended == [] and old.pull().commits == 0
-    assert (tree(old.root), tree(remote), format_of(early)) == (*on_disk, 1)
+    assert old.audit() and old.status() and tree(old.root) == on_disk[0]
+    assert old.push(check=True).mended == [] and old.pull().commits == 0
+    # A push must know which copy of the project it is, and 0.1.0 takes no notice of that mark.
+    marked = {
+        path: data for path, data in tree(old.root).items() if not path.endswith("/copy.json")
+    }
+    assert (marked, tree(remote), format_of(early)) == (*on_disk, 1)
 
     upgrade(old)
     old.push()
