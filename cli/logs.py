@@ -123,7 +123,7 @@ def cost(
     by: Annotated[
         str | None,
         typer.Option(
-            metavar="KEY", help="kind (default), slot, endpoint, provider, day or outcome."
+            metavar="KEY", help="kind (default), slot, endpoint, provider, day, round or outcome."
         ),
     ] = None,
     by_slot: Annotated[bool, typer.Option("--by-slot", help="The same as --by slot.")] = False,

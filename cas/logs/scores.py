@@ -37,7 +37,7 @@ class Scoreboard:
         if mention:
             why = f"it is unknown which version got its best score, {self.scores[mention].mean}"
         elif self.scores and not self.objective.direction:
-            why = f"{ml_ralph_log.CONTRACT} gives no direction for its scores"
+            why = f"its scores have no direction: {self.objective.trouble}"
         else:
             why = "no score"
         raise NotFound(f"{series.name} has no tag 'best', and {why}")

@@ -1,7 +1,7 @@
 """The audit: one result, from which its JSON, Markdown and HTML are all drawn.
 
-It gathers the verdict of `verify`, the paid files that are gone, the breaches and runs that the
-journal records, the user's feedback before each retake, the scores, and what all calls cost.
+It gathers the verdict of `verify`, the files that are gone or left out, the breaches that the
+journal records, the chronology, the feedback before each retake, the scores, and all costs.
 """
 
 import os
@@ -16,6 +16,7 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
+from ..capture.scan import left_out
 from ..logs import names
 from ..logs.catalog import Catalog
 from ..logs.entry_notes import is_gone
@@ -25,7 +26,7 @@ from ..logs.scores import Scoreboard
 from ..logs.takes import Entry, Line, Past
 from ..model import records
 from ..model.clock import timestamp
-from ..model.errors import Rejected
+from ..model.errors import CasError, Rejected
 from ..model.fold import fold
 from ..model.names import MEDIA_EXTENSIONS
 from ..model.records import Commit
@@ -36,16 +37,19 @@ from ..model.times import format_time
 from ..reconcile.findings import Finding, Verdict
 from ..reconcile.rules import Rules
 from ..remote.remotes import Unpushed, unpushed
-from ..store import history
+from ..store import history, step_journal
 from ..store.handle import Progress, Store
 from ..store.layout import MANIFEST
 from ..tools.formats import loop_logs, ml_ralph_log
 from ..tools.formats.ml_ralph_log import Hypothesis, Objective, Score
-from .cost import Cost, CostGroup, agent_charges, calls_since, cost_of_calls
+from .chronology import Event, chronology
+from .cost import Cost, CostGroup, agent_charges, calls_since, charges_since, cost_of_calls
 from .lineage import Lineage
+from .rounds import Rounds
 from .secrets import without_secrets
 from .verdict import verdict
 from .versions import VersionView, version_view
+from .wording import moment
 
 
 class Breach(Struct):
@@ -269,6 +273,13 @@ class ChangedFile(Struct, frozen=True):
     deleted: bool
 
 
+class Unprotected(Struct, frozen=True):
+    """A file or folder that is left out of the store, and cannot be rebuilt."""
+
+    path: str
+    reason: str
+
+
 class Counts(Struct, frozen=True):
     """These count the whole project, whatever `since` is."""
 
@@ -290,7 +301,9 @@ class Audit(Struct, frozen=True, kw_only=True):
     verdict: Verdict
     counts: Counts
     gone: list[CostGroup]  # By path, the calls whose file is neither on disk nor stored.
-    unpushed: list[Unpushed] | None  # None where the config cannot be read.
+    left_out: list[Unprotected] | None  # None where the store or its config cannot be read.
+    unpushed: list[Unpushed] | None  # Likewise.
+    chronology: list[Event]
     breaches: list[Breach]
     actions: list[Action]
     total_usd: Decimal
@@ -325,9 +338,19 @@ def audit(store: Store, since: datetime | None, progress: Progress | None = None
     board = Scoreboard(catalog)
     scored = list(board.scores.values())
     calls = calls_since(catalog, start)
-    charges = agent_charges(store, catalog.state, catalog.research, start)
-    groupings = ("outcome", "kind", "endpoint", "slot")
-    sums = {by: cost_of_calls(catalog, calls, charges, by) for by in groupings}
+    charges = agent_charges(store, catalog.state, catalog.research)
+    steps = list(step_journal.newest_first(store.root))[::-1]
+    rounds = Rounds(catalog, steps, charges)
+    recent_charges = charges_since(store, charges, start)
+    groupings = ("outcome", "kind", "endpoint", "slot", "round")
+    sums = {by: cost_of_calls(catalog, calls, recent_charges, by, rounds) for by in groupings}
+    others = (*map(_prompt_event, said), *map(_run_event, journal.runs.values()))
+    events = chronology(catalog, steps, rounds, sums["round"], others)
+    if not any(group.key for group in sums["round"].groups):
+        del sums["round"]
+    runs = [run for run in journal.runs.values() if is_recent(run.ended or run.started)]
+    # A run or a round that began before `since` and went on after it is still shown.
+    begun = {run.started for run in runs}
     metrics = catalog.other_reader.rows(names.LOOP_METRICS)
     loops = loop_logs.loops(row for row in metrics if is_recent(row.timestamp))
     damage = _Damage(checked.problems)
@@ -349,7 +372,13 @@ def audit(store: Store, since: datetime | None, progress: Progress | None = None
             ml_ralph_events=len(catalog.research),
         ),
         gone=_paid_and_gone(catalog),
+        left_out=_unprotected(store) if commits else None,
         unpushed=_unpushed(store) if commits else [],
+        chronology=[
+            each
+            for each in events
+            if is_recent(each.time) or each.cost or (each.kind == "run" and each.time in begun)
+        ],
         breaches=[
             each
             for each in journal.breaches
@@ -371,7 +400,7 @@ def audit(store: Store, since: datetime | None, progress: Progress | None = None
             for line in catalog.lines()
             if line.current and line.by_number[line.current.version] in lineage.stale
         ],
-        runs=[run for run in journal.runs.values() if is_recent(run.ended or run.started)],
+        runs=runs,
         loops=loops,
         changed_files=list(_changed_files(catalog, is_recent)),
         hypotheses=ml_ralph_log.hypotheses(catalog.research, scored, is_recent),
@@ -380,6 +409,19 @@ def audit(store: Store, since: datetime | None, progress: Progress | None = None
         scores=[score for score in scored if is_recent(score.time)],
     )
     return without_secrets(store.root, report)
+
+
+def _prompt_event(prompt: Prompt) -> Event:
+    about = ", ".join(filter(None, (prompt.stage, prompt.slot)))
+    title = f"prompt ({about})" if about else "prompt"
+    return Event(time=prompt.time or "", kind="prompt", title=title, text=prompt.text)
+
+
+def _run_event(run: Run) -> Event:
+    title = f"{'guarded run' if run.guard else 'run'} of {' '.join(run.command)}"
+    ending = f"ended {moment(run.ended)} with exit code {run.exit_code}"
+    text = ending if run.ended else "still running, or killed"
+    return Event(time=run.started, kind="run", title=title, text=text)
 
 
 def _paid_and_gone(catalog: Catalog) -> list[CostGroup]:
@@ -413,6 +455,13 @@ class _Damage:
 
 
 _LIST_JOINTS = list(product(("copy of", ","), (",", " is left")))
+
+
+def _unprotected(store: Store) -> list[Unprotected] | None:
+    try:
+        return [Unprotected(each.path, each.reason) for each in left_out(store) if each.is_at_risk]
+    except CasError:
+        return None  # The verdict names the cause.
 
 
 def _unpushed(store: Store) -> list[Unpushed] | None:

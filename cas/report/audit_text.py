@@ -4,17 +4,19 @@ The terminal and the page draw the same summary and sections, so all three alway
 """
 
 import re
-import shlex
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 
 from msgspec import Struct
 
+from ..capture.scan import first_few
 from ..model.text import counted, human_size
 from ..reconcile.findings import Finding
 from ..tools.formats.ml_ralph_log import Hypothesis, ranked
 from .audit import Audit, Breach, Retake
-from .cost import Cost, CostGroup
+from .chronology_text import Line, lines
+from .cost import CostGroup
 from .wording import (
     SCORE_HEADER,
     cost_of,
@@ -28,12 +30,16 @@ from .wording import (
     scored_file,
     status_words,
     sum_of,
+    usd,
 )
 
 _MOST_ROWS = 500
 _MOST_MARKDOWN_ROWS = 10
+# How many events of the chronology get a line of their own. The rest are folded between them.
+_MOST_APART = 250
+_MOST_APART_IN_MARKDOWN = 12
 _MOST_SPARKS = 40
-_FIGURES = ("USD", "Calls", "Unpriced", "Errors", "Changes", "Exit")
+_FIGURES = ("USD", "Calls", "Unpriced", "Errors", "Changes")
 
 
 class Fact(Struct, frozen=True):
@@ -69,6 +75,7 @@ class Section(Struct, frozen=True):
     title: str
     text: list[str]
     tables: list[Table] = []
+    chronology: list[Line] = []
 
 
 def summary(audit: Audit) -> list[Fact]:
@@ -91,13 +98,13 @@ def _safety(audit: Audit) -> Iterator[Fact]:
         yield Fact("verdict", "good", "Intact", f"read every byte of {read}")
     if audit.gone:
         gone = counted(len(audit.gone), "paid file is gone", "paid files are gone")
-        paid = CostGroup(None)
-        for file in audit.gone:
-            paid.count(file.total_usd if file.calls > file.unpriced else None, failed=False)
-        yield Fact("verdict", "bad", gone, f"never stored; the calls cost {_usd(paid)}")
-    if deleted := sum(each.deleted for each in audit.changed_files):
-        files = counted(deleted, "file was deleted", "files were deleted")
-        yield Fact("runs", "warning", files, "ralph-cas restore brings one back")
+        paid = usd(CostGroup.of(audit.gone))
+        yield Fact("verdict", "bad", gone, f"never stored; the calls cost {paid}")
+    yield from _deletions(audit)
+    if left := audit.left_out:
+        paths = counted(len(left), "path is left out", "paths are left out")
+        named = first_few([one_line(each.path, 80) for each in left])
+        yield Fact("verdict", "warning", paths, f"nothing protects {named}")
     if unstored := sum(note.kind == "untracked" for note in verdict.notes):
         files = counted(unstored, "file is not stored yet", "files are not stored yet")
         yield Fact("verdict", "warning", files, "run ralph-cas snapshot")
@@ -107,6 +114,10 @@ def _safety(audit: Audit) -> Iterator[Fact]:
         if each.commits:
             behind = f"{counted(each.commits, 'commit')} and {human_size(each.bytes)}"
             yield Fact("verdict", "warning", f"Not pushed to {one_line(each.remote)}", behind)
+        if each.held_back:
+            staying = counted(each.held_back, "file stays here", "files stay here")
+            why = f"{one_line(each.remote)} gets no file that git ignores"
+            yield Fact("verdict", "plain", staying, why)
     if audit.breaches:
         breaches = counted(len(audit.breaches), "breach", "breaches")
         still_open = sum(each.status == "open" for each in audit.breaches)
@@ -117,32 +128,54 @@ def _safety(audit: Audit) -> Iterator[Fact]:
         yield Fact("stale", "warning", stale, "made from takes that were replaced")
 
 
+def _deletions(audit: Audit) -> Iterator[Fact]:
+    """Files that are still gone. A deletion that was made in another copy has no step here."""
+    events = audit.chronology
+    unexplained = {each.path for each in audit.changed_files if each.deleted}
+    unexplained.difference_update(*(event.deleted for event in events))
+    if count := len(unexplained) + sum(len(event.still_gone) for event in events):
+        files = counted(count, "file was deleted", "files were deleted")
+        worst = max(reversed(events), key=lambda event: len(event.still_gone), default=None)
+        if worst and worst.still_gone:
+            share = f"{len(worst.still_gone):,} of them " if len(worst.still_gone) < count else ""
+            by = f"{share}by step {worst.step} ({one_line(worst.title, 60)})"
+            yield Fact("chronology", "warning", files, f"{by}; {worst.undo} takes that back")
+        else:
+            yield Fact("runs", "warning", files, "ralph-cas restore brings one back")
+
+
 def _results(audit: Audit) -> Iterator[Fact]:
-    """What won, and what it all cost."""
+    """What happened, what won, and what it all cost."""
+    kinds = Counter(event.kind for event in audit.chronology)
+    if kinds["step"] > 1:
+        within = [counted(kinds[kind], kind) for kind in ("run", "round") if kinds[kind]]
+        last = f"the last at {moment([e for e in audit.chronology if e.step][-1].time)}"
+        yield Fact(
+            "chronology", "plain", counted(kinds["step"], "step"), ", ".join([*within, last])
+        )
     if best := audit.best:
         goal = objective_words(audit.objective) + ", but rejected" * best.rejected
         where = f"{one_line(scored_file(best))}; {goal}"
         yield Fact("hypotheses", "plain", f"Best score {best.mean}", where)
+    elif audit.scores and audit.objective.trouble:
+        yield Fact("hypotheses", "warning", "No best score", one_line(audit.objective.trouble))
     total = audit.spend["outcome"]
     if total.calls:
         parts = {"failed": total.errors, "unpriced": total.unpriced}
         counts = [f"{count:,} {word}" for word, count in parts.items() if count]
         detail = ", ".join([counted(total.calls, "call"), *counts])
-        yield Fact("spend", "plain", _usd(total), detail)
+        yield Fact("spend", "plain", usd(total), detail)
     for group in total.groups:
         if group.key == "rejected" and group.total_usd:
-            yield Fact("spend", "plain", _usd(group), "on takes that are not chosen")
+            yield Fact("spend", "plain", usd(group), "on takes that are not chosen")
 
 
-def _usd(figures: Cost | CostGroup) -> str:
-    return f"{sum_of(figures)} USD" if figures.calls > figures.unpriced else "an unknown sum"
-
-
-def outline(audit: Audit) -> list[Section]:
-    """The verdict, and each other section that has a table or a sentence to show."""
-    parts = (_verdict, _research, _runs, _breaches, _stale, _spend, _failed_calls, _retakes)
-    sections = (part(audit) for part in (*parts, _consents))
-    return [section for section in sections if section.text or section.tables]
+def outline(audit: Audit, most_apart: int = _MOST_APART) -> list[Section]:
+    """The verdict, and each other section that has something to show."""
+    rest = (_runs, _breaches, _stale, _spend, _failed_calls, _retakes, _consents)
+    sections = [_verdict(audit), _research(audit), _chronology(audit, most_apart)]
+    sections += (part(audit) for part in rest)
+    return [section for section in sections if section.text or section.tables or section.chronology]
 
 
 def _table(
@@ -187,10 +220,12 @@ def _verdict(audit: Audit) -> Section:
         rows = ((f.kind, _place(f.path, f.line), f.detail, f.fix) for f in found)
         return _table(title, ("Kind", "Where", "Detail", "Fix"), rows)
 
+    left = ((each.path, each.reason) for each in audit.left_out or ())
     gone = ((each.key, sum_of(each), each.calls) for each in audit.gone)
     tables = [
         *findings("Problems", verdict.problems),
         *_table("Paid files that are gone", ("File", "USD", "Calls"), gone),
+        *_table("Left out, and not protected", ("Path", "Why"), left),
         *findings("Notes", verdict.notes),
     ]
     return Section("verdict", "Verdict", text, tables)
@@ -198,6 +233,16 @@ def _verdict(audit: Audit) -> Section:
 
 def _place(path: str, line: int | None) -> str:
     return f"{path}:{line}" if line else path
+
+
+def _chronology(audit: Audit, most_apart: int) -> Section:
+    shown = lines(audit.chronology, most_apart)
+    text = []
+    if any(line.undo for line in shown):
+        text.append("undo N takes back that step alone, and undo --to N every step after it.")
+    if any(line.folded for line in shown):
+        text.append("Routine steps are folded; ralph-cas history lists each, with its command.")
+    return Section("chronology", "What happened", [" ".join(text)] if text else [], [], shown)
 
 
 def _breaches(audit: Audit) -> Section:
@@ -223,11 +268,14 @@ def _breaches(audit: Audit) -> Section:
 
 def _spend(audit: Audit) -> Section:
     total = audit.spend["kind"]
-    text = [f"Total: {_usd(total)} for {counted(total.calls, 'call')}."] if total.calls else []
+    text = [f"Total: {usd(total)} for {counted(total.calls, 'call')}."] if total.calls else []
     if total.left_out:
         text.append(
             f"The total leaves out {counted(total.left_out, 'line')} that could not be read."
         )
+    if by_round := audit.spend.get("round"):
+        dearest = max((g for g in by_round.groups if g.key), key=lambda group: group.total_usd)
+        text.append(f"The dearest round was {dearest.key}, at {usd(dearest)}.")
     tables = []
     for by, cost in audit.spend.items() if total.calls else ():
         header = (by.capitalize(), "USD", "Calls", "Unpriced", "Errors")
@@ -358,30 +406,20 @@ def _runs(audit: Audit) -> Section:
             f"with {counted(loops.calls, 'call')} in {loops.seconds:,} seconds, "
             f"from {moment(loops.first) or 'unknown'} to {moment(loops.last) or 'unknown'}."
         )
-    runs = (
-        (
-            moment(run.started),
-            moment(run.ended) or "still running, or killed",
-            shlex.join(run.command),
-            run.exit_code,
-            "on" if run.guard else "off" if run.ended else "",
-        )
-        for run in audit.runs
-    )
     dropped = ((moment(run.started), task) for run in audit.runs for task in run.dropped_tasks)
-    deleted = ((f.path, f.owner, moment(f.time)) for f in audit.changed_files if f.deleted)
     changed = (
-        (f.path, f.owner, f.changes, f"v{f.version}", moment(f.time))
-        for f in audit.changed_files
-        if not f.deleted
+        (f.path, f.owner, f.changes, "deleted" if f.deleted else f"v{f.version}", moment(f.time))
+        for f in sorted(audit.changed_files, key=lambda file: not file.deleted)
     )
+    # The chronology says the same, unless the changes are older than this copy's steps.
+    told = {path for e in audit.chronology for path in (*e.added, *e.changed, *e.deleted)}
+    is_told = all(file.path in told for file in audit.changed_files)
+    header = ("File", "Owner", "Changes", "Now", "Time")
     tables = [
-        *_table("Deleted files", ("File", "Owner", "Time"), deleted),
-        *_table("Runs", ("Started", "Ended", "Command", "Exit", "Guard"), runs),
         *_table("User-owned files that runs changed or deleted", ("Run", "File", "Then"), touched),
         *_table("Other files that the guard put back", ("Run", "File"), others),
         *_table("Tasks dropped from the plan", ("Run", "Task"), dropped),
-        *_table("Tracked files that changed", ("File", "Owner", "Changes", "Now", "Time"), changed),
+        *_table("Tracked files that changed", header, changed, is_detail=is_told),
     ]
     return Section("runs", "Runs and changed files", text, tables)
 
@@ -398,11 +436,19 @@ def markdown(audit: Audit) -> str:
         f"Made {moment(audit.time)}{period}.",
         "\n".join(f"- {_escaped(str(fact))}" for fact in summary(audit)),
     ]
-    for section in outline(audit):
-        blocks += [f"## {section.title}", *map(_escaped, section.text)]
-        for table in section.tables:
-            blocks += () if table.is_detail else _blocks(table)
+    for section in outline(audit, _MOST_APART_IN_MARKDOWN):
+        body = list(map(_escaped, section.text))
+        body += filter(None, ["\n".join(map(_item, section.chronology))])
+        body += (b for table in section.tables if not table.is_detail for b in _blocks(table))
+        blocks += [f"## {section.title}", *body] if body else ()
     return "\n\n".join(blocks) + "\n"
+
+
+def _item(line: Line) -> str:
+    deleted = f"**{_escaped(line.deleted)}**" if line.is_loss else _escaped(line.deleted)
+    what = "; ".join(filter(None, (deleted, _escaped(line.text))))
+    undo = f" → `{line.undo}`" if line.undo else ""
+    return f"- {line.time} {_escaped(line.title)}{': ' * bool(what)}{what}{undo}"
 
 
 def _blocks(table: Table) -> Iterator[str]:

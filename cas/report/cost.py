@@ -22,7 +22,7 @@ from ..model.errors import Rejected
 from ..model.state import State
 from ..model.text import counted, shortened
 from ..model.times import format_time
-from ..store import files, history
+from ..store import files, history, step_journal
 from ..store.handle import Store
 from ..tools.formats import loop_logs, ml_ralph_log
 from ..tools.formats.values import EXACT, Charge
@@ -30,6 +30,7 @@ from ..tools.formats.values import EXACT, Charge
 if TYPE_CHECKING:
     from ..logs.catalog import Catalog
     from ..logs.takes import Mention
+    from .rounds import Rounds
 
 _add = EXACT.add
 
@@ -43,6 +44,17 @@ class CostGroup(msgspec.Struct):
     # The part of the group that rests on a guess. By slot, these are calls that name no slot but
     # wrote a slot's file. By outcome, they are calls that were matched to a take without a hash.
     inferred: list[CostGroup] = []
+
+    @classmethod
+    def of(cls, groups: Iterable[CostGroup]) -> CostGroup:
+        """Their sum."""
+        total = cls(None)
+        for group in groups:
+            total.total_usd = _add(total.total_usd, group.total_usd)
+            total.calls += group.calls
+            total.unpriced += group.unpriced
+            total.errors += group.errors
+        return total
 
     def count(self, price: Decimal | None, failed: bool) -> None:
         self.calls += 1
@@ -86,21 +98,25 @@ _KEYS: dict[str, tuple[Callable[[Mapping[str, Any]], str | None], dict[str, Any]
     "provider": (lambda fields: reading.word(fields.get("provider")), {"provider": Any}),
     "day": (_day, {"timestamp": Any, "ts": Any}),
 }
-# An outcome needs the store as well as the log, so `cost_of_calls` groups by that.
-GROUPINGS = (*_KEYS, "outcome")
+# These need the store as well as the log, so `cost_of_calls` groups by them.
+_NEED_THE_STORE = ("outcome", "round")
+GROUPINGS = (*_KEYS, *_NEED_THE_STORE)
 OUTCOMES = ("kept", "rejected", "failed", "unmatched")
 
 
 def cost(store: Store, by: str, since: datetime | None = None) -> Cost:
     start = format_time(since) if since else None
-    if by == "outcome":
+    if by in _NEED_THE_STORE:
         from ..logs.catalog import Catalog
+        from .rounds import Rounds
 
         catalog = Catalog(store, history.read_state(store, required=False))
         calls = calls_since(catalog, start)
-        charges = agent_charges(store, catalog.state, catalog.research, start)
+        charges = agent_charges(store, catalog.state, catalog.research)
+        steps = step_journal.newest_first(store.root)
+        rounds = Rounds(catalog, steps, charges) if by == "round" else None
         catalog.finish()
-        return cost_of_calls(catalog, calls, charges, by)
+        return cost_of_calls(catalog, calls, charges_since(store, charges, start), by, rounds)
     state = history.load(store.root).state if history.exists(store.root) else State()
     reader, other_reader = (Reader(store.root, store.warn, state) for _ in range(2))
     if by not in _KEYS:
@@ -131,10 +147,10 @@ def cost(store: Store, by: str, since: datetime | None = None) -> Cost:
                 inferred.setdefault(slot, CostGroup(slot)).count(price, failed)
     if inferred:
         groups[None].inferred = list(inferred.values())
-    charges = agent_charges(store, state, other_reader.rows(EXPERIMENTS), start)
+    charges = agent_charges(store, state, other_reader.rows(EXPERIMENTS))
     reader.finish()
     other_reader.finish()
-    return _summed(groups, charges, by, reader)
+    return _summed(groups, charges_since(store, charges, start), by, reader)
 
 
 def calls_since(catalog: Catalog, start: str | None) -> list[Mention]:
@@ -144,11 +160,12 @@ def calls_since(catalog: Catalog, start: str | None) -> list[Mention]:
     return [call for call in catalog.calls if (call.entry.time or "") >= (start or "")]
 
 
-def agent_charges(
-    store: Store, state: State, research: Iterable[Row], start: str | None
-) -> list[Charge]:
-    """All are read before `start` selects some, since a running total needs the one before it."""
-    every = (*_loop_charges(store, state), *ml_ralph_log.charges(research))
+def agent_charges(store: Store, state: State, research: Iterable[Row]) -> list[Charge]:
+    """All of them, whatever their time, since a running total needs the one before it."""
+    return [*_loop_charges(store, state), *ml_ralph_log.charges(research)]
+
+
+def charges_since(store: Store, every: list[Charge], start: str | None) -> list[Charge]:
     if start and (undated := sum(charge.time is None for charge in every)):
         store.warn(f"left out {counted(undated, 'call')} of the agent with no clear time")
     return [charge for charge in every if (charge.time or "") >= (start or "")]
@@ -176,22 +193,25 @@ def _loop_charges(store: Store, state: State) -> Iterator[Charge]:
 
 
 def _summed(
-    groups: dict[str | None, CostGroup], charges: Iterable[Charge], by: str, reader: Reader
+    groups: dict[str | None, CostGroup],
+    charges: Iterable[Charge],
+    by: str,
+    reader: Reader,
+    rounds: Rounds | None = None,
 ) -> Cost:
     """Add the agent's calls to the groups of generations, and add those up."""
     for charge in charges:
         keys = {"slot": None, "outcome": "agent", "day": charge.time and charge.time[:10]}
+        keys["round"] = rounds.key_at(charge.time) if rounds else None
         key = keys.get(by, charge.source)
         groups.setdefault(key, CostGroup(key)).count(charge.cost_usd, charge.failed)
     ordered = _in_order(groups.values(), by)
-    total = Decimal(0)
-    for group in ordered:
-        total = _add(total, group.total_usd)
+    total = CostGroup.of(ordered)
     return Cost(
-        total_usd=_tidy(total),
-        calls=sum(group.calls for group in ordered),
-        unpriced=sum(group.unpriced for group in ordered),
-        errors=sum(group.errors for group in ordered),
+        total_usd=_tidy(total.total_usd),
+        calls=total.calls,
+        unpriced=total.unpriced,
+        errors=total.errors,
         by=by,
         groups=ordered,
         left_out=reader.left_out,
@@ -200,7 +220,7 @@ def _summed(
 
 
 def _in_order(groups: Iterable[CostGroup], by: str) -> list[CostGroup]:
-    """Outcomes as given, days in order, others dearest first; the calls with no key come last."""
+    """Outcomes as given, days and rounds in order, others dearest first; no key comes last."""
     tidied = [
         msgspec.structs.replace(g, total_usd=_tidy(g.total_usd), inferred=_in_order(g.inferred, by))
         for g in groups
@@ -211,7 +231,7 @@ def _in_order(groups: Iterable[CostGroup], by: str) -> list[CostGroup]:
         tidied,
         key=lambda group: (
             group.key is None,
-            0 if by == "day" else EXACT.minus(group.total_usd),
+            0 if by in ("day", "round") else EXACT.minus(group.total_usd),
             group.key,
         ),
     )
@@ -231,13 +251,18 @@ def outcome(catalog: Catalog, mention: Mention) -> str:
 
 
 def cost_of_calls(
-    catalog: Catalog, calls: Iterable[Mention], charges: Iterable[Charge], by: str
+    catalog: Catalog,
+    calls: Iterable[Mention],
+    charges: Iterable[Charge],
+    by: str,
+    rounds: Rounds | None,
 ) -> Cost:
-    """Sum calls that have been matched to takes, by kind, endpoint, slot or outcome."""
+    """Sum calls that have been matched to takes, by kind, endpoint, slot, round or outcome."""
     keys: dict[str, Callable[[Mention], tuple[str | None, str | None]]] = {
         "kind": lambda mention: (mention.entry.kind, None),
         "endpoint": lambda mention: (mention.entry.endpoint, None),
         "slot": lambda mention: (mention.entry.slot, mention.inferred_slot),
+        "round": lambda mention: (rounds.key_at(mention.entry.time) if rounds else None, None),
         "outcome": lambda mention: (
             key := outcome(catalog, mention),
             key if mention.entry.match == "inferred" else None,
@@ -255,4 +280,4 @@ def cost_of_calls(
                 parts[part] = CostGroup(part)
                 groups[name].inferred.append(parts[part])
             parts[part].count(mention.entry.cost_usd, mention.entry.failed)
-    return _summed(groups, charges, by, catalog.reader)
+    return _summed(groups, charges, by, catalog.reader, rounds)

@@ -29,6 +29,10 @@ def sum_of(figures: Cost | CostGroup) -> str:
     return dollars(figures.total_usd) if known else "unknown"
 
 
+def usd(figures: Cost | CostGroup) -> str:
+    return f"{sum_of(figures)} USD" if figures.calls > figures.unpriced else "an unknown sum"
+
+
 def group_name(cost: Cost, group: CostGroup) -> str:
     if (cost.by, group.key) == ("outcome", "rejected"):
         return "not chosen"  # The group also holds takes that nobody has judged yet.
@@ -93,7 +97,8 @@ def input_state(link: Link) -> str:
 
 def objective_words(objective: Objective) -> str:
     better = {"max": "higher is better", "min": "lower is better"}.get(objective.direction or "")
-    return f"{one_line(objective.metric, 60) or 'score'}, {better or 'direction unknown'}"
+    unknown = f"direction unknown: {one_line(objective.trouble)}"
+    return f"{one_line(objective.metric, 60) or 'score'}, {better or unknown}"
 
 
 SCORE_HEADER = ("Score", "File", "Evaluation", "Time", "Hypothesis")

@@ -5,6 +5,10 @@ import struct
 import zlib
 from datetime import UTC, datetime
 
+from cas.capture.causes import mark_step
+from cas.capture.snapshot import snapshot
+from cas.model.steps import Cause
+from cas.store.handle import Store
 from tests.logs.lines import CALL, GENERATIONS
 
 HOSTILE = (
@@ -62,3 +66,10 @@ def scored(project, scores, direction="max"):
         line |= {"status": "ok", "candidate": "outputs/p.csv", "mean": mean}
         append(project, line, log=".ml-ralph/log.jsonl")
         project.snapshot()
+
+
+def agent(project, tool, words):
+    """Record a step as the hook does, after a tool call or at a prompt."""
+    store = Store(str(project.root), print)
+    store.cause = Cause(tool, words)
+    mark_step(store, store.cause) if tool == "prompt" else snapshot(store)

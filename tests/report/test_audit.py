@@ -158,8 +158,9 @@ def test_hostile_text_stays_text_in_markdown(project):
 
     tokens = MarkdownIt("js-default", {"html": True}).parse(text)
     inline = [child for token in tokens for child in token.children or ()]
-    assert {child.type for child in inline} == {"text"}
-    assert sum(child.content.endswith("'$(touch hit)' # h") for child in inline) == 4
+    markup = [child.content for child in inline if child.type != "text"]
+    assert all(re.fullmatch(r"ralph-cas undo (--to )?\d+", each) for each in markup)
+    assert sum("'$(touch hit)' # h" in child.content for child in inline) == 6
     assert not re.search("[\x1b\u202e<]|https://", text)
 
 

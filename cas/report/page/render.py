@@ -23,6 +23,7 @@ from ...tools.formats.ml_ralph_log import Score, ranked
 from .. import wording
 from ..audit import Audit, VersionedFile, audit
 from ..audit_text import outline, summary
+from ..chronology_text import line_of
 from ..cost import Cost
 from ..secrets import hidden_digests, without_secrets
 from ..versions import VersionView
@@ -108,6 +109,7 @@ def _write_page(store: Store, audit: Audit, path: str) -> None:
         linked=sum(preview.is_linked for preview in shown.values()),
         wording=wording,
         command=command,
+        line_of=line_of,
         style=style,
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
@@ -175,7 +177,7 @@ def _contents(
 
 def _bars(cost: Cost) -> list[Bar]:
     groups = sorted(cost.groups, key=lambda group: -group.total_usd)
-    if cost.by == "outcome":
+    if cost.by == "outcome" or (cost.by == "round" and len(groups) <= _MOST_BARS):
         groups = cost.groups
     named = [(wording.group_name(cost, g), wording.sum_of(g), g.total_usd) for g in groups]
     if len(named) > _MOST_BARS:

@@ -19,6 +19,7 @@ class Objective(Struct, frozen=True):
     metric: str | None = None
     direction: str | None = None  # max or min
     baseline: float | None = None
+    trouble: str | None = None  # Why there is no direction.
 
 
 class Score(Struct):
@@ -64,18 +65,24 @@ class Hypothesis(Struct):
 def objective(root: str) -> Objective:
     """What is missing or unreadable in the contract is None."""
     if not os.path.isfile(path := f"{root}/{CONTRACT}"):
-        return Objective()
+        return Objective(trouble=f"there is no file {CONTRACT}")
     try:
         with open(path, "rb") as file:
-            data = file.read(_LONGEST_CONTRACT_BYTES).removeprefix(codecs.BOM_UTF8)
-        get = table(msgspec.json.decode(data)).get
-    except (OSError, ValueError, RecursionError):
-        return Objective()
+            data = file.read(_LONGEST_CONTRACT_BYTES + 1)
+        if len(data) > _LONGEST_CONTRACT_BYTES:
+            return Objective(trouble=f"{CONTRACT} is larger than 1 MiB")
+        get = msgspec.json.decode(data.removeprefix(codecs.BOM_UTF8), type=dict).get
+    except OSError as error:
+        return Objective(trouble=f"{CONTRACT} cannot be read: {error.strerror}")
+    except (ValueError, RecursionError) as error:
+        return Objective(trouble=f"{CONTRACT} is invalid: {error}")
     direction = word(get("direction"))
+    is_known = direction in ("max", "min")
     return Objective(
         text(get("primary_metric")),
-        direction if direction in ("max", "min") else None,
+        direction if is_known else None,
         number(get("baseline_score")),
+        None if is_known else f'"direction" in {CONTRACT} must be "max" or "min"',
     )
 
 
