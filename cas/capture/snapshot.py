@@ -121,13 +121,13 @@ def _attempt(
     with Writer(store) as writer:
         began = time.time_ns()
         watched = {path: files.status_of(store.path(path)) for path in (CONFIG, MANIFEST)}
-        state, settings = look_ahead(root)
+        state, settings = look_ahead(root, past := history.load(root))
         if tools := newcomers(root, settings):
             # A config that has a mistake, or cannot be edited, stays as it is.
             with suppress(Rejected), writer.transaction(op) as txn:
                 config_file.change_to(txn, adopted_config(root, config_file.in_force(txn), tools))
             watched[CONFIG] = files.status_of(store.layout.config)
-            state, settings = look_ahead(root)
+            state, settings = look_ahead(root, past := history.load(root))
         scanned = scan(root, state, settings)
         watched |= {
             **scanned.absent,
@@ -159,7 +159,8 @@ def _attempt(
             no_room = past_floor(root, unread | live, settings.store.min_free_mb << 20)
         _copy_in(writer, state, scanned, {p: unread[p] for p in unread.keys() - no_room}, progress)
         copies = databases.copy_in(writer, state, scanned, sorted(live.keys() - no_room), idle_s)
-        with writer.transaction(op) as txn:
+        # A database's copy is judged against the state as it was, which must then stay unchanged.
+        with writer.transaction(op, None if live else past) as txn:
             record_absences(txn, scanned)  # First, since a new file may need one of their paths.
             skip_clashing(txn, scanned)
             seen = writer.survey.look_at_all([*scanned.slots, *scanned.tracked], read=False)
@@ -229,13 +230,14 @@ def _links_and_folders(txn: Transaction, scanned: Scan) -> dict[str, Seen]:
     return {seen.path: seen for seen in map(txn.survey.entry, paths) if seen}
 
 
-def look_ahead(root: str) -> tuple[State, Settings]:
+def look_ahead(root: str, past: history.History | None = None) -> tuple[State, Settings]:
     """The state and settings that a transaction would start from, without taking the lock."""
-    past = history.load(root)
+    past = past or history.load(root)
     state, manifest = past.state, ManifestFile(root, past.state)
     rewritten = manifest.status and fingerprint(manifest.status) != past.seen.manifest
     if rewritten and not manifest.own_head and (keys := manifest.foreign_keys()):
         fold.apply(state, keys, "")
+        past.seen = history.LastSeen()  # It is ahead of the journal now, so no writer may use it.
     return state, config_file.settings_now(root, state)
 
 

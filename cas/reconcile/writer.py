@@ -71,12 +71,15 @@ class Writer:
         self._exit.close()
 
     @contextmanager
-    def transaction(self, op: Operation) -> Iterator[Transaction]:
-        """Commits when the block ends, whole, or not at all if it raises."""
+    def transaction(self, op: Operation, earlier: History | None = None) -> Iterator[Transaction]:
+        """Commits when the block ends, whole, or not at all if it raises.
+
+        A caller that has loaded the history may hand it over as `earlier`, to be changed in place.
+        """
         # Step 2: take the lock, mend the journals, and finish what an earlier writer left.
         with self._locked(op) as check_lock:
             self._keeper = None if self.rehearses else Keeper(self.store)
-            session = self._open(op, check_lock)
+            session = self._open(op, check_lock, earlier)
             txn = session.begin(op)
             config_file.follow(txn)
             if txn.config_error and not op.mends:
@@ -130,11 +133,13 @@ class Writer:
             with lock.exclusive(self.store, op.name) as check_lock:
                 yield check_lock
 
-    def _open(self, op: Operation, check_lock: Callable[[], None]) -> "_Session":
+    def _open(
+        self, op: Operation, check_lock: Callable[[], None], earlier: History | None
+    ) -> "_Session":
         root = self.store.root
         # The cache holds the state in another order, and a repair must follow its rehearsal.
         is_whole = self.rehearses or op == operations.REPAIR
-        past = history.load_whole(root) if is_whole else history.load(root)
+        past = history.load_whole(root) if is_whole else history.load(root, earlier=earlier)
         manifest = ManifestFile(root, past.state)
         if past.scan and not past.scan.whole:
             past = history.load_whole(root, manifest.head)

@@ -62,9 +62,12 @@ def events_of(commits: Iterable[tuple[str, Commit]]) -> Iterator[Event]:
     return (event for _, commit in commits for event in commit.events)
 
 
-def load(root: str, prefer: str | None = None) -> History:
+def load(root: str, prefer: str | None = None, *, earlier: History | None = None) -> History:
+    """`earlier` is what a call before returned. It serves again if nothing was written since."""
     seen = cache.load(root, "seen", LastSeen)
     if seen and seen.journals == journal.fingerprints(root):
+        if earlier and earlier.seen == seen:
+            return earlier
         state, start = checkpoint.load(root)
         tail = journal.read_from(root, start)
         if valid_prefix(tail, state.summary.head) == (seen.head, len(tail)):

@@ -172,3 +172,19 @@ def test_ls_get_and_purge_work_on_tracked_files(loop, cli):
     with pytest.raises(cas.Rejected, match="purged"):
         loop.restore(AGENT, at="v1")
     assert loop.verify().ok
+
+
+def test_a_commit_made_while_a_snapshot_copies_is_built_upon(loop, monkeypatch):
+    real = snapshot._copy_in
+
+    def copy_and_interfere(*given):
+        real(*given)
+        loop.put(b"meanwhile", "note.txt")
+
+    monkeypatch.setattr(snapshot, "_copy_in", copy_and_interfere)
+    (loop.root / AGENT).write_text("edited")
+    loop.snapshot()
+
+    assert takes(loop, AGENT)[-1] == b"edited"
+    assert loop.get("note") == b"meanwhile"
+    assert loop.verify().ok
