@@ -10,7 +10,8 @@ import tempfile
 from pathlib import Path
 
 HISTORY = ("history-size", "history-memory", "history-speed")
-PARTS = ("ingest", "phases", "calls", "commands", "cost", "hook", "audit", "remote", *HISTORY)
+AGENTS = ("hook", "checkpoint", "steps")
+PARTS = ("ingest", "phases", "calls", "commands", "cost", *AGENTS, "audit", "remote", *HISTORY)
 
 
 def main():

@@ -11,7 +11,7 @@ import cas
 from cas.model.chain import chain_lines, encode_record
 from cas.model.clock import timestamp
 from cas.model.records import Commit, Sealed
-from tests.by_hand import JOURNALS
+from cas.store.layout import Layout
 
 LOG = "logs/user-prompts.jsonl"
 
@@ -39,7 +39,7 @@ def add_appends(project, count):
         log += line
         journal += record
     Path("logs").mkdir()
-    for path, data in ((LOG, log), *((path, journal) for path in JOURNALS)):
+    for path, data in ((LOG, log), *((path, journal) for path in Layout(".").journals)):
         with open(path, "ab") as file:
             file.write(data)
     project.log("user-prompt", {"text": "the last"})
