@@ -8,6 +8,7 @@ import typer
 import cas
 
 from .options import Where, examples, leading, new_app
+from .overview import Overview
 
 # The most often called come first.
 _GROUPS = (
@@ -28,8 +29,8 @@ _GROUPS = (
 def build_app(first_word: str = "") -> typer.Typer:
     """If `first_word` names a command, only that one is added, since each costs start-up time."""
     app = new_app()
-    epilog = examples("put take1.png --slot scene-01-bg", "verify")
-    app.callback(no_args_is_help=True, epilog=epilog)(_root)
+    epilog = examples("run -- ./agent.sh", "history", "undo", "put take1.png --slot scene-01-bg")
+    app.callback(cls=Overview, no_args_is_help=True, epilog=epilog)(_root)
     groups: list[typer.Typer] = []
     for name in _GROUPS:
         groups.append(import_module(f"{__package__}.{name}").app)
@@ -57,5 +58,5 @@ def _root(
         ),
     ] = False,
 ) -> None:
-    """Keep every file that an agent makes, and prove that none was lost."""
+    """Keep every file that an agent touches, undo any step, and check that nothing was lost."""
     leading["where"] = where
