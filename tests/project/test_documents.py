@@ -21,9 +21,21 @@ def needs(*programs):
     return pytest.mark.skipif(bool(missing), reason=f"needs {' and '.join(missing)}")
 
 
-def test_the_tour_ends_with_a_repaired_project(tmp_path):
+def test_the_tour_repairs_a_take_and_undoes_an_agents_damage(tmp_path):
     printed = run(["env", f"TMPDIR={tmp_path}", "sh", ROOT / "docs/tour.sh"], tmp_path)
     assert re.findall("^(ok|FAILED|mended)", printed, re.M) == ["ok", "FAILED", "mended", "ok"]
+    assert re.search(r"undid .*: brought back .*\.env.*; set back app.py", printed)
+
+
+def test_the_help_begins_with_five_commands_and_lists_each_once_in_whole_sentences(cli):
+    printed = cli("--help").stdout
+    first = printed.partition("Start here:\n")[2].partition("\n\n")[0]
+    names = re.compile(r"^  ([a-z]+)  +[A-Z]", re.M)
+    commands = typer.main.get_command(build_app()).commands
+
+    assert names.findall(first) == ["hooks", "run", "history", "undo", "put"]
+    assert sorted(names.findall(printed)) == sorted(n for n, c in commands.items() if not c.hidden)
+    assert not re.search(r"[a-z]\.\.\.$", printed, re.M)
 
 
 def commands_in(page):

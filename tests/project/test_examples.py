@@ -68,6 +68,7 @@ SETTINGS = {
 # What cannot be run as it is written.
 STAND_INS = {
     "/mnt/disk": "../disk",
+    "-- ./agent.sh": "-- rm take2.png",
     "-- ralph": "-- true",
     "-- ml-ralph": "-- true",
     "outputs/pred.csv@best": "scene",
