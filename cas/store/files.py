@@ -47,9 +47,12 @@ def same_content(before: os.stat_result | None, after: os.stat_result | None) ->
 
 
 def status_of(path: str) -> os.stat_result | None:
+    """None where nothing is there, as below a file, or below a link that leads round in a loop."""
     try:
         return os.lstat(path)
-    except (FileNotFoundError, NotADirectoryError):
+    except OSError as error:
+        if error.errno not in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP):
+            raise
         return None
 
 
