@@ -37,6 +37,7 @@ class StepDraft:
         self.written: list[Step] = []
         self._file_kind: Kind = "file"
         self._private_is_new = False
+        self._is_join = False
 
     def for_private(self, state: State) -> "StepDraft":
         """A draft that notes the private files' events in this one's steps."""
@@ -89,8 +90,13 @@ class StepDraft:
         places = (change.name, *folders_above(change.name))
         return change.kind != "slot" and not self._was_left_out.isdisjoint(places)
 
-    def replace_with(self, changes: Iterable[Change], op: Operation) -> None:
-        """For a pull, whose events retell local work that has its steps already."""
+    def replace_with(self, changes: Iterable[Change], op: Operation, *, is_join: bool) -> None:
+        """For a pull, whose events retell local work that has its steps already.
+
+        A join is always a step. It replaces the records that the latest steps name, and if one of
+        those were the last, it would be taken for a step whose commit was never made.
+        """
+        self._is_join = is_join
         self._found, self._own, self._logs, self._op = {}, {}, {}, op
         self.others = list(changes)
 
@@ -101,7 +107,8 @@ class StepDraft:
         """
         found, own, cause = _changes(self._found), _changes(self._own), self._store.cause
         is_event = self._op.only_records and cause is not None and cause.is_always_a_step
-        if not (found or own or self.others or is_event or any(self._logs.values())):
+        is_own = bool(own or self.others or self._is_join)
+        if not (found or is_own or is_event or any(self._logs.values())):
             return
         root = self._store.root
         last = next(step_journal.newest_first(root), None)
@@ -131,7 +138,7 @@ class StepDraft:
         else:
             if found:
                 add(Cause(YOU), new, len(found) - len(new))
-            if own or self.others:
+            if is_own:
                 is_clone = last is None and offset == 0
                 add(Cause(self._op.name), [] if is_clone else own + others, len(others) * is_clone)
                 self.written[-1].undid = self.undid

@@ -1,0 +1,37 @@
+"""The steps say what happened, whatever came between them."""
+
+import os
+import shutil
+
+import cas
+from tests.by_hand import write
+
+from .conftest import whole_tree
+
+
+def test_a_folder_that_became_a_link_to_itself_comes_back(kept):
+    before = whole_tree(kept.root)
+    shutil.rmtree(kept.root / "data")
+    os.symlink("data", kept.root / "data")
+
+    assert kept.snapshot().failures() == []
+    kept.undo()
+
+    assert whole_tree(kept.root) == before
+
+
+def test_a_join_that_changes_no_file_keeps_the_local_steps(kept, tmp_path):
+    before = whole_tree(kept.root)
+    kept.push(remote := tmp_path / "remote")
+    (other := cas.Project(tmp_path / "other")).clone(remote)
+    other.tag("notes.txt@v1", "sent")
+    other.push(remote)
+    write(kept.root, {"notes.txt": "edited"})
+    kept.snapshot()
+    steps = kept.history()
+
+    kept.pull(remote, join=True)
+
+    assert kept.history()[: len(steps)] == steps
+    kept.undo()
+    assert whole_tree(kept.root) == before
