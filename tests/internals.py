@@ -3,7 +3,8 @@
 from cas.model import operations
 from cas.model.records import Event
 from cas.reconcile.writer import transaction
-from cas.store import cache, files, history, identity, shelter
+from cas.store import cache, files, history, identity, shelter, step_journal
+from cas.store.private import PrivateHistory
 from tests.by_hand import JOURNALS, MANIFEST
 
 EVENT_NAMES = {event.__struct_config__.tag for event in Event.__args__}
@@ -14,10 +15,29 @@ def state_of(root, *, cached=False):
     return (history.load if cached else history.load_whole)(str(root)).state
 
 
+def private_files_of(root):
+    return PrivateHistory(str(root)).state.files
+
+
 def events_in(root):
     """Each recorded event, with its name in the specification."""
     events = history.events_of(history.read_commits(str(root)))
     return [(event.__struct_config__.tag, event) for event in events]
+
+
+def steps_in(root):
+    """What each step that has happened did to versioned files, the newest first."""
+    steps = step_journal.newest_first(str(root))
+    changes = (
+        # A private file's mark ends in a time, which differs from run to run.
+        [
+            (each.name, *(mark and mark.partition("@")[0] for mark in (each.before, each.after)))
+            for each in step.changes
+            if each.kind not in ("log", "missing")
+        ]
+        for step in steps
+    )
+    return list(filter(None, changes))
 
 
 def write_nothing(project):

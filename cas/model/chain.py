@@ -31,6 +31,12 @@ def hash_of(line: bytes) -> str:
     return line[len(_OPENING) : _HASH_END].decode(errors="replace")
 
 
+def holds_record(journal: bytes, head: str) -> bool:
+    """Whether a line states this hash. A torn one, which may well start with it, does not count."""
+    start = journal.find(_OPENING + head.encode() + _MIDDLE)
+    return start >= 0 and journal.find(b"\n", start) >= 0
+
+
 def body_of(line: bytes) -> bytes:
     return line[_BODY_START : -len(_CLOSING)]
 

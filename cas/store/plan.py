@@ -92,12 +92,15 @@ class Plan:
 
     def prepare(self) -> None:
         """Refuse what would fail, and make the folders and the bytes ready."""
-        placed = [step for step in (*self._installs, *self._mends, *self._swaps) if step.source]
-        for folder, mode in sorted(self.folder_modes.items()):
-            if not os.path.lexists(path := self._store.path(folder)):
-                _make_folder(path, mode | 0o700)
-        for folder in sorted(folders := _folders_of([*placed, *self._shapings])):
-            disk.make_folders(self._store.path(folder))
+        copies = [step for step in (*self._installs, *self._mends) if step.source]
+        names: list[Step | Shaping] = [
+            *(step for step in self._swaps if step.source),
+            *self._shapings,
+        ]
+        folders = _folders_of([*copies, *names])
+        # Tracked files get theirs after the commit, or a failure would leave empty folders behind,
+        # which the next snapshot would take for the user's work.
+        self._make_folders(copies if self.folder_modes else [*copies, *names])
         for folder in _folders_of(self._swaps):
             # Failing here changes nothing; failing after the commit would leave work to finish.
             path = self._store.path(folder)
@@ -122,6 +125,11 @@ class Plan:
         # A name may hold the last good bytes of a copy that was just mended.
         self._sync(_folders_of(self._mends))
         placed = [step for step in self._swaps if step.source]
+        if self.folder_modes:
+            for folder, mode in sorted(self.folder_modes.items()):
+                if not os.path.lexists(path := self._store.path(folder)):
+                    _make_folder(path, mode | 0o700)
+            self._make_folders([*placed, *self._shapings])
         # First, as a folder may have to be closed before a file comes into it.
         swapped = [self._shape(step) for step in self._shapings]
         swapped += [self._run(step) for step in placed]
@@ -133,6 +141,10 @@ class Plan:
         if self._copied:
             self._store.warn("hard links cannot be made here, so some names are copies")
         return all(mended) and all(swapped)
+
+    def _make_folders(self, steps: Iterable[Step | Shaping]) -> None:
+        for folder in sorted(_folders_of(steps)):
+            disk.make_folders(self._store.path(folder))
 
     def _sync(self, folders: set[str]) -> None:
         # Their parents too: whoever made a folder may have died before syncing it.

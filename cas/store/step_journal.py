@@ -13,6 +13,7 @@ from zlib import crc32
 
 import msgspec
 
+from ..model.chain import holds_record
 from ..model.steps import Step
 from . import disk, files, home, journal, pending
 from .layout import Layout
@@ -35,17 +36,19 @@ def newest_first(root: str) -> Iterator[Step]:
 
 
 def append(root: str, steps: list[Step], staging: Staging) -> None:
-    """Call with the lock held."""
+    """Call with the lock held. A commit without its step would make every later undo inexact."""
     path = path_in(root)
     last = next(_lines_backwards(path), None)
     if last is None:
         with suppress(FileExistsError):
             disk.write_new(path, [], journal.readers(root) | 0o600)
+        disk.sync(Layout(root).vault)
     else:
         journal.unshare(path, staging)
     ending = b"" if last is None or last.endswith(b"\n") else b"\n"
     texts = map(msgspec.json.encode, steps)
     disk.append(path, [ending + b"".join(_line(text) for text in texts)])
+    disk.sync(path)
 
 
 def drop_unfinished(root: str) -> None:
@@ -57,6 +60,7 @@ def drop_unfinished(root: str) -> None:
         length += len(line)
     if length:
         disk.truncate(path, os.stat(path).st_size - length)
+        disk.sync(path)  # Once the marker has gone, they would pass for steps that happened.
 
 
 def keep_words(root: str, step: int, words: str) -> None:
@@ -93,7 +97,7 @@ def _never_happened(root: str, step: Step) -> bool:
         return False
     if step.private and PrivateHistory(root).lacks(step.private):
         return True
-    return step.head.encode() not in journal.read_from(root)
+    return not holds_record(journal.read_from(root), step.head)
 
 
 def _lines_backwards(path: str) -> Iterator[bytes]:

@@ -9,15 +9,19 @@ from pathlib import Path
 
 import cas
 from cas import Unfinished
+from cas.model.steps import present
 from tests.by_hand import CONFIG, MANIFEST, digest
 from tests.internals import (
     events_in,
     is_shelter_in_step,
+    private_files_of,
     restamp,
     settle_shelter,
     stamps_of,
     state_of,
+    steps_in,
 )
+from tests.steps.conftest import whole_tree
 
 from .faulty_disk import DATA, WRITE_FAULTS, FaultyDisk, data_folder_in
 from .power import DROP, KEEP, OUTAGES, Image
@@ -35,13 +39,22 @@ class View:
     files: dict  # Working files and sources.
     logs: dict
     manifest: bytes | None
+    steps: list  # What each step did to versioned files, which is what `undo` goes by.
+    shapes: dict  # The modes of the project's files, and its empty folders.
 
     @classmethod
     def of(cls, world):
         state = state_of(world.root)
+
+        def is_thinned(take):
+            return take.blake3 in state.objects and bool(state.objects[take.blake3].thinned)
+
         recorded = {
-            name: (each.current.version, [(t.version, t.blake3, t.purged) for t in each.versions])
-            for name, each in {**state.slots, **state.files}.items()
+            name: (
+                present(each) and each.current.version,
+                [(t.version, t.blake3, t.purged or is_thinned(t)) for t in each.versions],
+            )
+            for name, each in {**state.slots, **state.files, **private_files_of(world.root)}.items()
         }
         events = events_in(world.root)
         entries = sum(kind == "seal" and each.ours > 0 for kind, each in events)
@@ -55,7 +68,11 @@ class View:
             held[CONFIG] = (world.root / CONFIG).read_bytes()
         manifest = held.pop(f"project/{MANIFEST}", None)
         currents = {name: f"project/{slot.path}" for name, slot in state.slots.items()}
-        return cls(recorded, currents, held, logs, manifest)
+        shapes = {
+            path: found if found == "folder" else found[1]
+            for path, found in whole_tree(world.root).items()
+        }
+        return cls(recorded, currents, held, logs, manifest, steps_in(world.root), shapes)
 
     def versions(self):
         for name, series in self.recorded.items():
@@ -150,6 +167,9 @@ class Drill:
             allowed.append(before.recorded | {None: after.recorded[None]})
         assert now.recorded in allowed, "a commit is there in part"
         committed = now.recorded == after.recorded
+        alike = [view for view in (before, after, self._start) if view.recorded == now.recorded]
+        steps = [view.steps for view in alike or [before]]
+        assert now.steps in steps, "the steps are not those of the commits"
         if outcome in ("done", "unfinished"):
             assert committed, "what was reported is not there"
         elif outcome == "failed" and self._adds:
@@ -204,7 +224,9 @@ class Drill:
         if not exactly:
             return
         now, after = View.of(world), self._after
-        assert now.recorded == after.recorded
+        assert (now.recorded, now.steps) == (after.recorded, after.steps)
+        if self._scenario.is_exact:
+            assert now.shapes == after.shapes
         if "journal" in self._scenario.leaves:  # Nothing records, so nothing mends, a torn line.
             assert all(now.logs[path][-1] == lines[-1] for path, lines in after.logs.items())
         else:

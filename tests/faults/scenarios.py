@@ -83,6 +83,7 @@ class Scenario:
     destroys: tuple = ()
     links: bool = True
     run_again: bool = False  # Not all of its work is in its commit, for recovery to find.
+    is_exact: bool = False  # It also promises modes and empty folders.
 
 
 def steps(*actions):
@@ -250,6 +251,43 @@ def replaced_link(w):
     w.save("notes/latest", EDIT)
 
 
+def undoing(script):
+    """Take back what a shell command did to a project that keeps everything."""
+
+    def prepare(w):
+        w.save("notes/plan.md", A)
+        w.save("run.sh", B)
+        w.save(".env", C)
+        w.project.adopt()
+        subprocess.run(["sh", "-ec", script], cwd=w.root, check=True)
+        w.project.snapshot()
+
+    return Scenario(prepare, lambda w: w.project.undo(), is_exact=True)
+
+
+def private_states(*contents):
+    """These are recorded, and one more is not yet."""
+
+    def prepare(w):
+        w.save("run.sh", B)
+        w.project.adopt()
+        for data in contents:
+            w.save(".env", data)
+            w.project.snapshot()
+        w.save(".env", C)
+
+    return prepare
+
+
+def thinning(contents):
+    def prepare(w):
+        history(*contents)(w)
+        with open(w.root / CONFIG, "a") as config:
+            config.write(f'\n[[rule]]\npatterns = ["/{TABLE}"]\ntreat = "tracked"\nkeep_last = 1\n')
+
+    return Scenario(prepare, lambda w: w.project.snapshot(), run_again=True)
+
+
 def format_1(w):
     archive = Path(__file__).parents[1] / "store/format-1.tar.gz"
     subprocess.run(["tar", "-xzf", archive, "-C", w.root], check=True)
@@ -346,6 +384,15 @@ SCENARIOS = {
         run_again=True,
     ),
     "restore of a link": Scenario(replaced_link, lambda w: w.project.restore("notes/latest")),
+    "undo": undoing("rm -r notes; chmod +x run.sh; echo A=2 > .env; mkdir new; echo x > new/x"),
+    "undo of swapped kinds": undoing("rm -r notes run.sh; ln -s . notes; mkdir -p run.sh/empty"),
+    "thinning": thinning(SMALL),
+    "first private file": Scenario(private_states(), lambda w: w.project.snapshot()),
+    "purge of a private state": Scenario(
+        steps(private_states(A), lambda w: w.project.snapshot()),
+        lambda w: w.project.purge(".env@v1", yes=True),
+        destroys=(A,),
+    ),
     "put of a sparse file": Scenario(takes(A), lambda w: w.put(bytes(64 << 10) + B)),
     "snapshot of a small delta": next_state(SMALL[:2]),
     "snapshot of a large delta": next_state(LARGE[:2]),
