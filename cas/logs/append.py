@@ -22,7 +22,7 @@ from ..reconcile.writer import Writer
 from ..store.files import Changing
 from ..store.handle import Store
 from ..store.lock import NoLocks
-from ..tools.formats.logged_paths import project_path
+from ..tools.formats.logged_paths import is_outside, project_path
 from .entries import Entry, Given, consent_entry, encode, fields_of, prepare
 from .masking import known_secrets, masked_entry
 from .reading import named_file
@@ -68,13 +68,17 @@ def store_named_files(txn: Transaction, entry: Entry) -> Entry:
     path = project_path(txn.store.root, text) if text else None
     if text and path and _is_another_file(text, txn.store.path(path)):
         path = None
+    copy = None
     try:
         digest = _store(txn, path) if path else None
         if entry.type == "user-asset" and digest is None:
-            digest = _copy_in(txn, fields, path)
+            digest, copy = _copy_in(txn, fields, path) or (None, None)
     except (Changing, PermissionError, Rejected) as error:
         txn.store.warn(f"the entry's file was not stored: {error}")
         digest = None
+    if text and path is None and (os.path.isabs(text) or is_outside(txn.store.root, text)):
+        outcome = f"the copy is at {copy}" if digest else "it was not stored"
+        txn.store.warn(f"{text} is outside the project, so {outcome}")
     return with_hash(Entry(entry.type, entry.log, fields), digest)
 
 
@@ -106,8 +110,10 @@ def _is_another_file(logged: str, ours: str) -> bool:
     return exists and os.path.realpath(logged) != os.path.realpath(ours)
 
 
-def _copy_in(txn: Transaction, fields: dict[str, Any], dest: str | None) -> str | None:
-    """Bring a user's file into the project, at `dest` or under a free name in refs/."""
+def _copy_in(
+    txn: Transaction, fields: dict[str, Any], dest: str | None
+) -> tuple[str | None, str] | None:
+    """Bring a user's file to `dest` or a free name in refs/. Returns its digest and its path."""
     text = fields["source"]
     if "\0" in text:
         return None
@@ -122,7 +128,7 @@ def _copy_in(txn: Transaction, fields: dict[str, Any], dest: str | None) -> str 
     if source.startswith(inside) and dest is None:
         dest = source.removeprefix(inside)
         fields.setdefault("dest", dest)
-        return record_path(txn, dest)
+        return record_path(txn, dest), dest
     ours = (
         p.removeprefix(inside) for p in (os.path.abspath(found), source) if p.startswith(inside)
     )
@@ -142,7 +148,7 @@ def _copy_in(txn: Transaction, fields: dict[str, Any], dest: str | None) -> str 
     if project_path(txn.store.root, fields.get("dest") or ".") not in (None, dest):
         txn.store.warn(f"{fields.pop('dest')} is taken, so the copy is at {dest}")
     fields.setdefault("dest", dest)
-    return staged.digest
+    return staged.digest, dest
 
 
 def _refuse_ignored(txn: Transaction, *paths: str | None) -> None:

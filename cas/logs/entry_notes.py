@@ -8,7 +8,7 @@ from ..model.text import counted, shortened
 from ..reconcile.findings import Finding
 from ..reconcile.secrets import never_captured
 from ..store import files
-from ..tools.formats.logged_paths import project_path
+from ..tools.formats.logged_paths import is_outside, project_path
 from .lines import Unreadable, objects
 from .reading import named_file
 
@@ -26,6 +26,7 @@ def _notes(root: str, state: State, log: str) -> list[Finding]:
     notes: list[Finding] = []
     named: set[str] = set()
     gone: dict[str, int] = {}  # The first line that names each.
+    outside: dict[str, int] = {}
 
     def unreadable(line: Unreadable) -> None:
         if len(notes) < _MOST_NOTES:
@@ -38,6 +39,12 @@ def _notes(root: str, state: State, log: str) -> list[Finding]:
         named.add(text)
         if (path := project_path(root, text)) and is_gone(root, state, path):
             gone.setdefault(path, line)
+        elif "blake3" not in fields and is_outside(root, text):
+            outside[text] = line
+    if outside:
+        first, line = next(iter(outside.items()))
+        what = f"{counted(len(outside), 'file')} outside the project, such as {shortened(first)}"
+        notes.append(Finding("unstored", log, f"names {what}; no such file is stored", None, line))
     if gone:
         # Nothing brings these back, so they are one note however many there are.
         first, line = next(iter(gone.items()))

@@ -1,6 +1,10 @@
 """A user's file is copied in when its entry is logged, unless the config ignores it."""
 
+import json
+
 import pytest
+
+from tests.by_hand import write
 
 
 def log_asset(project, source, dest=None):
@@ -42,3 +46,27 @@ def test_an_ignored_file_is_not_stored(project, source, origin, dest):
     assert "blake3" not in written and kept_files(project) == []
     stored = (path for path in (project.root / ".ralph-cas").rglob("*") if path.is_file())
     assert not any(b"held out" in path.read_bytes() for path in stored)
+
+
+@pytest.mark.parametrize("is_here", [False, True], ids=["from a URL", "from a file"])
+def test_a_dest_outside_the_project_is_said(project, source, warned, is_here):
+    dest = "workspace/.ralph/refs/shot.png"
+    origin = source("shot.png", b"shot") if is_here else "https://example.net/shot.png"
+
+    log_asset(project, origin, dest)
+
+    outcome = "the copy is at refs/shot.png" if is_here else "it was not stored"
+    assert warned == [f"{dest} is outside the project, so {outcome}"]
+    assert [note.kind for note in project.verify().notes] == ([] if is_here else ["unstored"])
+
+
+def test_verify_names_the_files_outside_the_project_that_another_tool_logged(project):
+    dests = ["https://example.net/a.png", "workspace/.ralph/refs/a.png", "/elsewhere/b.png"]
+    lines = "".join(json.dumps({"kind": "photo", "dest": dest}) + "\n" for dest in dests)
+    write(project.root, {"logs/user-assets.jsonl": lines})
+    project.adopt()
+
+    (note,) = project.verify().notes
+
+    assert (note.kind, note.line) == ("unstored", 2)
+    assert f"2 files outside the project, such as {dests[1]}" in note.detail

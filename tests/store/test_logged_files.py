@@ -60,7 +60,9 @@ def test_a_callers_hash_never_looks_like_the_stores(project, local):
     (row,) = entries(project, GENERATIONS)
     for holder in (row, row["output"]):
         assert "blake3" not in holder and holder["claimed_blake3"] == claim["blake3"]
-    assert notes(project) == [("unstored", GENERATIONS)] * (local == "assets/gone.png")
+    assert notes(project) == [("unstored", GENERATIONS)] * (
+        local in ("assets/gone.png", "/elsewhere/x.png")
+    )
 
 
 def test_a_users_file_is_copied_in_under_a_free_name(project, source):

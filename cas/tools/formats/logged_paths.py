@@ -13,6 +13,12 @@ _URL = re.compile(r"[A-Za-z][\w+.-]+://|data:")
 _LONGEST = 4096
 
 
+def is_outside(root: str, text: str) -> bool:
+    """Whether `text` is the path of a file that is not in the project. A URL is no path."""
+    is_path = 0 < len(text) <= _LONGEST and not _URL.match(text)
+    return is_path and project_path(root, text) is None
+
+
 def project_path(root: str, text: str) -> str | None:
     """The path inside the project at `root` (absolute) that `text` means, or None.
 
