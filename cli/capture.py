@@ -99,7 +99,10 @@ def track(
 def restore(
     paths: Annotated[list[str], typer.Argument(help="Files or folders, deleted ones too.")],
     at: Annotated[
-        str | None, typer.Option(metavar="vN|TIME", help="A version, tag, time, or age such as 2h.")
+        str | None,
+        typer.Option(
+            metavar="vN|TIME", help="A version, tag, hash, best, time, or age such as 2h."
+        ),
     ] = None,
     step: Annotated[
         int | None, typer.Option(metavar="N", help="As they were just after this step.")

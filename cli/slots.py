@@ -86,7 +86,9 @@ def put(
 @app.command(epilog=examples("promote scene-01-bg v1", "promote assets/scene-01-bg.v1.png"))
 def promote(
     slot: Annotated[str, typer.Argument(help="The slot, SLOT@v2, or a version's file.")],
-    version: Annotated[str | None, typer.Argument(help="After a slot: vN, or a tag.")] = None,
+    version: Annotated[
+        str | None, typer.Argument(help="After a slot: vN, a tag, a hash or a file.")
+    ] = None,
     as_json: Json = False,
     where: Where = None,
 ) -> None:

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from ..model import operations
 from ..model.errors import Damaged, NotFound, Rejected
-from ..model.refs import all_series, pick
+from ..model.refs import all_series, as_version, pick
 from ..model.side_files import database_of
 from ..model.state import Series, Slot, Tracked
 from ..model.steps import Key, Kind, marked, present
@@ -20,7 +20,8 @@ from ..reconcile.record import bring
 from ..reconcile.rules import Rules
 from ..reconcile.transaction import Transaction
 from ..reconcile.writer import Writer
-from ..slots.lookup import find, working_path
+from ..slots.lookup import BEST, find, working_path
+from ..slots.numbers import version_of
 from ..slots.promote import make_current
 from ..store.handle import Store
 
@@ -95,7 +96,7 @@ def _matching(
     under = [series for series in all_series(txn.state) if _is_under(_path(series), path)]
     if under or may_be_empty:
         return [(series, None) for series in _restorable(txn, under, path)]
-    target = find(txn.store, txn.state, text)
+    target = as_version(txn.state, find(txn.store, txn.state, text))
     if target.series is None or target.take is None:
         raise NotFound(f"{text} is only a hash; `ralph-cas get {text} -o PATH` writes it out")
     if target.take.file == path:
@@ -152,10 +153,21 @@ def _at(
 ) -> list[tuple[Series, str | None]]:
     if at is None:
         return _without_clashes(chosen)
-    if isinstance(at, int) or (isinstance(at, str) and _is_version(at, chosen)):
-        if len(chosen) > 1:
+    is_version = isinstance(at, int) or (isinstance(at, str) and _is_version(at, chosen))
+    if len(chosen) == 1 and not isinstance(at, datetime):
+        series = chosen[0][0]
+        state = txn.private.state if id(series) in private else txn.state
+        try:
+            take = version_of(txn.store, state, series, str(at), txn.survey)
+        except NotFound:
+            if is_version:
+                raise
+        else:
+            return [(series, str(take.version))]
+    if is_version or isinstance(at, int):
+        if chosen:
             raise Rejected("each file has its own version numbers; for several, give a time")
-        return [(series, str(at)) for series, _ in chosen]
+        return []
     # Only a time needs the logs, which say when takes were made.
     from ..logs.catalog import Catalog, version_at
 
@@ -189,9 +201,9 @@ def _at_step(
 
 
 def _is_version(at: str, chosen: list[tuple[Series, str | None]]) -> bool:
-    return bool(re.fullmatch("[vV][0-9]+|[0-9]{1,6}", at)) or any(
-        at in series.tags for series, _ in chosen
-    )
+    """Whether this cannot be a time."""
+    is_tag = at == BEST or any(at in series.tags for series, _ in chosen)
+    return is_tag or bool(re.fullmatch("[vV][0-9]+|[0-9]{1,6}|.+@.+", at))
 
 
 def _restore(txn: Transaction, series: Series, which: str | None) -> Restored:

@@ -51,15 +51,42 @@ def resolve(state: State, ref: str, places: Sequence[str] = ()) -> Target:
 
 
 def pick(series: Series, which: str) -> Target:
-    """A version by `vN`, `N` or tag."""
+    """A version by `vN`, `N`, tag or the start of its hash."""
     match = _NUMBER.fullmatch(which)
     tag = _stored_form(which, series.tags)
     take = series.find(int(match[1]) if match else series.tags.get(tag, 0))
+    if take is None and _HASH_PREFIX.fullmatch(which):
+        take = _with_hash(series, which.lower())
     if take is None:
         first, last = series.versions[0].version, series.versions[-1].version
         known = ", ".join([f"v{first}" if first == last else f"v{first} to v{last}", *series.tags])
         raise NotFound(f"{series.name} has no version '{which}'; it has {known}")
     return Target(take.blake3, series, take)
+
+
+def as_version(state: State, target: Target) -> Target:
+    """For a command that acts on a version: bytes that were named by hash become the version."""
+    if target.series:
+        return target
+    held = {id(s): s for s, take in holders(state, target.blake3) if not take.purged}
+    found = [pick(series, target.blake3) for series in held.values()]
+    if len(found) > 1:
+        labels = " or ".join(sorted(each.label for each in found)[:8])
+        raise Rejected(f"{target.blake3[:12]} could be {labels}; give one of those")
+    return found[0] if found else target
+
+
+def _with_hash(series: Series, prefix: str) -> Version | None:
+    """Of versions with equal bytes: the current one, else the last that is not the store's copy."""
+    takes = [take for take in series.versions if take.blake3.startswith(prefix)]
+    if len({take.blake3 for take in takes}) > 1:
+        raise Rejected(f"several versions' hashes start with {prefix}; give more of it")
+
+    def rank(take: Version) -> tuple[bool, bool, bool, int]:
+        is_original = take.origin not in ("demoted", "restored")
+        return not take.purged, take is series.current, is_original, take.version
+
+    return max(takes, key=rank, default=None)
 
 
 def slot_of_path(state: State, path: str) -> Slot | None:

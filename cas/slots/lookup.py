@@ -5,9 +5,10 @@ import re
 
 from ..model.errors import NotFound
 from ..model.refs import Target, resolve
-from ..model.state import State
+from ..model.state import Series, State
 from ..store.handle import Store
 
+BEST = "best"  # The version with the best score, unless a tag has this name.
 # `a@=v2` is version 2 even where a file called a.v2.png holds another take.
 _NUMBER_ALONE = re.compile("@=(?=[vV]?[0-9]+$)")
 
@@ -32,19 +33,23 @@ def working_path(store: Store, text: str) -> str:
 
 
 def find(store: Store, state: State, ref: str) -> Target:
-    inside = project_relative(store, ref)
+    path = working_path(store, ref)
     try:
-        return resolve(state, ref, [inside] if inside else [])
+        return resolve(state, ref, [path] if path else [])
     except NotFound:
         name, _, which = ref.rpartition("@")
-        if name and which == "best" and (series := find(store, state, name).series):
-            # No tag has that name, so it means the best score. Only this needs the logs.
-            from ..logs.catalog import Catalog
-            from ..logs.scores import Scoreboard
-
-            catalog = Catalog(store, state)
-            catalog.finish()
-            return Scoreboard(catalog).best_version(series)
+        if name and which == BEST and (series := find(store, state, name).series):
+            return best_version(store, state, series)
         if (plain := _NUMBER_ALONE.sub("@", ref)) == ref:
             raise
     return find(store, state, plain)
+
+
+def best_version(store: Store, state: State, series: Series) -> Target:
+    """Of all references, only this one needs the logs."""
+    from ..logs.catalog import Catalog
+    from ..logs.scores import Scoreboard
+
+    catalog = Catalog(store, state)
+    catalog.finish()
+    return Scoreboard(catalog).best_version(series)

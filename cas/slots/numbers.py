@@ -9,16 +9,16 @@ import re
 import shlex
 from collections.abc import Sequence
 
-from ..model.errors import Rejected
+from ..model.errors import NotFound, Rejected
 from ..model.names import split_name
 from ..model.records import Version
-from ..model.refs import Target, label
-from ..model.state import Slot, State
+from ..model.refs import Target, label, pick
+from ..model.state import Series, Slot, State
 from ..reconcile.outside_takes import new_takes, unknown_archives
 from ..store import history
 from ..store.handle import Store
 from ..store.survey import Seen, Survey
-from .lookup import find, working_path
+from .lookup import BEST, best_version, find, working_path
 
 _NUMBER = re.compile("[vV]?([0-9]{1,18})")
 
@@ -37,6 +37,26 @@ def find_to_change(store: Store, state: State, ref: str, survey: Survey | None =
                 f"run `ralph-cas snapshot` first, or give {_by_number_alone(slot, take)}"
             )
     return target
+
+
+def version_of(store: Store, state: State, series: Series, which: str, survey: Survey) -> Version:
+    """A version of a known slot or file, by what may follow an @, or by a whole reference."""
+    try:
+        target = pick(series, which)
+    except NotFound as unknown:
+        if which == BEST:
+            target = best_version(store, state, series)
+        else:
+            try:
+                target = find_to_change(store, state, which, survey)
+            except NotFound:
+                raise unknown from None
+            if not (target.series is series and target.exact):
+                raise
+    if isinstance(series, Slot):
+        check_number(survey, state, series, which)
+    assert target.take
+    return target.take
 
 
 def check_number(survey: Survey, state: State, slot: Slot, which: str) -> None:

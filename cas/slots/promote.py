@@ -7,7 +7,7 @@ from ..model import operations
 from ..model.errors import NotFound, Rejected
 from ..model.names import archived_name, check_tag
 from ..model.records import Added, Promoted, Tagged
-from ..model.refs import pick, slot_of_path
+from ..model.refs import as_version, pick, slot_of_path
 from ..model.state import Slot, Tracked
 from ..reconcile.converge import converge, slot_work
 from ..reconcile.outside_takes import archive_current, catch_up
@@ -16,7 +16,7 @@ from ..reconcile.writer import transaction
 from ..store.handle import Store
 from ..store.vault import no_good_copy
 from .lookup import find, working_path
-from .numbers import check_number, find_to_change
+from .numbers import find_to_change, version_of
 from .put import Stored, stored_version
 
 
@@ -32,22 +32,22 @@ def promote(store: Store, ref: str, which: str | None) -> Stored:
         slot = _slot_of(txn, ref)
         # First, as the user may have chosen among takes that another tool has only just made.
         touched = catch_up(txn, slot.name, slot.stem, slot.current.ext)
-        target = find_to_change(store, txn.state, ref, txn.survey)
-        if target.exact and target.take:
-            if which is not None and target.take != pick(slot, which).take:
+        target = as_version(txn.state, find_to_change(store, txn.state, ref, txn.survey))
+        take = target.take if target.exact else None
+        if which is not None:
+            given = version_of(store, txn.state, slot, which, txn.survey)
+            if take and take != given:
                 raise Rejected(f"{ref} and {which} are two versions; give the slot's name and one")
-            which = str(target.take.version)
-        elif which is None:
+            take = given
+        if take is None:
             raise Rejected(f"say which version of {slot.name}: add vN or a tag, or give its file")
-        else:
-            check_number(txn.survey, txn.state, slot, which)
-        _switch(txn, slot, which, touched)
+        _switch(txn, slot, str(take.version), touched)
     return stored_version(slot)
 
 
 def _slot_of(txn: Transaction, ref: str) -> Slot:
     try:
-        series = find(txn.store, txn.state, ref).series
+        series = as_version(txn.state, find(txn.store, txn.state, ref)).series
     except NotFound:
         # The slot may be known although this file or number of it is not recorded yet.
         series = slot_of_path(txn.state, working_path(txn.store, ref))
@@ -105,9 +105,10 @@ def tag(store: Store, ref: str, name: str, *, delete: bool = False) -> Tag:
     with transaction(store, operations.TAG) as txn:
         # Taking a tag away needs only the slot, so the number cannot mislead.
         target = (find if delete else find_to_change)(store, txn.state, ref)
+        target = as_version(txn.state, target)
         series, take = target.series, target.take
         if series is None or take is None:
-            raise Rejected(f"{ref} is only a hash; tag a version, such as SLOT@v2")
+            raise Rejected(f"no version has the bytes {ref}; tag a version, such as SLOT@v2")
         if isinstance(series, Slot) and not target.exact:
             # The tag is for what the user sees at the name, which may be newer than our record.
             if touched := catch_up(txn, series.name, series.stem, take.ext):
