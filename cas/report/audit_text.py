@@ -205,8 +205,11 @@ def _verdict(audit: Audit) -> Section:
         slots = f"{takes}, and " if counts.slots else ""
         files = counted(counts.tracked_files, "tracked file")
         text = [f"The store holds {slots}{files}. Its head is {audit.head}."]
-    pushed = (each.remote for each in audit.unpushed or () if not each.commits)
-    text += (f"Everything has been pushed to {one_line(remote)}." for remote in pushed)
+    text += (
+        f"Everything{' else' * bool(each.held_back)} has been pushed to {one_line(each.remote)}."
+        for each in audit.unpushed or ()
+        if not each.commits
+    )
     logged = {
         "generation": counts.generations,
         "user prompt": counts.prompts,
@@ -241,7 +244,7 @@ def _chronology(audit: Audit, most_apart: int) -> Section:
     if any(line.undo for line in shown):
         text.append("undo N takes back that step alone, and undo --to N every step after it.")
     if any(line.folded for line in shown):
-        text.append("Routine steps are folded; ralph-cas history lists each, with its command.")
+        text.append("What is routine is folded; ralph-cas history lists every step.")
     return Section("chronology", "What happened", [" ".join(text)] if text else [], [], shown)
 
 
@@ -273,8 +276,9 @@ def _spend(audit: Audit) -> Section:
         text.append(
             f"The total leaves out {counted(total.left_out, 'line')} that could not be read."
         )
-    if by_round := audit.spend.get("round"):
-        dearest = max((g for g in by_round.groups if g.key), key=lambda group: group.total_usd)
+    rounds = audit.spend["round"].groups if "round" in audit.spend else ()
+    if paid := [group for group in rounds if group.key and group.total_usd]:
+        dearest = max(paid, key=lambda group: group.total_usd)
         text.append(f"The dearest round was {dearest.key}, at {usd(dearest)}.")
     tables = []
     for by, cost in audit.spend.items() if total.calls else ():
@@ -397,9 +401,8 @@ def _runs(audit: Audit) -> Section:
         for path in sorted(set(run.put_back).difference(run.user_files_changed))
     ]
     text = []
-    if audit.runs:
-        paths = counted(len({row[1] for row in (*touched, *others)}), "protected file")
-        text = [f"{counted(len(audit.runs), 'run')}, which changed or deleted {paths}."]
+    if paths := {row[1] for row in (*touched, *others)}:
+        text = [f"Runs changed or deleted {counted(len(paths), 'user-owned or guarded file')}."]
     if loops := audit.loops:
         text.append(
             f"The loop's metrics show {counted(loops.loops, 'loop')} ({loops.failed:,} failed) "

@@ -40,14 +40,15 @@ def lines(events: list[Event], most_apart: int) -> list[Line]:
     return [_folded(group) if group[1:] else line_of(group[0]) for group in groups]
 
 
-def _weight(event: Event) -> tuple[int, int] | None:
-    """None for a routine step. Among equals, the later event counts for more."""
+def _weight(event: Event) -> tuple[int, float] | None:
+    """None for a routine step. Of a kind, the dearer event and then the later one counts for more."""
     if event.still_gone:
         return 3, len(event.still_gone)
+    spent = float(event.cost.total_usd) if event.cost else 0
     if event.kind in ("run", "prompt") or event.undid or event.title == operations.GUARD.name:
-        return 2, 0
+        return 2, spent
     if event.kind != "step" or event.deleted:
-        return 1, 0
+        return 1, spent
     return None
 
 
@@ -101,8 +102,10 @@ def _effects(events: list[Event]) -> Iterator[str]:
         yield f"first stored {counted(count, 'file')}"
     if costs := [event.cost for event in events if event.cost]:
         total = CostGroup.of(costs)
-        unpriced = f", {total.unpriced:,} unpriced" if 0 < total.unpriced < total.calls else ""
-        yield f"{usd(total)} for {counted(total.calls, 'call')}{unpriced}"
+        if priced := total.calls - total.unpriced:
+            yield f"{usd(total)} for {counted(priced, 'call')}"
+        if total.unpriced:
+            yield counted(total.unpriced, "unpriced call")
 
 
 def _steps(first: int | None, last: int | None) -> str:
