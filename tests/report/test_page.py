@@ -13,7 +13,7 @@ from cas.model.names import MEDIA_EXTENSIONS, kind_of
 from cas.report.page import previews
 from cas.store.vault import Vault
 from tests.logs.lines import CALL
-from tests.report.scenes import HOSTILE, make, png, scored, write
+from tests.report.scenes import HOSTILE, agent, make, png, scored, write
 
 PICTURES_LOADED = "[...document.images].every(i => i.complete && i.naturalWidth > 0)"
 FEW_FRAMES = "async () => { for (const _ of Array(6)) await new Promise(requestAnimationFrame) }"
@@ -358,3 +358,29 @@ def test_the_best_score_comes_first_and_links_land_at_any_width(project, visit, 
             box = page.locator("td", has_text=words).first.bounding_box()
             assert box["x"] + box["width"] <= width
         assert page.evaluate("document.documentElement.scrollWidth") <= width
+
+
+@pytest.mark.parametrize("width", [1280, 390])
+def test_a_deletion_stands_out_and_folded_steps_open(project, visit, no_syncs, width):
+    name = HOSTILE.replace("/", "")[:200]
+    write(project, "data.csv", b"rows")
+    project.adopt()
+    for number in range(3):
+        write(project, name, b"%d" % number)
+        agent(project, "Edit", "")
+    (project.root / "data.csv").unlink()
+    agent(project, "Bash", "rm data.csv")
+
+    page = visit()
+    page.set_viewport_size({"width": width, "height": 800})
+    page.click(".tiles .warning a")
+
+    assert page.locator(".loss .deleted").all_inner_texts() == ["deleted data.csv"]
+    assert not page.locator(".chronology pre").is_visible()
+    page.click(".chronology summary")
+    assert "step 3, Edit  changed <img src=x" in page.inner_text(".chronology pre")
+    assert page.evaluate("window.hit") is None
+    page.click(".loss button")
+    assert page.evaluate("navigator.clipboard.readText()") == "ralph-cas undo 5"
+    box = page.locator(".loss button").bounding_box()
+    assert box["x"] + box["width"] <= width
