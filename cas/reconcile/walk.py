@@ -10,6 +10,7 @@ from ..model.settings import Rule
 from ..model.side_files import INDEX
 from ..store import files, git
 from ..store.layout import MANIFEST, STORE
+from ..tools import is_status_file
 from .audit_page import is_audit_page
 from .rebuildable import is_output_if_ignored, is_rebuildable
 from .rules import EVERYTHING, Rules
@@ -151,7 +152,7 @@ class _Walker:
 
     def why_no_rule(self, path: str, otherwise: str) -> str:
         if self.rules.ignores(path):
-            return _IGNORED
+            return REBUILDABLE if is_status_file(path) else _IGNORED
         if secret_entries(path):
             is_ignored = self.rules.keeps_everything and is_only_secret(path)
             return _IGNORED if is_ignored else _GUARDED

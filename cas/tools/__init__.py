@@ -61,6 +61,8 @@ class Tool:
     secret_files: Sequence[str] = ()
     # A file of NAME=VALUE lines that is kept but may hold keys, so it is not shown or pushed.
     settings_file: str | None = None
+    # Files that only show its progress. It writes them anew, so leaving them out risks nothing.
+    status_files: Sequence[str] = ()
     # The name of the files in which it lists its tasks.
     task_file: str | None = None
 
@@ -112,6 +114,10 @@ def has_workspace_files(folder: str) -> bool:
 
 def settings_files() -> list[str]:
     return [tool.settings_file for tool in all_tools() if tool.settings_file]
+
+
+def is_status_file(path: str) -> bool:
+    return any(path in tool.status_files for tool in all_tools())
 
 
 def held_out_words(folder: str) -> list[str]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from . import Tool, ToolLog, under
+from . import Tool, ToolLog
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -18,15 +18,16 @@ class RalphClaudeCode(Tool):
     logs = (ToolLog(".ralph/logs/metrics.jsonl", "metrics", type="loop"),)
     secret_prefixes = (".ralphrc", "e2b_api_key")
     settings_file = ".ralphrc"
+    status_files = (".ralph/status.json", ".ralph/progress.json", ".ralph/live.log")
     task_file = "fix_plan.md"
 
     def rules(self) -> list[Rule]:
         from ..model.settings import Rule
 
-        ignored = "status.json progress.json live.log e2b_api_key"
+        ignored = (*self.status_files, ".ralph/e2b_api_key")
         return [
             Rule("log", ["/.ralph/logs/metrics.jsonl"]),
-            Rule("ignored", under("/.ralph", ignored)),
+            Rule("ignored", [f"/{path}" for path in ignored]),
             Rule("tracked", ["/.ralph/PROMPT.md", "/.ralphrc"], "user", required=True),
             Rule("tracked", ["/.ralph/specs/"], "user"),
             Rule("tracked", ["/.ralph/fix_plan.md"], "shared", required=True),

@@ -106,7 +106,7 @@ def test_a_dry_run_writes_nothing_and_says_why_files_are_left_out(project, cli):
     assert not (project.root / ".ralph-cas").exists()
     assert "tracked, user" in shown
     assert "private, and kept only in your data folder: .ralph/specs/.env" in shown
-    assert ".ralph/status.json (ignored" in shown
+    assert ".ralph/status.json" in shown and "not protected" not in shown
 
 
 def test_existing_numbers_are_kept_with_their_gaps(project):
