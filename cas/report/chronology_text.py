@@ -41,7 +41,7 @@ def lines(events: list[Event], most_apart: int) -> list[Line]:
 
 
 def _weight(event: Event) -> tuple[int, float] | None:
-    """None for a routine step. Of a kind, the dearer event and then the later one counts for more."""
+    """None for a routine step. Of two events that weigh the same, the later one is kept."""
     if event.still_gone:
         return 3, len(event.still_gone)
     spent = float(event.cost.total_usd) if event.cost else 0
