@@ -323,7 +323,7 @@ def _remember(
         each
         for each in seen.values()
         if each.content is None
-        if each.digest in txn.state.objects and known_files.has_stable_times(each.status, read_at)
+        if _is_stored(txn.state, each) and known_files.has_stable_times(each.status, read_at)
     ]
     digests, linked = {}, []
     for each in stable:
@@ -336,6 +336,13 @@ def _remember(
     known_files.wait_out_tick(linked)
     if digests != known:
         known_files.save(txn.store.root, digests)
+
+
+def _is_stored(state: State, seen: Seen) -> bool:
+    """The file's own record is asked first, since the table of objects grows with history."""
+    tracked = state.files.get(seen.path)
+    is_current = tracked and not tracked.deleted and tracked.current.blake3 == seen.digest
+    return is_current or seen.digest in state.objects
 
 
 def _stamps(

@@ -14,6 +14,7 @@ from . import cache
 _Value = TypeVar("_Value")
 _BUCKETS = 2048
 _FEW_BUCKETS = 128
+_FEW_BYTES = 256 << 10
 _TABLES: dict[str, Any] = {
     "slots": dict[str, Slot],
     "files": dict[str, Tracked],
@@ -93,7 +94,8 @@ def load(root: str) -> tuple[State, int]:
 def _opened(buckets: dict[int, Raw], shape: Any) -> Any:
     table: _Table[Any] = _Table(buckets, shape)
     # A plain dict is much faster where a batch is about to fill it.
-    return table if len(buckets) > _FEW_BUCKETS else table.whole()
+    is_small = len(buckets) <= _FEW_BUCKETS and sum(map(len, buckets.values())) <= _FEW_BYTES
+    return table.whole() if is_small else table
 
 
 def save(root: str, state: State, length: int) -> None:

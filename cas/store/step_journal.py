@@ -4,6 +4,7 @@ A step is written just before its commit, so the last line may be of one that ne
 words of a command or a prompt may hold secrets, and are kept in the user's data folder.
 """
 
+import math
 import os
 from collections.abc import Iterator
 from contextlib import suppress
@@ -70,14 +71,26 @@ def keep_words(root: str, step: int, words: str) -> None:
             disk.append(f"{folder}/words.jsonl", [msgspec.json.encode((step, words)) + b"\n"])
 
 
-def words_by_step(root: str) -> dict[int, str]:
+class Words:
+    """The words of each step. The file is read backwards, only as far as is needed."""
+
+    def __init__(self, lines: Iterator[bytes]) -> None:
+        self._lines = lines
+        self._by_step: dict[int, str] = {}
+        self._earliest = math.inf
+
+    def get(self, step: int) -> str | None:
+        while step < self._earliest and (line := next(self._lines, None)):
+            with suppress(msgspec.DecodeError, UnicodeDecodeError):
+                number, text = msgspec.json.decode(line, type=tuple[int, str])
+                self._by_step.setdefault(number, text)
+                self._earliest = min(self._earliest, number)
+        return self._by_step.get(step)
+
+
+def words_by_step(root: str) -> Words:
     folder = home.private_folder(root)
-    words: dict[int, str] = {}
-    for line in _lines_backwards(f"{folder}/words.jsonl") if folder else ():
-        with suppress(msgspec.DecodeError, UnicodeDecodeError):
-            step, text = msgspec.json.decode(line, type=tuple[int, str])
-            words.setdefault(step, text)
-    return words
+    return Words(_lines_backwards(f"{folder}/words.jsonl") if folder else iter(()))
 
 
 def _line(text: bytes) -> bytes:

@@ -1,5 +1,6 @@
 """Living with Ralphy, which renames, overwrites and rewrites the manifest as it likes."""
 
+import json
 import os
 import shutil
 import tempfile
@@ -12,6 +13,7 @@ import cas
 from cas.capture import snapshot
 from cas.capture import snapshot as recording
 from tests.by_hand import manifest
+from tests.internals import state_of
 
 from .tools import archive, generate, takes, working_files
 
@@ -183,3 +185,11 @@ def test_a_rename_during_the_commit_neither_fails_it_nor_is_undone(ralphy, monke
     generate(ralphy.root, "bg", b"C")
     record(ralphy)
     assert takes(ralphy, "bg") == [b"A", b"B", b"C"]
+
+
+def test_keys_that_a_snapshot_finds_in_the_manifest_reach_the_journal(ralphy):
+    edited = manifest(ralphy) | {"mood": "warm"}
+    (ralphy.root / "asset-manifest.json").write_text(json.dumps(edited))
+    ralphy.snapshot()
+
+    assert state_of(ralphy.root).summary.foreign_top == {"mood": "warm"}
