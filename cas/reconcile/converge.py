@@ -248,6 +248,8 @@ def _plan_file(txn: Transaction, tracked: Tracked, lost: set[str]) -> None:
     for folder, mode in zip(folders_above(path), take.folder_modes, strict=False):
         _plan_folder_mode(txn, folder, mode)
     mode, expected = _mode_for(tracked, take, held), held.status if held else None
+    if held and held.kind == take.kind == "folder" and _is_being_emptied(txn, path):
+        mode = take.own_mode  # It may have been closed for the sake of the files that now go.
     # A file that replaces other content is dated now, so that a build tool notices.
     mtime_ns = None if held else take.mtime_ns
     if take.kind == "link":
@@ -298,6 +300,13 @@ def _plan_folder_mode(txn: Transaction, folder: str, mode: int) -> None:
         return
     if was.current.own_mode != mode and not os.listdir(txn.store.path(folder)):
         txn.plan.shape(Shaping(folder, held.status, mode), Action("write", folder))
+
+
+def _is_being_emptied(txn: Transaction, folder: str) -> bool:
+    with suppress(OSError):
+        inside = {f"{folder}/{name}" for name in os.listdir(txn.store.path(folder))}
+        return bool(inside) and inside <= txn.way.leaving
+    return False
 
 
 def _needs_only_a_mode(take: Version, held: Seen) -> bool:

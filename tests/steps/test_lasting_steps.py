@@ -35,3 +35,16 @@ def test_a_join_that_changes_no_file_keeps_the_local_steps(kept, tmp_path):
     assert kept.history()[: len(steps)] == steps
     kept.undo()
     assert whole_tree(kept.root) == before
+
+
+def test_a_folder_that_an_undo_empties_gets_the_mode_it_had_when_empty(kept):
+    (folder := kept.root / "empty").mkdir()
+    folder.chmod(0o755)
+    kept.snapshot()
+    write(folder, {"secret.txt": "x"})
+    kept.snapshot()
+    folder.chmod(0o700)
+
+    kept.undo()
+
+    assert (folder.stat().st_mode & 0o777, os.listdir(folder)) == (0o755, [])
