@@ -10,6 +10,7 @@ from pathlib import Path
 import cas
 from cas import Unfinished
 from cas.model.steps import present
+from cas.store.private import PrivateHistory
 from tests.by_hand import CONFIG, MANIFEST, digest
 from tests.internals import (
     events_in,
@@ -169,7 +170,8 @@ class Drill:
         committed = now.recorded == after.recorded
         alike = [view for view in (before, after, self._start) if view.recorded == now.recorded]
         steps = [view.steps for view in alike or [before]]
-        assert now.steps in steps, "the steps are not those of the commits"
+        is_free = self._scenario.has_lost_commits
+        assert is_free or now.steps in steps, "the steps are not those of the commits"
         if outcome in ("done", "unfinished"):
             assert committed, "what was reported is not there"
         elif outcome == "failed" and self._adds:
@@ -221,10 +223,12 @@ class Drill:
 
     def _check_finished(self, world, *, exactly):
         assert _problems(world) == set(self._scenario.leaves)
+        assert not PrivateHistory(str(world.root)).unfinished()
         if not exactly:
             return
         now, after = View.of(world), self._after
-        assert (now.recorded, now.steps) == (after.recorded, after.steps)
+        assert now.recorded == after.recorded
+        assert now.steps == after.steps or self._scenario.has_lost_commits
         if self._scenario.is_exact:
             assert now.shapes == after.shapes
         if "journal" in self._scenario.leaves:  # Nothing records, so nothing mends, a torn line.

@@ -4,7 +4,7 @@ import os
 import shutil
 import subprocess
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import cas
@@ -84,6 +84,7 @@ class Scenario:
     links: bool = True
     run_again: bool = False  # Not all of its work is in its commit, for recovery to find.
     is_exact: bool = False  # It also promises modes and empty folders.
+    has_lost_commits: bool = False  # Their steps may stay or go.
 
 
 def steps(*actions):
@@ -275,6 +276,7 @@ def private_states(*contents):
             w.save(".env", data)
             w.project.snapshot()
         w.save(".env", C)
+        w.save("run.sh", EDIT)
 
     return prepare
 
@@ -336,7 +338,7 @@ SCENARIOS = {
     "repair of both journals": repairing(
         *(lambda w, path=path: w.write_through(path, spoiled(w.root / path)) for path in JOURNALS)
     ),
-    "repair of a store set back": repairing(set_back),
+    "repair of a store set back": replace(repairing(set_back), has_lost_commits=True),
     "repair of an edited log": Scenario(steps(logged, edit_log), repair, damaged=True),
     "repair of a deleted log": Scenario(
         steps(logged, lambda w: shutil.rmtree(w.root / "logs")), repair, damaged=True
@@ -420,6 +422,7 @@ SCENARIOS |= {
         ("put over a slot", "in both journals", ("sync", JOURNALS[1]), None),
         ("purge", "half erased", ("remove", lambda w: str(stored_at(w.root, A))), None),
         ("purge of a small base", "in one journal", ("sync", JOURNALS[0]), None),
+        ("first private file", "before its commit", ("open_to_append", JOURNALS[0]), None),
         ("append", "torn", ("write", ""), LOG),
         ("repair of an edited log", "cut", ("open_to_append", LOG), None),
     ]

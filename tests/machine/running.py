@@ -16,7 +16,7 @@ def run_machine(machine, *, examples, steps):
             derandomize=not longer,
             database=None,
             deadline=None,
-            phases=[Phase.generate],
+            phases=[Phase.generate, Phase.shrink] if longer else [Phase.generate],
             report_multiple_bugs=False,
             suppress_health_check=list(HealthCheck),
         ),

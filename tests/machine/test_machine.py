@@ -8,15 +8,15 @@ import re
 import shutil
 
 import msgspec
-from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
-from hypothesis.stateful import initialize, invariant, rule, run_state_machine_as_test
+from hypothesis.stateful import initialize, invariant, rule
 
 from cas.store import history, manifest
 from tests.by_hand import digest
 
 from .commands import Commands
 from .mishaps import Mishaps
+from .running import run_machine
 from .world import LOG, MANIFEST, PLAN, crashes, picks, slots
 
 
@@ -137,17 +137,4 @@ class Machine(Commands, Mishaps):
 
 def test_any_order_of_events_keeps_the_guarantee(monkeypatch, no_syncs):
     monkeypatch.setattr(history, "_REPLAY_BYTES", 1500)
-    longer = int(os.environ.get("MACHINE_EXAMPLES", 0))
-    run_state_machine_as_test(
-        Machine,
-        settings=settings(
-            max_examples=longer or 70,
-            stateful_step_count=25,
-            derandomize=not longer,
-            database=None,
-            deadline=None,
-            phases=[Phase.generate],
-            report_multiple_bugs=False,
-            suppress_health_check=list(HealthCheck),
-        ),
-    )
+    run_machine(Machine, examples=70, steps=25)

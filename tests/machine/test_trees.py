@@ -3,6 +3,7 @@
 MACHINE_EXAMPLES=1000 runs it for longer, and with a fresh seed.
 """
 
+import itertools
 import os
 import shutil
 import subprocess
@@ -17,12 +18,12 @@ import cas
 from cas.capture.snapshot import capture
 from tests.by_hand import digest, git, write
 from tests.faults.faulty_disk import scratch_folder
-from tests.steps.conftest import whole_tree
+from tests.steps import conftest as steps
 
 from .running import run_machine
 
 # So few that they collide: most names are a file at one time and a folder at another.
-PATHS = ("a", "a/b", "a/b/c", "a/d", "e", "e/f", "data", "data/g", "data/h/i")
+PATHS = ("a", "a/b", "a/b/c", "a/d", "e", "e/f", "data", "data/g", "data/h/i", ".env", "e/.env")
 IGNORED = "/data\n.env\n"
 GIT = (
     "add -A; commit -m work",
@@ -51,6 +52,14 @@ edits = st.one_of(
     st.tuples(st.just("delete"), picks),
 )
 recorders = st.sampled_from(["hook", "hook", "snapshot", None])
+
+
+def whole_tree(root):
+    """An empty folder is recorded with its mode. One with files in it is not recorded at all."""
+    return {
+        path: ("folder", (root / path).stat().st_mode) if held == "folder" else held
+        for path, held in steps.whole_tree(root).items()
+    }
 
 
 class Tree:
@@ -200,10 +209,15 @@ class Trees(RuleBasedStateMachine):
         self._note_step()
         assert self._head() == head
         for path, held in before.items():
-            if isinstance(held[0], bytes) and Path(path).name != ".env":
-                assert self.project.get(digest(held[0])) == held[0], f"{path} was lost"
+            assert not isinstance(held[0], bytes) or self._has(path, held[0]), f"{path} was lost"
         assert self.project.verify().problems == []
         return before, done
+
+    def _has(self, path, content):
+        if Path(path).name != ".env":
+            return self.project.get(digest(content)) == content
+        # A private file is read by its version alone. NotFound ends the search, and the test.
+        return any(self.project.get(f"{path}@v{n}") == content for n in itertools.count(1))
 
     def _record(self, recorder):
         if recorder:

@@ -10,21 +10,20 @@ MACHINE_EXAMPLES=1000 runs it for longer, with a fresh seed, and shrinks what it
 """
 
 import itertools
-import os
 import shutil
 import sys
 import tempfile
 from pathlib import Path
 
 import pytest
-from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_state_machine_as_test
+from hypothesis.stateful import RuleBasedStateMachine, initialize, rule
 
 from tests.by_hand import damage_stored, digest, flipped, is_stored
 
 from .advice import User
 from .clone import Clone
+from .running import run_machine
 
 LOG, PLAN, BRIEF = "logs/user-prompts.jsonl", "notes/plan.md", "notes/brief.md"
 MANIFEST = "asset-manifest.json"
@@ -367,17 +366,4 @@ def spoil(clone, content, copy, delete):
 # Each kind of mishap also runs alone, since among all the rules it would seldom get its turn.
 @pytest.mark.parametrize("machine", [Extensions, FilesAndFolders, Damage, Everything])
 def test_advice_always_leads_back_and_no_number_is_used_twice(machine, no_syncs, no_shelter):
-    longer = int(os.environ.get("MACHINE_EXAMPLES", 0))
-    run_state_machine_as_test(
-        machine,
-        settings=settings(
-            max_examples=longer or EXAMPLES,
-            stateful_step_count=STEPS,
-            derandomize=not longer,
-            database=None,
-            deadline=None,
-            phases=[Phase.generate, Phase.shrink] if longer else [Phase.generate],
-            report_multiple_bugs=False,
-            suppress_health_check=list(HealthCheck),
-        ),
-    )
+    run_machine(machine, examples=EXAMPLES, steps=STEPS)
