@@ -6,6 +6,7 @@ The words of a step's command or prompt stay on this machine, so they are never 
 import os
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
+from itertools import pairwise
 from typing import Literal
 
 from msgspec import Struct
@@ -13,6 +14,7 @@ from msgspec import Struct
 from ..logs.catalog import Catalog
 from ..model import operations
 from ..model.steps import Change, Step, marked, path_of, series_of
+from ..model.text import counted
 from ..steps.history import describe
 from .cost import Cost, CostGroup
 from .rounds import PROMPT, Rounds, key_of
@@ -20,7 +22,7 @@ from .rounds import PROMPT, Rounds, key_of
 
 class Event(Struct, kw_only=True, omit_defaults=True):
     time: str
-    kind: Literal["prompt", "asset", "run", "round", "step"]
+    kind: Literal["prompt", "asset", "run", "round", "gap", "step"]
     title: str  # Of a step, the name of its tool, program or command.
     text: str | None = None
     cost: CostGroup | None = None  # Of the round that it begins.
@@ -36,7 +38,7 @@ class Event(Struct, kw_only=True, omit_defaults=True):
     after_step: int | None = None  # The last step before it.
 
 
-_ORDER_AT_ONE_TIME = ("run", "prompt", "asset", "round", "step")
+_ORDER_AT_ONE_TIME = ("run", "prompt", "asset", "round", "gap", "step")
 # A step of these with no change only marks a start, which has an event of its own.
 _MARKERS = (PROMPT, operations.RUN.name)
 
@@ -45,7 +47,7 @@ def chronology(
     catalog: Catalog, steps: list[Step], rounds: Rounds, cost: Cost, others: Iterable[Event]
 ) -> list[Event]:
     """Oldest first, as `steps` are. `cost` is by round, and `others` are the prompts and runs."""
-    events = [*others, *_assets(catalog)]
+    events = [*others, *_assets(catalog), *_gaps(steps)]
     prompts = {event.time: event for event in events if event.kind == "prompt"}
     spent = {group.key: group for group in cost.groups}
     for each in rounds.all:
@@ -83,6 +85,13 @@ def _assets(catalog: Catalog) -> Iterator[Event]:
         text = ", ".join(filter(None, (entry.ref or entry.file or mention.url, entry.note)))
         title = f"asset ({entry.kind})" if entry.kind else "asset"
         yield Event(time=entry.time or "", kind="asset", title=title, text=text)
+
+
+def _gaps(steps: list[Step]) -> Iterator[Event]:
+    for before, step in pairwise(steps):
+        if lost := step.step - before.step - 1:
+            text = f"the record of {counted(lost, 'step')} after step {before.step} is damaged"
+            yield Event(time=step.time, kind="gap", title="gap", text=text)
 
 
 def _of_steps(catalog: Catalog, steps: list[Step]) -> Iterator[Event]:

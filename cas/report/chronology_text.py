@@ -14,6 +14,7 @@ from .cost import CostGroup
 from .wording import moment, one_line, usd
 
 _MOST_CAUSES = 3
+_GUARD = operations.GUARD.name
 
 
 class Line(Struct, frozen=True):
@@ -45,7 +46,7 @@ def _weight(event: Event) -> tuple[int, float] | None:
     if event.still_gone:
         return 3, len(event.still_gone)
     spent = float(event.cost.total_usd) if event.cost else 0
-    if event.kind in ("run", "prompt") or event.undid or event.title == operations.GUARD.name:
+    if event.kind in ("run", "prompt", "gap") or event.undid or event.title == _GUARD:
         return 2, spent
     if event.kind != "step" or event.deleted:
         return 1, spent
@@ -95,7 +96,8 @@ def _effects(events: list[Event]) -> Iterator[str]:
     """What some events did together, other than deleting."""
     added = {path for event in events for path in event.added}
     changed = {path for event in events for path in event.changed} - added
-    for verb, paths in (("changed", changed), ("added", added)):
+    adding = "brought back" if all(event.undid for event in events) else "added"
+    for verb, paths in (("changed", changed), (adding, added)):
         if paths:
             yield f"{verb} {one_line(in_brief(sorted(paths)))}"
     if count := sum(event.first_stored for event in events):

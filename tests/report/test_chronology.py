@@ -6,12 +6,14 @@ import shlex
 import shutil
 import sys
 from datetime import datetime
+from pathlib import Path
 
 import pytest
 from markdown_it import MarkdownIt
 
 import cas
 from cas.report.audit_text import markdown
+from cas.store import step_journal
 from tests.logs.lines import call, write_log
 from tests.report.scenes import HOSTILE, agent, append, make, scored, write
 
@@ -61,7 +63,7 @@ def test_routine_steps_are_folded_and_a_deletion_stands_out_with_its_undo(night,
     assert (night.root / "data/a").read_text() == "data/a"
     assert happened(night)[-2:] == [
         "step 7, Bash: deleted data/ (3 files); undone by step 8",
-        "step 8, undo: undid step 7; added data/ (3 files) → `ralph-cas undo 8`",
+        "step 8, undo: undid step 7; brought back data/ (3 files) → `ralph-cas undo 8`",
     ]
     assert "were deleted" not in markdown(night.audit())
     night.undo(8)
@@ -77,6 +79,12 @@ def test_no_form_has_the_words_of_a_command_or_a_prompt(night, cli, tmp_path):
         assert words in cli("history").stdout
         assert not any(words in form for form in forms)
     assert all("ralph-cas undo 7" in form for form in forms)
+
+
+def test_a_step_whose_record_is_damaged_leaves_a_gap_that_is_named(night):
+    record = Path(step_journal.path_in(str(night.root)))
+    record.write_bytes(record.read_bytes().replace(b'"Edit"', b'"Exit"', 1))
+    assert happened(night)[2] == "gap: the record of 1 step after step 2 is damaged"
 
 
 def test_a_move_and_the_undo_of_an_addition_are_no_loss(project):
