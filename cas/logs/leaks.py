@@ -191,4 +191,5 @@ def _unescaped(data: bytes) -> str:
             return chr(int(escape[1], 16))
         return " " if escape[2] in "bfnrt" else escape[2]
 
-    return _ESCAPE.sub(plain, data.decode(errors="replace"))
+    # Without its zero bytes, a key in UTF-16 reads as it does in UTF-8.
+    return _ESCAPE.sub(plain, data.replace(b"\0", b"").decode(errors="replace"))

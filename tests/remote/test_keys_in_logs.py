@@ -101,6 +101,13 @@ def test_a_key_in_a_rescued_copy_or_in_the_manifest_is_refused(film):
         film.push()
 
 
+def test_a_line_that_powershell_appended_in_utf_16_is_searched(film):
+    with open(film.root / LOG, "ab") as log:
+        log.write(line(KEY).encode("utf-16"))
+    with pytest.raises(cas.Rejected, match=f"{LOG}:2 holds a key"):
+        film.push()
+
+
 def test_only_what_the_remote_lacks_is_searched(film, monkeypatch):
     append(film, "second")
     searched, unescaped = [], leaks._unescaped
