@@ -512,6 +512,13 @@ class Project:
         selection = Selection(named, rejected, rescued, unrecorded, keep_last, _moment(older_than))
         return purge_selection(self._store, selection, yes=yes)
 
+    @_public
+    def redact(self, secret: str, *, yes: bool = False) -> results.Redaction:
+        """Remove a secret from all history, for good. Without `yes`, only list where it is."""
+        from .slots.redact import redact
+
+        return redact(self._store, secret, yes=yes)
+
     # Remotes
 
     @_public

@@ -32,6 +32,7 @@ from .slots.listing import Item
 from .slots.promote import Tag
 from .slots.purge import Purge
 from .slots.put import Stored
+from .slots.redact import Redaction
 from .slots.remove import Removed
 from .steps.history import HistoryStep
 from .steps.status import Status
@@ -57,6 +58,7 @@ __all__ = [
     "Pulled",
     "Purge",
     "Pushed",
+    "Redaction",
     "Remote",
     "Removed",
     "Renumbered",

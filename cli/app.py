@@ -21,6 +21,7 @@ _GROUPS = (
     "reports",
     "search",
     "space",
+    "redact",
     "remotes",
     "projects",
 )

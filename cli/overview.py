@@ -8,7 +8,7 @@ _SECTIONS = {
     "Start here": ("hooks", "run", "history", "undo", "put"),
     "Keep a project's files": ("adopt", "status", "snapshot", "watch", "track", "restore"),
     "Work with versions": ("ls", "show", "get", "diff", "find", "promote", "tag", "rm"),
-    "Check and mend": ("verify", "repair", "audit"),
+    "Check and mend": ("verify", "repair", "audit", "redact"),
     "Logs and costs": ("log", "timeline", "cost"),
     "Disk": ("du", "purge", "projects"),
     "Copies elsewhere": ("remote", "push", "pull", "clone"),

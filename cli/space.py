@@ -111,8 +111,8 @@ def purge(
         say("if the journal was ever set back by hand, these may be versions; `get HASH` reads one")
     for log in sorted({item.copy_of_log for item in done.items if item.copy_of_log}):
         say(
-            f"that is only a copy of {log}: its sealed lines stay in the store for good, "
-            "and are pushed; rotate any key that they hold"
+            f"that is only a copy of {log}: its sealed lines stay in the store, and are pushed; "
+            "rotate any key that they hold, and remove it with `ralph-cas redact`"
         )
     if done.remotes:
         say(f"remotes keep their bytes: {', '.join(done.remotes)}")

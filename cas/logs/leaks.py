@@ -10,8 +10,9 @@ from itertools import chain
 
 import msgspec
 
-from ..model.records import Event, ForeignKeys, Rescued, Sealed
+from ..model.records import Event, ForeignKeys, Redacted, Rescued, Sealed
 from ..model.state import State
+from ..reconcile.redaction import combined, with_masked_copy
 from ..store import files
 from ..store.layout import MANIFEST
 from ..store.vault import Vault
@@ -56,6 +57,9 @@ def leaks(
     """
     search = _Search(root)
     events = list(events)
+    # A redaction replaces long seals with masked copies, which may still hold another key.
+    copies = combined(each for each in events if isinstance(each, Redacted)).seals
+    events = [with_masked_copy(each, copies) for each in events]
     seals = [each for each in events if isinstance(each, Sealed)]
     hits = {each: keys for each in seals if (keys := search.lines(search.sealed(each)))}
     in_history = _numbered(search, chain(earlier, events), hits) if hits else ()

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 import msgspec
 from blake3 import blake3
 
+from . import free_text
 from .errors import Damaged
 from .records import Commit
 
@@ -15,14 +16,19 @@ _BODY_START = _HASH_END + len(_MIDDLE)
 _decode = msgspec.json.Decoder(Commit).decode
 
 
-def encode_record(head: str, commit: Commit) -> tuple[str, bytes]:
+def encode_record(head: str, commit: Commit, *, redactable: bool = False) -> tuple[str, bytes]:
     """The new head and the line for a commit that follows `head`."""
     body = msgspec.json.encode(commit)
+    if redactable:
+        body = free_text.set_apart(body, commit.events)
     new_head = next_hash(head, body)
     return new_head, b"".join((_OPENING, new_head.encode(), _MIDDLE, body, _CLOSING))
 
 
 def next_hash(head: str, body: bytes | memoryview) -> str:
+    """Damaged free text is hashed with the rest, so that the record's hash comes out wrong."""
+    if (free := free_text.read(body)) and free.is_sound():
+        body = free.rest
     return blake3(head.encode()).update(body).hexdigest()
 
 
@@ -39,6 +45,10 @@ def holds_record(journal: bytes, head: str) -> bool:
 
 def body_of(line: bytes) -> bytes:
     return line[_BODY_START : -len(_CLOSING)]
+
+
+def with_body(line: bytes, body: bytes) -> bytes:
+    return line[:_BODY_START] + body + _CLOSING
 
 
 def decode_body(head: str, body: bytes | memoryview) -> Commit:
@@ -74,6 +84,16 @@ def decode_records(data: bytes) -> Iterator[tuple[str, Commit]]:
         head = data[offset + len(_OPENING) : offset + _HASH_END].decode()
         yield head, decode_body(head, view[offset + _BODY_START : end - len(_CLOSING)])
         offset = end
+
+
+def common_length(one: bytes, other: bytes) -> int:
+    """How many bytes of whole records two journals share."""
+    if one.startswith(other) or other.startswith(one):
+        return min(len(one), len(other))
+    offset = 0
+    while (end := one.find(b"\n", offset) + 1) and one[offset:end] == other[offset:end]:
+        offset = end
+    return offset
 
 
 def format_of(journal: bytes) -> int:

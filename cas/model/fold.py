@@ -22,6 +22,7 @@ _SHOWN_IN_MANIFEST = (
     event.Tagged,
     event.ForeignKeys,
     event.Purged,
+    event.Redacted,
 )
 
 
@@ -115,6 +116,8 @@ def apply(state: State, each: Event, time: str) -> None:
             _keep_foreign(state, each)
         case event.Purged():
             _purge(state, each)
+        case event.Redacted():
+            _redact(state, each)
         case event.Thinned():
             # After a join or a salvage, it may name content that is no longer recorded.
             for blob in filter(None, map(state.objects.get, each.digests)):
@@ -241,6 +244,18 @@ def _keep_foreign(state: State, keys: event.ForeignKeys) -> None:
         else:
             state.foreign[name] = entry
             state.summary.absolute_paths |= isinstance(entry, dict) and "path" in entry
+
+
+def _redact(state: State, redaction: event.Redacted) -> None:
+    """The earlier records have the masked text already. This mends the hashes that they gave."""
+    for path, log in state.summary.logs.items():
+        log.chain_before, log.chain = redaction.logs.get(path, (log.chain_before, log.chain))
+        for at, (offset, old) in enumerate(log.long_seals):
+            if new := redaction.seals.get(old):
+                log.long_seals[at] = offset, new
+                state.objects[old].sealed = False
+                _content(state, new, state.objects[old].size).sealed = True
+    state.texts.update({o: state.texts[n] for o, n in redaction.texts.items() if n in state.texts})
 
 
 def _purge(state: State, purge: event.Purged) -> None:

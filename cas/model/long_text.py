@@ -18,8 +18,7 @@ def shortened(value: Any, known: Container[str]) -> Any:
     """With a stand-in for each long text that is `known` already."""
 
     def short(text: str) -> str:
-        stand_in = _stand_in(text)
-        return stand_in if stand_in in known else text
+        return key if (key := stand_in(text)) in known else text
 
     return _with_strings(value, short)
 
@@ -28,9 +27,9 @@ def remembered(value: Any, texts: MutableMapping[str, str]) -> Any:
     """With a stand-in for each long text, which is added to `texts`."""
 
     def short(text: str) -> str:
-        if (stand_in := _stand_in(text)) != text:
-            texts[stand_in] = text
-        return stand_in
+        if (key := stand_in(text)) != text:
+            texts[key] = text
+        return key
 
     return _with_strings(value, short)
 
@@ -39,7 +38,7 @@ def in_full(value: Any, texts: Mapping[str, str]) -> Any:
     return _with_strings(value, lambda t: texts.get(t, t) if t.startswith(_PREFIX) else t)
 
 
-def _stand_in(text: str) -> str:
+def stand_in(text: str) -> str:
     return _PREFIX + blake3(text.encode()).hexdigest() if len(text) > _LONG else text
 
 

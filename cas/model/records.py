@@ -185,6 +185,23 @@ class Purged(_Event, tag="purge", frozen=True):
     heirs: dict[str, str | None]  # The slot that each object which stays now serves.
 
 
+class Masked(Struct, frozen=True):
+    """What a redaction did to one record."""
+
+    edges: list[int]  # Where each overwritten range of its body starts and ends.
+    digest: str  # Of its free text afterwards.
+
+
+class Redacted(_Event, tag="redact", frozen=True):
+    """A secret was overwritten in earlier records. A purge in the same commit frees content."""
+
+    records: dict[str, Masked]  # By their hashes, which do not change.
+    logs: dict[str, tuple[str, str]] = {}  # Each changed log's chain before and with its last seal.
+    seals: dict[str, str] = {}  # For sealed lines in the vault, the digest of their masked copy.
+    texts: dict[str, str] = {}  # For a long text's stand-in, that of the masked text.
+    erased: list[str] = []  # The content that held the secret.
+
+
 class Thinned(_Event, tag="thin", frozen=True):
     """One copy dropped this content to keep to its budget. Any other copy may still have it."""
 
@@ -229,6 +246,7 @@ Event = (
     | Accepted
     | ForeignKeys
     | Purged
+    | Redacted
     | Thinned
     | GitIgnored
     | Repaired

@@ -10,7 +10,7 @@ import re
 from collections.abc import Iterable
 from contextlib import suppress
 
-from ..model import records
+from ..model import records, redactions
 from ..model.chain import chain_lines, decode_body, decode_records
 from ..model.errors import Damaged, Rejected
 from ..model.fold import fold
@@ -26,6 +26,7 @@ from ..store.layout import JOURNAL
 from . import config_file
 from .manifest_file import ManifestFile
 from .manifest_import import import_versions, listed_slots, rescue_unnamed
+from .redaction import combined, with_masked_copy
 from .seals import seal, sealed_lines
 from .transaction import Transaction
 
@@ -44,11 +45,13 @@ def salvage(
     ends = [(copy or b"")[len(scan.data) :] for copy in scan.found.values()]
     borrowed = b""
     for other in others if any(ends) else ():
+        # A remote that has not had a redaction yet must not give the secret back.
+        other = redactions.applied(other, redactions.recorded_in(other, scan.data, *ends))
         if other.startswith(scan.data + borrowed):
             more, ends = borrow(ends, other[len(scan.data) + len(borrowed) :])
             borrowed += more
     fold(decode_records(borrowed), txn.state)
-    rescue = _Salvage(txn, manifest)
+    rescue = _Salvage(txn, manifest, combined(redactions.recorded_in(*ends)))
     for piece in stranded_records(ends, txn.state.summary.head) if any(ends) else ():
         if isinstance(piece, Intact):
             rescue.replay(decode_body(piece.head, piece.body))
@@ -59,8 +62,11 @@ def salvage(
 
 
 class _Salvage:
-    def __init__(self, txn: Transaction, manifest: ManifestFile) -> None:
+    def __init__(
+        self, txn: Transaction, manifest: ManifestFile, redacted: records.Redacted
+    ) -> None:
         self._txn = txn
+        self._redacted = redacted
         self._state = txn.state
         self._now = txn.now
         self._listed = dict(listed_slots(manifest))
@@ -131,6 +137,7 @@ class _Salvage:
     def _replay(self, event: Event) -> None:
         """Raises LookupError where the event speaks of something that only a lost record gave."""
         state = self._state
+        event = with_masked_copy(event, self._redacted.seals)
         match event:
             case records.Added():
                 self._fill(event.slot, event.take.version - 1)
@@ -182,7 +189,9 @@ class _Salvage:
             between = list(files.lines(location, log.length, event.offset))
         start = log.chain_before if event.offset < log.length else log.chain
         lines = sealed_lines([event], self._txn.content)
-        if chain_lines(chain_lines(start, between), lines) != event.chain:
+        # The chain of a seal from before a redaction is that of the old text.
+        is_stale = event.path in self._redacted.logs
+        if chain_lines(chain_lines(start, between), lines) != event.chain and not is_stale:
             return False
         seal(self._txn, event.path, between)
         return True

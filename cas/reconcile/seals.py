@@ -7,10 +7,11 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 
 from blake3 import blake3
+from msgspec.structs import replace
 
 from ..model.chain import chain_lines
 from ..model.errors import Damaged
-from ..model.records import Accepted, Event, Sealed
+from ..model.records import Accepted, Event, Redacted, Sealed
 from ..model.state import Log
 from ..store import files
 from .transaction import Transaction
@@ -81,6 +82,9 @@ def seals_in_force(events: Iterable[Event]) -> dict[str, list[Sealed]]:
             kept.append(event)
         elif isinstance(event, Accepted):
             seals[event.path] = []
+        elif isinstance(event, Redacted) and event.seals:
+            for kept in seals.values():
+                kept[:] = (replace(s, blake3=event.seals.get(s.blake3, s.blake3)) for s in kept)
     return seals
 
 

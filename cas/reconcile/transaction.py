@@ -9,7 +9,7 @@ from ..model.chain import encode_record
 from ..model.clock import timestamp
 from ..model.errors import Rejected
 from ..model.operations import Operation
-from ..model.records import Added, Commit, Event, FileDeleted, ForeignKeys, Rescued
+from ..model.records import Added, Commit, Event, FileDeleted, ForeignKeys, Rescued, Upgraded
 from ..model.settings import Settings
 from ..model.state import State
 from ..store.files import Changing, Chunks
@@ -121,7 +121,10 @@ class Transaction:
         if not self.events:
             return b""
         commit, self.events = Commit(self.now, op or self.op.name, self.events), []
-        head, line = encode_record(self.state.summary.head, commit)
+        # Release 0.1.0 must be able to follow the chain as far as the upgrade, where it stops.
+        upgrades = any(isinstance(event, Upgraded) for event in commit.events)
+        redactable = self.state.summary.format > 1 and not upgrades
+        head, line = encode_record(self.state.summary.head, commit, redactable=redactable)
         fold.close(self.state, head, commit)
         return line
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from msgspec import Struct
 from msgspec.structs import replace
 
+from ..model import redactions
 from ..model.chain import decode_records
 from ..model.errors import Rejected
 from ..model.fold import apply, fold
@@ -25,6 +26,7 @@ from .manifest_file import ManifestFile, table
 from .obstacles import Obstacle, Way, is_folder, obstructed, unreadable
 from .seals import is_intact, seals_in_force
 
+_FROM_ANOTHER_COPY = "clone the project again, from a remote that has the true record"
 _FIX = "get the file again from where this copy came from"
 
 
@@ -87,6 +89,8 @@ def inspect(
         return Inspection(None, Checked(0, 0), faults if doubt else [nothing])
     if against and not any(head.startswith(against.lower()) for head, _ in commits):
         faults.append(Fault(_absent_head(against, events_of(commits))))
+    if scan.whole and (forged := redactions.fault_in(scan.data)):
+        faults.append(Fault(Finding("journal", JOURNAL, forged, _FROM_ANOTHER_COPY)))
     rest = [*_store_files(root, past), *([] if doubt else _manifest(root, past, manifest))]
     if not (doubt or manifest.own_head) and (keys := manifest.foreign_keys()):
         apply(past.state, keys, "")  # As a writer would: an entry may vouch for a new take.

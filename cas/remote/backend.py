@@ -32,6 +32,9 @@ class Backend(Protocol):
     def write(self, key: str, source: Source, size: int, mode: int, tick: Tick = no_tick) -> None:
         """Store a file over any other, and tick off what is sent, unless `source` raises."""
 
+    def remove(self, key: str) -> None:
+        """Delete a file for good, if it is there. Only a redaction does."""
+
     def create(self, key: str, data: bytes, mode: int) -> bool:
         """Store a file unless there is one, once all earlier writes are durable."""
 

@@ -53,6 +53,11 @@ class Folder:
 
         disk.replace(self._place_for(key), chunks(), mode, via=self._spare())
 
+    def remove(self, key: str) -> None:
+        with suppress(FileNotFoundError):
+            disk.remove(path := self._place_for(key))
+            disk.sync(os.path.dirname(path))
+
     def create(self, key: str, data: bytes, mode: int) -> bool:
         path, spare = self._place_for(key), self._spare()
         try:

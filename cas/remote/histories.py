@@ -10,7 +10,8 @@ from functools import partial
 from blake3 import blake3
 from msgspec import Struct
 
-from ..model.chain import decode_records, format_of, valid_prefix
+from ..model import redactions
+from ..model.chain import common_length, decode_records, format_of, hash_of, valid_prefix
 from ..model.errors import Damaged, Rejected
 from ..model.records import FORMAT, Added, Event, FileChanged, FileDeleted, Sealed, Started
 from ..model.text import counted, human_size
@@ -93,14 +94,18 @@ def head_at(journal: bytes, end: int) -> str:
     return journal[start : min(end, start + _HASH.stop)][_HASH].decode(errors="replace")
 
 
-def common_length(one: bytes, other: bytes) -> int:
-    """How many bytes of whole records two journals share."""
-    if one.startswith(other) or other.startswith(one):
-        return min(len(one), len(other))
-    offset = 0
-    while (end := one.find(b"\n", offset) + 1) and one[offset:end] == other[offset:end]:
-        offset = end
-    return offset
+def compared(ours: bytes, theirs: bytes, url: str) -> tuple[bytes, bytes, int]:
+    """Both journals with either side's redactions applied, and the length that they then share."""
+    recorded = redactions.recorded_in(ours, theirs)
+    ours, theirs = (redactions.applied(each, recorded) for each in (ours, theirs))
+    shared = common_length(ours, theirs)
+    here, there = (hash_of(each[shared : shared + _HASH.stop]) for each in (ours, theirs))
+    if here and here == there:
+        raise Damaged(
+            f"the text of record {here[:12]} differs from that in {url}, "
+            "and no recorded redaction explains it"
+        )
+    return ours, theirs, shared
 
 
 def _damaged(backend: Backend, offset: int) -> Damaged:

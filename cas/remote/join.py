@@ -30,8 +30,10 @@ from ..model.names import (
 )
 from ..model.purging import purge_event
 from ..model.records import Commit, Event, Noted, Version
+from ..model.redactions import recorded_in
 from ..model.refs import label
 from ..model.state import Series, Slot, State
+from ..reconcile import redaction
 from ..reconcile.seals import Content, seal, sealed_lines, seals_in_force, tally, without
 from ..reconcile.transaction import Transaction
 from ..slots.purge import reason_to_keep
@@ -105,6 +107,7 @@ class Join:
         self._commits = list(decode_records(ours[shared:]))
         self._base, self._local = (fold.fold(decode_records(ours[:shared])) for _ in range(2))
         self._earlier = _fold_local(self._local, self._commits)
+        self._redactions = [e for e in events_of(self._commits) if isinstance(e, records.Redacted)]
         self._names = _FreeNames(state, self._base, self._local, txn.staging)
         base_logs = self._base.summary.logs
         self._their_logs = {p for p, log in state.summary.logs.items() if log != base_logs.get(p)}
@@ -151,6 +154,7 @@ class Join:
         txn.now = now
         sealed = {e.path for e in events_of(self._commits) if isinstance(e, records.Sealed)}
         self._join_logs(sealed & self._their_logs | self._logs_aside.keys(), content)
+        self._redact_again(b"".join([self._theirs, *lines]), content)
         self._merge_files(merger)
         self.notes += (
             f"{name} was removed there and changed here, so it stays"
@@ -164,6 +168,20 @@ class Join:
         note = self._earlier.followed_by(JoinNote([], self.renumbered, self.notes + conflicts))
         txn.emit(records.Noted(_NOTE_SUBJECT, msgspec.to_builtins(note)))
         return b"".join([*lines, txn.close_record()])
+
+    def _redact_again(self, journal: bytes, content: Content) -> None:
+        """Both sides' records are masked already, and the joined logs need their chains.
+
+        The local redactions are recorded as one, since what each replaced may be gone by now.
+        """
+        if not self._redactions:
+            return
+        draft = redaction.combined(self._redactions)
+        redaction.record(self._txn, draft, journal, draft.logs, content)
+        self.notes.append(
+            "a secret was redacted here, and what the remote has added was not searched; "
+            "run `ralph-cas redact` again"
+        )
 
     def _name_lost_numbers(self) -> None:
         """A version whose record was lost cannot be renumbered, so warn if its number is in use."""
@@ -207,6 +225,8 @@ class Join:
                     emit(replace(event, name=series.name))
             case records.Purged():
                 self._purge(event)
+            case records.Redacted():
+                pass  # `_redact_again` records it, once the logs are joined.
             case records.Thinned():
                 emit(event)
             case records.GitIgnored():
@@ -508,7 +528,8 @@ class Join:
     def _join_logs(self, paths: set[str], content: Content) -> None:
         """Append the local lines that the remote lacks. A repeated line is matched by count."""
         journals = (self._ours[: self._shared], self._theirs, self._ours) if paths else ()
-        seals = [seals_in_force(events_of(decode_records(data))) for data in journals]
+        redacted = recorded_in(self._theirs[self._shared :]) + self._redactions
+        seals = [seals_in_force([*events_of(decode_records(data)), *redacted]) for data in journals]
         for path in sorted(paths):
             base, theirs, ours = (sealed_lines(each.get(path, ()), content) for each in seals)
             if path in self._logs_aside:

@@ -6,8 +6,8 @@ from contextlib import suppress
 
 from msgspec import Struct
 
-from ..model import operations
-from ..model.chain import decode_records
+from ..model import operations, redactions
+from ..model.chain import common_length, decode_records
 from ..model.clock import timestamp
 from ..model.errors import Damaged, Failed, NotFound, Rejected
 from ..model.records import Rescued
@@ -15,7 +15,7 @@ from ..model.refs import holders, label
 from ..model.settings import RemoteSettings
 from ..model.state import State
 from ..model.steps import changes_between
-from ..reconcile import recovery, trust
+from ..reconcile import recovery, redaction, trust
 from ..reconcile.manifest_file import ManifestFile
 from ..reconcile.transaction import Transaction
 from ..reconcile.writer import Writer
@@ -36,6 +36,10 @@ from .withholding import may_be_absent
 from .working_files import check_spellings
 
 _ATTEMPTS = 8
+_REDACTED_THERE = (
+    "a secret was redacted there, and now is here; what only this copy has was not searched, "
+    "so run `ralph-cas redact` here before you push"
+)
 
 
 class Pulled(Struct):
@@ -124,8 +128,12 @@ class _Pull:
         if not (theirs or ours):
             raise NotFound(f"{result.url} holds no project; `ralph-cas push` puts one there")
         histories.check_same_project(ours, theirs, result.url)
+        # A push that was stopped may have recorded a redaction there, and not carried it out.
+        theirs = redactions.applied(theirs, redactions.recorded_in(theirs))
+        if fault := redactions.fault_in(theirs, known=redactions.recorded_in(ours)):
+            raise Damaged(f"in the history of {result.url}, {fault}; nothing was changed")
+        _, theirs, shared = histories.compared(ours, theirs, result.url)
         self._writer.histories = lambda: iter([theirs])
-        shared = histories.common_length(ours, theirs)
         state = checked_state(theirs, shared, result.url) if shared < len(theirs) else None
         if state and not ours:
             self._check_same_files(state, theirs)
@@ -144,7 +152,7 @@ class _Pull:
             histories.save_pushed(root, result.url, final, len(theirs), listed[-1].start)
         result.head = txn.state.summary.head
         result.objects, result.bytes = self._receiver.objects, self._receiver.bytes
-        result.ahead = final.count(b"\n", histories.common_length(final, theirs))
+        result.ahead = final.count(b"\n", common_length(final, theirs))
         if state:
             since = events_of(decode_records(final[self._taken :]))
             result.rescued = [event for event in since if isinstance(event, Rescued)]
@@ -165,7 +173,7 @@ class _Pull:
         assert past.scan
         ours = past.scan.data
         histories.check_same_project(ours, theirs, self._result.url)
-        shared = histories.common_length(ours, theirs)
+        ours, theirs, shared = histories.compared(ours, theirs, self._result.url)
         self._taken = len(ours)
         if shared == len(theirs):
             return True
@@ -183,7 +191,7 @@ class _Pull:
         absent = self._receiver.fetch(state, wanted, self._progress)
         with lock.exclusive(self._store, operations.PULL.name) as check_lock:
             scan = journal.scan(self._root, past.scan.head)
-            if scan.data != ours:
+            if scan.data != past.scan.data:
                 return False
             start = History(self._root, state, len(ours), LastSeen())
             txn = self._writer.draft(operations.JOIN, start)
@@ -196,6 +204,9 @@ class _Pull:
             check_lock()
             changes = changes_between(past.state, state)
             txn.steps.replace_with(changes, operations.PULL, is_join=shared < len(ours))
+            if ours and redactions.recorded_in(theirs[shared:]):
+                redaction.drop_caches(self._root)
+                self._result.notes.append(_REDACTED_THERE)
             self._swap(txn, scan, target, shared, work)
         self._taken = len(target)
         self._result.commits = theirs.count(b"\n", shared)
@@ -292,7 +303,7 @@ class _Pull:
         pending.clear(root)
         recovery.announce(root, shared, work, staging)
         txn.steps.write(staging, timestamp(), shared)
-        journal.replace(root, scan, target, shared, staging)
+        journal.replace(root, scan, target, staging)
 
 
 def _worth_asking_for(theirs: State, absent: set[str], ours: State) -> set[str]:

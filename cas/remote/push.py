@@ -24,7 +24,7 @@ from ..store.handle import Progress, Store
 from ..store.history import History, LastSeen
 from ..store.vault import Vault
 from . import check as checking
-from . import content, histories
+from . import content, erasing, histories
 from .backend import Backend, connect
 from .content import Inventory
 from .decoding import Reader
@@ -155,7 +155,8 @@ class _Attempt:
     def run(self, check: bool, allow_secrets: bool) -> bool:
         """False if another push got in first."""
         backend, ours, result = self._backend, self._ours, self._result
-        if not check and self._is_up_to_date():
+        must_erase = erasing.is_due(self._root, backend.url, ours)
+        if not (check or must_erase) and self._is_up_to_date():
             return True
         mends = checking.history_mends(backend, ours, self._known) if check else {}
         if mends:
@@ -169,10 +170,12 @@ class _Attempt:
             self._progress(0, 0)
         theirs = histories.read_history(backend, listed, ours)
         histories.check_same_project(ours, theirs, backend.url)
-        shared = histories.common_length(ours, theirs)
+        ours, theirs, shared = histories.compared(ours, theirs, backend.url)
         if shared < len(ours) and shared < len(theirs):
             raise histories.diverged(result.remote, ours[shared:], theirs[shared:])
         result.behind = theirs.count(b"\n", shared)
+        if check and result.behind:  # This copy may still have what another one has redacted.
+            self._kept_back |= erasing.erased_by(theirs)
         if not allow_secrets:
             self._refuse_keys(shared)
         if not mends and (check or not result.behind):
@@ -182,7 +185,9 @@ class _Attempt:
             if not backend.create(histories.key(shared), ours[shared:], self._mode):
                 return False
             result.commits, last = ours.count(b"\n", shared), shared
-        histories.save_pushed(self._root, backend.url, ours, len(ours), last)
+        if must_erase or check:
+            erasing.carry_out(self._root, backend, max(ours, theirs, key=len), self._mode)
+        histories.save_pushed(self._root, backend.url, self._ours, len(ours), last)
         return True
 
     def _refuse_keys(self, start: int) -> None:
@@ -197,8 +202,9 @@ class _Attempt:
         if found := leaks(self._root, self._state, events(start, None), events(0, start)):
             more = f" (and {len(found) - 1:,} more, which `ralph-cas verify` lists)"
             raise Rejected(
-                f"{found[0]}{more * (len(found) > 1)}. Nothing was pushed; revoke the key, and "
-                "`ralph-cas push --allow-secrets` sends the history as it is"
+                f"{found[0]}{more * (len(found) > 1)}. Nothing was pushed. Revoke the key; "
+                "`ralph-cas redact` removes it, and `ralph-cas push --allow-secrets` sends the "
+                "history as it is"
             )
 
     def _mend_segment(self, key: str, data: bytes) -> None:

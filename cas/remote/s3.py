@@ -114,6 +114,13 @@ class Bucket:
         self._upload(key, size, lambda client: client.put(key, data, use_multipart=False), tick)
         return tick(size)
 
+    def remove(self, key: str) -> None:
+        def delete() -> None:
+            with suppress(FileNotFoundError):
+                self._client.delete(key)
+
+        self._retried(key, delete)
+
     def create(self, key: str, data: bytes, mode: int) -> bool:
         if self._upload(key, len(data), lambda client: _created(client, key, data), no_tick):
             return True

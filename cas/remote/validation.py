@@ -7,6 +7,7 @@ from blake3 import blake3
 from ..model import fold, records
 from ..model.chain import decode_records
 from ..model.errors import Rejected
+from ..model.free_text import MASK
 from ..model.names import MAX_NAME_BYTES, MAX_PATH_BYTES, folded, is_digest, path_fault, split_name
 from ..model.records import FORMAT, Event, Version
 from ..model.refs import all_series
@@ -79,6 +80,10 @@ def _faults(state: State, event: Event) -> Iterator[str]:
             yield from _seal(state, event)
         case records.Accepted():
             yield from _path(event.path)
+        case records.Redacted():
+            chains = (chain for pair in event.logs.values() for chain in pair if chain)
+            if not all(map(is_digest, (*chains, *event.seals.values(), *event.erased))):
+                yield "has a redaction with something else for a hash"
         case records.Purged():
             for name, number in event.versions:
                 yield from _exists(state.slots[name], number)
@@ -138,7 +143,9 @@ def _seal(state: State, seal: records.Sealed) -> Iterator[str]:
     sound = is_digest(seal.chain) and 0 <= seal.offset <= log.length
     if seal.text is not None:
         text = seal.text.encode()
-        sound &= (len(text), blake3(text).hexdigest()) == (seal.length, seal.blake3)
+        # A redaction leaves the old digest. The log's chain, which a pull checks, covers the text.
+        sound &= len(text) == seal.length
+        sound &= MASK in text or blake3(text).hexdigest() == seal.blake3
     if not sound:
         yield f"has a seal that does not fit {shortened(seal.path)}"
 

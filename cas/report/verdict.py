@@ -11,7 +11,7 @@ from ..reconcile.verify import Inspection, verify
 from ..store.handle import Progress, Store
 from ..tools.claude_code import PERSONAL
 
-_KEY_FIX = "revoke the key; `ralph-cas push` sends it only with --allow-secrets"
+_KEY_FIX = "revoke the key, and remove it with `ralph-cas redact`; until then a push refuses it"
 
 
 def verdict(

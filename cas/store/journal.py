@@ -6,7 +6,7 @@ from contextlib import suppress
 from blake3 import blake3
 from msgspec import Struct
 
-from ..model.chain import body_of, format_of, hash_of, record_at, valid_prefix
+from ..model.chain import body_of, common_length, format_of, hash_of, record_at, valid_prefix
 from ..model.fold import too_new
 from ..model.modes import is_wider
 from ..model.records import FORMAT
@@ -94,8 +94,9 @@ def mend(root: str, found: Scan, staging: Staging) -> None:
     disk.sync_many([*layout.journals, layout.vault, layout.store, root])
 
 
-def replace(root: str, old: Scan, new: bytes, shared: int, staging: Staging) -> None:
-    """Swap in another history, which starts with the first `shared` bytes of the old one."""
+def replace(root: str, old: Scan, new: bytes, staging: Staging) -> None:
+    """Swap in another history."""
+    shared = common_length(old.data, new)
     first, second = Layout(root).journals
     # The sources of the log lines in a new journal are unknown, so it starts private.
     mode = readers(root) if old.data else 0o600

@@ -4,6 +4,7 @@ import json
 import re
 import shlex
 import shutil
+from itertools import pairwise
 
 import pytest
 import typer
@@ -90,7 +91,13 @@ def test_both_chains_are_as_specified(project):
     head, events = "", []
     for line in (project.root / ".ralph-cas/journal.jsonl").read_bytes().splitlines():
         stated, body = re.fullmatch(rb'\{"hash":"(\w{64})","body":(.*)\}', line).groups()
-        head = blake3(head.encode() + body).hexdigest()
+        hashed = body
+        if free := json.loads(body).get("free"):
+            *edges, digest, check = free.split()
+            parts = [body[a:b] for a, b in pairwise([0, *map(int, edges), -10])]
+            hashed, text = b"".join(parts[::2]), blake3(b"".join(parts[1::2])).hexdigest()
+            assert (digest, check) == (text[:32], text[:8])
+        head = blake3(head.encode() + hashed).hexdigest()
         assert head == stated.decode()
         events += json.loads(body)["events"]
     chain = b""

@@ -1,0 +1,94 @@
+"""Recorded redactions: applying them to any copy of a journal, and checking a journal by them.
+
+A `redact` event says which bytes of which records are overwritten. So whoever still has the old
+records can bring them in line without being told the secret.
+"""
+
+import io
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+
+import msgspec
+
+from . import free_text
+from .chain import body_of, decode_body, decode_records, hash_of, with_body
+from .errors import Damaged
+from .records import Masked, Purged, Redacted
+
+_SIGN = b'{"type":"redact"'
+
+
+def recorded_in(*journals: bytes) -> list[Redacted]:
+    """Those of each journal in turn. It decodes only their lines, and passes over damaged ones."""
+    found: list[Redacted] = []
+    for journal in journals:
+        end = 0
+        while (at := journal.find(_SIGN, end)) >= 0 and (end := journal.find(b"\n", at) + 1):
+            line = journal[journal.rfind(b"\n", 0, at) + 1 : end]
+            with suppress(Damaged, UnicodeDecodeError):
+                events = decode_body(hash_of(line), body_of(line)).events
+                found += (event for event in events if isinstance(event, Redacted))
+    return found
+
+
+def applied(journal: bytes, redactions: Iterable[Redacted]) -> bytes:
+    """The journal with these redactions carried out. Doing so again changes nothing."""
+    runs: dict[str, list[tuple[int, int]]] = {}
+    for redaction in redactions:
+        for head, mask in redaction.records.items():
+            runs.setdefault(head, []).extend(free_text.pairs(mask.edges))
+    if not runs:
+        return journal
+    return b"".join(
+        with_body(line, free_text.masked(body_of(line), runs[head]))
+        if (head := hash_of(line)) in runs
+        else line
+        for line in io.BytesIO(journal)
+    )
+
+
+def vouched(journal: bytes, edges: dict[str, list[int]]) -> dict[str, Masked]:
+    """For an event's `records`: each of these that the redacted journal has, with its digest."""
+    return {
+        head: Masked(edges[head], free.digest.decode())
+        for line in io.BytesIO(journal)
+        if (head := hash_of(line)) in edges and (free := free_text.read(body_of(line)))
+    }
+
+
+def fault_in(journal: bytes, known: Iterable[Redacted] = ()) -> str | None:
+    """How the free text of a journal with a sound chain departs from its redactions, if it does.
+
+    The records of `known` redactions, which the journal lacks, are left for the caller to compare.
+    """
+    own = recorded_in(journal)
+    digests = {head: mask.digest for each in own for head, mask in each.records.items()}
+    spared = {head for each in known if each not in own for head in each.records}
+    for line in io.BytesIO(journal):
+        head, body = hash_of(line), body_of(line)
+        if (head in digests or free_text.is_redacted(body)) and head not in spared:
+            free = free_text.read(body)
+            if not (free and free.digest.decode() == digests.get(head) and are_values(free.pieces)):
+                return f"the text of record {head[:12]} is not as any recorded redaction left it"
+    return None
+
+
+def are_values(pieces: list[bytes]) -> bool:
+    """Text that is more or less than one JSON value could change the record around it."""
+    try:
+        for piece in pieces:
+            msgspec.json.decode(piece)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        return False
+    return True
+
+
+def purges(journal: bytes) -> Iterator[tuple[bool, set[str]]]:
+    """The content that was purged up to each redaction, with True, and since the last one."""
+    freed: set[str] = set()
+    for _, commit in decode_records(journal):
+        freed.update(d for e in commit.events if isinstance(e, Purged) for d in e.freed)
+        if redactions := [event for event in commit.events if isinstance(event, Redacted)]:
+            yield True, freed.union(*(each.erased for each in redactions))
+            freed = set()
+    yield False, freed

@@ -1,0 +1,183 @@
+"""Looking for a secret in all that a project has, and deciding what can be done about each find."""
+
+import io
+import os
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+
+from msgspec import Struct
+
+from ..encoding.blocks import Undecodable
+from ..model import free_text
+from ..model.chain import body_of, decode_body, decode_records, hash_of
+from ..model.fold import fold
+from ..model.records import Masked, Redacted, Version
+from ..model.redactions import applied, are_values
+from ..model.refs import all_series, label
+from ..model.secret import Secret
+from ..model.state import Series, Slot, State
+from ..reconcile.seals import seals_in_force
+from ..store import files, home, shelter
+from ..store.history import events_of
+from ..store.layout import MANIFEST, STORE, Layout
+from ..store.vault import Mismatch, Vault, checked
+from .purge import is_gone
+
+_MASKS = re.compile(re.escape(free_text.MASK) + b"+")
+_OVERWRITTEN = "overwritten"
+
+
+class Occurrence(Struct, frozen=True):
+    where: str
+    detail: str  # What a redaction does to it, or why it is left.
+
+
+class Traces(Struct):
+    state: State
+    removable: list[Occurrence] = []
+    left: list[Occurrence] = []
+    unsearched: list[str] = []
+    masks: dict[str, Masked] = {}  # By record. Their digests are not known yet.
+    logs: set[str] = set()  # Those whose sealed lines change.
+    seals: set[str] = set()  # Sealed lines in the vault, which a masked copy replaces.
+    versions: list[tuple[Series, Version]] = []
+    erased: set[str] = set()
+    loose_files: list[str] = []  # Files that no hash covers, which are simply overwritten.
+
+
+class Search:
+    """It remembers what it has read, so a second search reads only what is new."""
+
+    def __init__(self, root: str, secret: Secret) -> None:
+        self.secret = secret
+        self._root = root
+        self._contents: dict[str, bool] = {}
+        self._files: dict[files.Fingerprint, bool] = {}
+
+    def traces(self, journal: bytes) -> Traces:
+        found = Traces(fold(decode_records(journal)))
+        self._in_journal(found, journal)
+        self._in_content(found, journal)
+        self._in_working_files(found)
+        self._beside_the_journal(found)
+        # A path or a name may hold the secret too, and must not be printed with it.
+        for listed in (found.removable, found.left):
+            shown = (Occurrence(self._shown(each.where), each.detail) for each in listed)
+            listed[:] = dict.fromkeys(shown)
+        found.unsearched = list(map(self._shown, found.unsearched))
+        return found
+
+    def _shown(self, text: str) -> str:
+        return os.fsdecode(self.secret.masked(os.fsencode(text)))
+
+    def _in_journal(self, found: Traces, journal: bytes) -> None:
+        for line in filter(self.secret.is_in, io.BytesIO(journal)):
+            head, body = hash_of(line), body_of(line)
+            commit = decode_body(head, body)
+            where = f"the journal's record {head[:12]} ({commit.op}, {commit.time})"
+            runs = self._runs(body)
+            masked = free_text.masked(body, runs)
+            free = free_text.read(masked)
+            if runs and free and are_values(free.pieces):
+                found.masks[head] = Masked([edge for run in runs for edge in run], "")
+                found.removable.append(Occurrence(where, _OVERWRITTEN))
+                body = masked
+            if self.secret.is_in(body):
+                why = "the chain hashes it: it is a name, the config, or in a record of format 1"
+                found.left.append(Occurrence(where, why))
+
+    def _runs(self, body: bytes) -> list[tuple[int, int]]:
+        """The ranges of a record's free text that a redaction overwrites."""
+        free, wanted = free_text.read(body), self.secret.masked(body)
+        spans = free.spans if free else ()
+        runs = (run.span() for span in spans for run in _MASKS.finditer(wanted, *span))
+        return [(start, end) for start, end in runs if wanted[start:end] != body[start:end]]
+
+    def _in_content(self, found: Traces, journal: bytes) -> None:
+        state, vault = found.state, Vault.of(self._root)
+        for digest in {*state.objects, *vault.digests()} - self._contents.keys():
+            self._read_content(vault, state, digest)
+        holding = {d for d, holds in self._contents.items() if holds and d in state.objects}
+        found.erased = {d for d in vault.digests() if self._contents.get(d)} | holding
+        takes = [(s, t) for s in all_series(state) for t in s.versions if not t.purged]
+        names = {take.blake3: label(series, take) for series, take in takes}
+        found.unsearched = [names.get(d, d[:16]) for d in state.objects if d not in self._contents]
+        takes = [(series, take) for series, take in takes if take.blake3 in holding]
+        # Purging a current version would take away a working file.
+        found.erased -= {t.blake3 for s, t in takes if t is s.current and not is_gone(s)}
+        for series, take in takes:
+            if take.blake3 in found.erased:
+                found.versions.append((series, take))
+                found.removable.append(Occurrence(label(series, take), "purged"))
+            else:
+                why = "it is the current version; record one without the secret, and redact again"
+                found.left.append(Occurrence(label(series, take), why))
+        self._in_logs(found, journal, holding)
+        for digest in sorted(found.erased - names.keys() - found.seals):
+            rescue = state.rescued.get(digest)
+            what = f"a rescued copy of {rescue.path}" if rescue else "stored bytes"
+            found.removable.append(Occurrence(f"{what}, {digest[:16]}", "purged"))
+
+    def _read_content(self, vault: Vault, state: State, digest: str) -> None:
+        """From the first copy that holds the secret, or is sound and does not."""
+        for read in vault.copies(state, digest):
+            with suppress(Mismatch, Undecodable, OSError):
+                self._contents[digest] = self.secret.is_in_stream(checked(read(), digest))
+                return
+
+    def _in_logs(self, found: Traces, journal: bytes, holding: set[str]) -> None:
+        masked = applied(journal, [Redacted(found.masks)])
+        old, new = (seals_in_force(events_of(decode_records(each))) for each in (journal, masked))
+        for path, seals in old.items():
+            long = {each.blake3 for each in seals if each.text is None} & holding
+            found.seals |= long
+            if long or seals != new[path]:
+                found.logs.add(path)
+                found.removable.append(Occurrence(path, _OVERWRITTEN))
+
+    def _in_working_files(self, found: Traces) -> None:
+        purged = {s.file_of(take) for s, take in found.versions if isinstance(s, Slot)}
+        for location in _files_below(self._root):
+            path = Layout(self._root).relative(location)
+            if path in purged or path in found.logs or not self._is_in_file(location):
+                continue
+            if (path == MANIFEST and found.masks) or self._is_unsealed(found.state, path):
+                found.removable.append(Occurrence(path, _OVERWRITTEN))
+            else:
+                found.left.append(Occurrence(path, "it is a working file"))
+
+    def _is_unsealed(self, state: State, path: str) -> bool:
+        """Whether the secret is in whole lines that another tool has just added to a log."""
+        log = state.summary.logs.get(path)
+        added = files.read_bytes(f"{self._root}/{path}", log.length) or b"" if log else b""
+        return self.secret.is_in(added[: added.rfind(b"\n") + 1])
+
+    def _beside_the_journal(self, found: Traces) -> None:
+        layout, private = Layout(self._root), home.private_folder(self._root)
+        loose = [f"{layout.vault}/{n}" for n in os.listdir(layout.vault) if "damaged-journal" in n]
+        loose += [f"{private}/words.jsonl"] if private else []
+        found.loose_files = list(filter(self._is_in_file, loose))
+        found.removable += (Occurrence(path, _OVERWRITTEN) for path in found.loose_files)
+        if self._is_in_file(layout.config):
+            found.left.append(Occurrence(layout.relative(layout.config), "it is a working file"))
+        if private and any(self._is_in_file(p) for p in _files_below(private) if p not in loose):
+            why = "it is a private file's history, which is never pushed; `purge` removes versions"
+            found.left.append(Occurrence(private, why))
+        for other in set(shelter.left_behind(self._root)) - {shelter.find(self._root)}:
+            found.unsearched.append(f"the shelter of an earlier store, {other}")
+
+    def _is_in_file(self, location: str) -> bool:
+        status = files.status_of(location)
+        if status is None or not files.is_file(status):
+            return False
+        if (key := files.fingerprint(status)) not in self._files:
+            with suppress(OSError):
+                self._files[key] = self.secret.is_in_stream(files.file_chunks(location))
+        return self._files.get(key, False)
+
+
+def _files_below(top: str) -> Iterator[str]:
+    for folder, folders, names in os.walk(top):
+        folders[:] = sorted(set(folders) - {STORE, ".git"})
+        yield from (f"{folder}/{name}" for name in sorted(names))
