@@ -7,6 +7,7 @@ import os
 from collections.abc import Iterator
 from contextlib import suppress
 
+from ..model.chain import holds_record
 from . import disk, files
 from .layout import Layout
 from .staging import Staging
@@ -36,6 +37,11 @@ def mark_with(root: str, offset: int, work: bytes, staging: Staging) -> None:
 
 def contents(root: str) -> Iterator[bytes]:
     return (files.read_bytes(_path(root, offset)) or b"" for offset in offsets(root))
+
+
+def was_committed(root: str, head: str) -> bool:
+    """Whether a marked writer made this commit. After a power loss, either journal may lack it."""
+    return any(holds_record(files.read_bytes(path) or b"", head) for path in Layout(root).journals)
 
 
 def clear(root: str) -> None:

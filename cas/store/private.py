@@ -12,10 +12,10 @@ import msgspec
 from msgspec import Struct
 
 from ..model import fold
-from ..model.chain import decode_records, encode_record, holds_record, valid_prefix
+from ..model.chain import decode_records, encode_record, valid_prefix
 from ..model.records import Commit, Event, FileChanged, FileDeleted, Purged
 from ..model.state import State
-from . import disk, files, home, identity, journal
+from . import disk, files, home, identity, pending
 from .files import Fingerprint
 from .survey import Survey
 from .vault import Vault, checked
@@ -50,7 +50,7 @@ class PrivateHistory:
         self._place(home.private_folder(root))
         self._marker = self._read_marker()
         data = files.read_bytes(self._journal) or b""
-        if self._marker and not holds_record(journal.read_from(root), self._marker.head):
+        if self._marker and not pending.was_committed(root, self._marker.head):
             data = data[: self._marker.last]
         self._lines = [line + b"\n" for line in data.split(b"\n")[:-1]]
         self.state = State()

@@ -14,7 +14,6 @@ from zlib import crc32
 
 import msgspec
 
-from ..model.chain import holds_record
 from ..model.steps import Step
 from . import disk, files, home, journal, pending
 from .layout import Layout
@@ -110,7 +109,7 @@ def _never_happened(root: str, step: Step) -> bool:
         return False
     if step.private and PrivateHistory(root).lacks(step.private):
         return True
-    return not holds_record(journal.read_from(root), step.head)
+    return not pending.was_committed(root, step.head)
 
 
 def _lines_backwards(path: str) -> Iterator[bytes]:
