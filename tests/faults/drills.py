@@ -101,6 +101,7 @@ class Drill:
         self._scenario, self._base = scenario, base
         self._checked = set()
         self._moments = []
+        self._final = set()  # The steps after whose failure nothing more is written.
         with self._booted(Image({"/project": (0, 0o755, None)})) as world:
             scenario.prepare(world)
             self._prepared = world.disk.platter.moment().image()
@@ -121,7 +122,7 @@ class Drill:
     def fail_each_step(self, fault):
         for number, step in enumerate(self.steps):
             applies = step == "write" or fault not in WRITE_FAULTS
-            if applies and not ("crash" in fault and self._leaves_nothing_new(fault, number)):
+            if applies and not self._is_a_repeat(fault, number):
                 with _noting(f"{fault} at step {number}, {step}"), self._world() as world:
                     self._fail(world, fault, number)
 
@@ -135,11 +136,18 @@ class Drill:
                     with _noting(f"power loss {when}: {name}"), self._booted(image) as world:
                         self._check(world, outcome, self._originals, power_lost=True)
 
-    def _leaves_nothing_new(self, fault, number):
-        """A crash leaves what was there before its step, and a torn write something between that
-        and what comes after. Where those were checked and are alike, no run is needed."""
+    def _is_a_repeat(self, fault, number):
+        """Whether this run would only do again what an earlier one did."""
+        if fault == "EIO":  # It differs from a full disk in that later writes succeed.
+            return number in self._final
+        if fault == "ENOSPC":
+            return False
         around = [*self._moments, self._end][number : number + 1 + (fault in WRITE_FAULTS)]
         keys = {_key("crashed", moment) for moment in around}
+        if fault == "short write":  # Into a file that is thrown away, it is just a full disk.
+            return len(keys) == 1 and number in self._final
+        # A crash leaves what was there before its step, and a torn write something between that
+        # and what comes after.
         return len(keys) == 1 and keys <= self._checked
 
     def _fail(self, world, fault, number):
@@ -154,6 +162,8 @@ class Drill:
                 outcome = "unfinished"
             except (cas.Failed, OSError):
                 outcome = "failed"
+        if fault == "ENOSPC" and not world.disk.refused_more:
+            self._final.add(number)
         # Hashes may share a folder by chance, and a snapshot of very new files saves no stamps.
         assert world.disk.struck or number >= len(self.steps) - 6
         if self._is_new(*_key(outcome, world.disk.platter.moment())):

@@ -63,7 +63,7 @@ class FaultyDisk:
         self.platter = Platter(base)
         self.watchers = []  # Called with (step, arguments) before each step.
         self.steps = []
-        self.struck = self.torn = False
+        self.struck = self.torn = self.refused_more = False
         self._links = links
         self._fault = self._at = None
 
@@ -82,7 +82,7 @@ class FaultyDisk:
     def failing(self, fault, at):
         """`at` is a step's number, from 0, or a test of (step, arguments)."""
         self.steps, self._fault, self._at = [], fault, at
-        self.struck = self.torn = False
+        self.struck = self.torn = self.refused_more = False
         try:
             yield
         except Crash:
@@ -99,6 +99,7 @@ class FaultyDisk:
         self.steps.append(name)
         if self.struck:
             if self._fault in ("ENOSPC", "short write") and name not in _FREES_SPACE:
+                self.refused_more = True
                 raise _error(errno.ENOSPC)
         elif self._at(name, arguments) if callable(self._at) else self._at == number:
             self._strike(name, arguments)
