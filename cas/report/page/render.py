@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import os
+import re
 import shlex
 from datetime import datetime
 from importlib.resources import files as package_files
@@ -180,6 +181,10 @@ def _bars(cost: Cost) -> list[Bar]:
     if cost.by == "outcome" or (cost.by == "round" and len(groups) <= _MOST_BARS):
         groups = cost.groups
     named = [(wording.group_name(cost, g), wording.sum_of(g), g.total_usd) for g in groups]
+    if cost.by == "round":  # A narrow chart cuts a name's end off, so the time goes there.
+        named = [
+            (", ".join(reversed(re.split("(?<=Z) ", name))), text, usd) for name, text, usd in named
+        ]
     if len(named) > _MOST_BARS:
         rest = named[_MOST_BARS - 1 :]
         total = cost.total_usd - sum(amount for _, _, amount in named[: _MOST_BARS - 1])
