@@ -150,6 +150,8 @@ def _report(taken: "Snapshot", as_json: bool) -> None:
     for path, reason in taken.skipped[:_MOST_LINES]:
         warn(f"skipped {path}: {reason}")
     _warn_of_the_rest(taken.skipped, "skipped path")
+    for line in taken.losses():
+        warn(line)
     _finish(taken)
 
 

@@ -69,13 +69,21 @@ class Snapshot(Struct, frozen=True):
     skipped: list[tuple[str, str]]
     config_error: str | None = None
     no_room: list[str] = []  # Not copied, so as to keep the floor of free disk.
+    gone_repositories: list[str] = []  # Each .git that the last snapshot saw, and this one did not.
 
     def failures(self) -> list[str]:
-        """A line for each path that was skipped through a fault, and not by design."""
-        return [
+        """A line for each path that was skipped through a fault, or is lost for good."""
+        return self.losses() + [
             f"{path} was skipped: {why}"
             for path, why in self.skipped
             if why.startswith((UNREADABLE, NOT_RECORDED, NOT_UTF8, OVER_BUDGET))
+        ]
+
+    def losses(self) -> list[str]:
+        """Without these lines, undoing the deletion of a repository would seem to be whole."""
+        return [
+            f"{path} is gone; git's own state is not kept, so `undo` cannot bring it back"
+            for path in self.gone_repositories
         ]
 
 
@@ -183,6 +191,7 @@ def _attempt(
             follow_modes(txn, seen, scanned.logs)
             record_ignored(txn)
             unkept = (p for p, why in scanned.skipped if why.startswith((UNREADABLE, OVER_BUDGET)))
+            left_out_before = txn.history.seen.left_out
             txn.steps.note_left_out([*scanned.set_aside, *unkept, *no_room])
     _remember(txn, seen, known, read_at)
     for path in (*busy, *no_room):
@@ -204,8 +213,14 @@ def _attempt(
         scanned.skipped,
         "; ".join([str(error), *getattr(error, "__notes__", ())]) if error else None,
         no_room,
+        _gone_repositories(store, left_out_before),
     )
     return Outcome(result, list(scanned.folders), last_seen)
+
+
+def _gone_repositories(store: Store, left_out_before: set[str]) -> list[str]:
+    repositories = (path for path in left_out_before if os.path.basename(path) == ".git")
+    return sorted(path for path in repositories if not os.path.lexists(store.path(path)))
 
 
 def _record_databases(

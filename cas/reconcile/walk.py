@@ -87,6 +87,8 @@ class _Walker:
             elif rules.may_hold_private(folder):  # An empty .ssh, whose own name is no secret's.
                 self.found.files[folder] = EVERYTHING, self.found.folders[folder]
         prefix = f"{folder}/" if folder else ""
+        if ".git" in names and rules.keeps_everything:
+            self.found.set_aside.append(f"{prefix}.git")
         for entry in entries:
             path = prefix + entry.name
             try:

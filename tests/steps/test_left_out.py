@@ -1,4 +1,8 @@
-"""A file that stops being left out was there before, so no undo removes it."""
+"""What is left out, when a step uncovers it or deletes it."""
+
+import json
+import re
+import shutil
 
 import pytest
 
@@ -43,3 +47,29 @@ def test_an_environment_outlives_the_undo_of_a_step_that_broke_it(project):
 
     assert (project.root / "Cargo.toml").read_text() == BUILT["Cargo.toml"]
     assert (project.root / "env/lib/module.py").read_text() == "installed"
+
+
+def test_a_deleted_repository_is_said_once_to_be_beyond_undo(project, cli):
+    write(project.root, {"lib/a.py": "nested", "tree/.git": "gitdir: elsewhere\n", "tree/b": "b"})
+    for folder in (project.root, project.root / "lib"):
+        git(folder, "init", "-q")
+    project.adopt()
+    for name in ("lib", "tree"):
+        shutil.rmtree(project.root / name)
+
+    said = cli("snapshot").stderr
+
+    assert re.findall(r"(\S+) is gone; .* cannot bring it back", said) == ["lib/.git", "tree/.git"]
+    assert cli("snapshot").stderr == ""
+
+
+def test_the_agent_is_told_that_it_deleted_the_repository(project, cli):
+    write(project.root, {"app.py": "print(1)"})
+    git(project.root, "init", "-q")
+    project.adopt()
+    shutil.rmtree(project.root / ".git")
+    call = {"hook_event_name": "PostToolUse", "tool_name": "Bash", "cwd": str(project.root)}
+
+    answer = json.loads(cli("hook", input=json.dumps(call)).stdout)
+
+    assert ".git is gone" in answer["hookSpecificOutput"]["additionalContext"]
