@@ -30,6 +30,7 @@ from .join import Join, Renumbered
 from .merging import Conflict, Merger
 from .private_paths import check_private_files
 from .receiving import Receiver, has_fetched
+from .redacted_there import check_own_work
 from .remotes import choose, in_force, keep_in_force, outside
 from .validation import checked_state
 from .withholding import may_be_absent
@@ -37,8 +38,8 @@ from .working_files import check_spellings
 
 _ATTEMPTS = 8
 _REDACTED_THERE = (
-    "a secret was redacted there, and now is here; what only this copy has was not searched, "
-    "so run `ralph-cas redact` here before you push"
+    "a secret was redacted there, and now is here; "
+    "`ralph-cas redact` lists what only this copy still has of it"
 )
 
 
@@ -179,6 +180,8 @@ class _Pull:
             return True
         if shared < len(ours) and not self._join:
             raise histories.diverged(self._result.remote, ours[shared:], theirs[shared:])
+        if arriving := redactions.recorded_in(theirs[shared:]) if ours else []:
+            check_own_work(self._root, past.scan.data, arriving, self._result.remote)
         check_private_files(self._root, past.state, state)
         if shared == len(ours):  # A join may yet move one of two such names aside.
             check_spellings(self._writer.staging, state)
@@ -204,7 +207,7 @@ class _Pull:
             check_lock()
             changes = changes_between(past.state, state)
             txn.steps.replace_with(changes, operations.PULL, is_join=shared < len(ours))
-            if ours and redactions.recorded_in(theirs[shared:]):
+            if arriving:
                 redaction.drop_caches(self._root)
                 self._result.notes.append(_REDACTED_THERE)
             self._swap(txn, scan, target, shared, work)

@@ -142,14 +142,14 @@ class Search:
             path = Layout(self._root).relative(location)
             if path in purged or path in found.logs or not self._is_in_file(location):
                 continue
-            if (path == MANIFEST and found.masks) or self._is_unsealed(found.state, path):
+            if (path == MANIFEST and found.masks) or self.is_unsealed(found, path):
                 found.removable.append(Occurrence(path, _OVERWRITTEN))
             else:
                 found.left.append(Occurrence(path, "it is a working file"))
 
-    def _is_unsealed(self, state: State, path: str) -> bool:
+    def is_unsealed(self, found: Traces, path: str) -> bool:
         """Whether the secret is in whole lines that another tool has just added to a log."""
-        log = state.summary.logs.get(path)
+        log = found.state.summary.logs.get(path)
         added = files.read_bytes(f"{self._root}/{path}", log.length) or b"" if log else b""
         return self.secret.is_in(added[: added.rfind(b"\n") + 1])
 

@@ -192,6 +192,35 @@ def test_both_sides_redact_the_same_record(shared, folder, second_key):
     assert_alike(project, other)
 
 
+def rewrite_manifest(project):
+    manifest = json.loads((project.root / "asset-manifest.json").read_text())
+    save(project, "asset-manifest.json", json.dumps(manifest | {"theirs": 1}).encode())
+
+
+@pytest.mark.parametrize(
+    "own_work",
+    [
+        lambda copy: say(copy, KEY),
+        lambda copy: append(copy, f'{{"text":"{KEY}"}}\n'.encode()),
+        lambda copy: put(copy, "new", KEY.encode(), b"clean"),
+        rewrite_manifest,
+    ],
+)
+def test_a_pull_waits_until_the_copys_own_work_is_redacted_too(shared, folder, own_work):
+    project, other = shared
+    project.redact(KEY, yes=True)
+    project.push()
+    own_work(other)
+    with pytest.raises(cas.Rejected, match="work of this copy holds it too"):
+        other.pull(join=True)
+    other.redact(KEY, yes=True)
+    other.pull(join=True)
+    other.push()
+    project.pull()
+    assert in_copy(project) + in_copy(other) + in_remote(folder) == []
+    assert_alike(project, other)
+
+
 def test_two_redactions_in_a_row_survive_a_join(shared):
     project, other = shared
     for key in (KEY, "x" * 10, "y" * 10):
