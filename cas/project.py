@@ -165,6 +165,13 @@ class Project:
         return tag(self._store, ref, name, delete=delete)
 
     @_public
+    def mv(self, old: AnyPath, new: AnyPath) -> list[results.Moved]:
+        """Rename a slot or a folder of slots, whether or not the files were moved already."""
+        from .slots.move import move
+
+        return move(self._store, os.fspath(old), os.fspath(new))
+
+    @_public
     def rm(self, slots: AnyPath | Sequence[AnyPath]) -> list[results.Removed]:
         """Take slots, or folders of them, out of the project. Their versions stay readable."""
         from .slots.remove import remove

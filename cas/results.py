@@ -29,6 +29,7 @@ from .report.show import Details
 from .report.step_diff import FileDiff
 from .slots.get import Written
 from .slots.listing import Item
+from .slots.move import Moved
 from .slots.promote import Tag
 from .slots.purge import Purge
 from .slots.put import Stored
@@ -54,6 +55,7 @@ __all__ = [
     "HistoryStep",
     "Item",
     "Match",
+    "Moved",
     "Protected",
     "Pulled",
     "Purge",

@@ -7,7 +7,7 @@ from typer.core import TyperGroup
 _SECTIONS = {
     "Start here": ("hooks", "run", "history", "undo", "put"),
     "Keep a project's files": ("adopt", "status", "snapshot", "watch", "track", "restore"),
-    "Work with versions": ("ls", "show", "get", "diff", "find", "promote", "tag", "rm"),
+    "Work with versions": ("ls", "show", "get", "diff", "find", "promote", "tag", "mv", "rm"),
     "Check and mend": ("verify", "repair", "audit", "redact"),
     "Logs and costs": ("log", "timeline", "cost"),
     "Disk": ("du", "purge", "projects"),

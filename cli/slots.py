@@ -116,6 +116,22 @@ def tag(
         say(f"{done.name}@v{done.version} is {'no longer ' * delete}tagged {done.tag}")
 
 
+@app.command(epilog=examples("mv scnee-01-bg scene-01-bg", "mv assets/drafts assets/final"))
+def mv(
+    old: Annotated[str, typer.Argument(help="A slot, its file, or a folder of slots.")],
+    new: Annotated[str, typer.Argument(help="Its new name or path.")],
+    as_json: Json = False,
+    where: Where = None,
+) -> None:
+    """Rename slots. Their versions, tags, prompts and costs follow."""
+    moved = open_project(where).mv(old, new)
+    if as_json:
+        print_json(moved)
+        return
+    for each in moved:
+        say(f"{each.old} is now {each.new}, at {each.new_file}")
+
+
 @app.command(epilog=examples("rm scene-07-bg", "rm assets/drafts"))
 def rm(
     slots: Annotated[list[str], typer.Argument(help="Slots, their files, or folders of them.")],

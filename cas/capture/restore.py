@@ -113,7 +113,7 @@ def _private_matching(txn: Transaction, text: str, path: str) -> list[tuple[Seri
 
 
 def _restorable(txn: Transaction, under: list[Series], asked: str) -> Iterator[Series]:
-    """What to restore of these. Purged, ignored and absent files count only if asked by name."""
+    """What to restore of these. What is purged, ignored, absent or removed must be named."""
     state, rules = txn.state, Rules(txn.settings)
     taken_over = {path for slot in under if isinstance(slot, Slot) for path, _ in slot.names()}
     for series in under:
@@ -124,7 +124,8 @@ def _restorable(txn: Transaction, under: list[Series], asked: str) -> Iterator[S
         is_absent = txn.vault.is_thinned(state, take.blake3) or (
             isinstance(series, Tracked) and not newest_here(txn.vault, series)
         )
-        if path == asked or not (take.purged or is_ignored or is_absent):
+        is_removed = isinstance(series, Slot) and series.removed
+        if path == asked or not (take.purged or is_ignored or is_absent or is_removed):
             yield series
 
 

@@ -16,7 +16,7 @@ from ..model import clashes, fold
 from ..model.errors import Rejected
 from ..model.names import split_name
 from ..model.operations import SNAPSHOT, Operation
-from ..model.records import Added, Event, FileChanged, FileDeleted, Narrowed, Sealed
+from ..model.records import Added, Event, FileChanged, FileDeleted, Moved, Narrowed, Sealed
 from ..model.refs import slot_of_path
 from ..model.settings import Settings
 from ..model.state import State
@@ -40,6 +40,7 @@ from ..store.workers import map_files
 from . import databases, known_files
 from .budget import OVER_BUDGET, Pending, past_budget, thin_if_due
 from .free_space import check_free_space, past_floor
+from .moved_slots import record_moves
 from .permissions import follow_modes
 from .presets import adopted_config, newcomers
 from .private_files import record_private
@@ -54,7 +55,7 @@ _ASKED_FOR = SNAPSHOT._replace(spares_git=False)
 
 
 class Change(Struct, frozen=True, gc=False):
-    type: str  # slot, tracked, private, deleted, log or mode
+    type: str  # slot, tracked, private, deleted, moved, log or mode
     name: str
     version: int | None = None
     size: int = 0
@@ -176,6 +177,7 @@ def _attempt(
             for path, _ in scanned.skipped:
                 seen.pop(path, None)
             busy = sorted({path for path, each in seen.items() if not each.digest} - {*no_room})
+            record_moves(txn, scanned, seen)
             busy += record_files(txn, scanned, seen, began)
             busy += _record_databases(txn, scanned, state, copies, seen)
             is_waiting = any(path in scanned.tracked or path in live for path in busy)
@@ -383,6 +385,8 @@ def _changes(events: list[Event], file_type: str = "tracked") -> Iterator[Change
                 yield Change(file_type, path, take.version, take.size)
             case FileDeleted(path=path):
                 yield Change("deleted", path)
+            case Moved(name=name):
+                yield Change("moved", name)
             case Narrowed(name=name):
                 yield Change("mode", name)
             case Sealed(path=path, length=length):

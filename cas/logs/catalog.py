@@ -42,9 +42,10 @@ class Catalog:
         self.store, self.state = store, state
         self.vault = Vault.of(store.root)
         # Many rows name few paths.
-        self.path_of = lru_cache(4096)(partial(project_path, store.root))
+        self._logged_path = lru_cache(4096)(partial(project_path, store.root))
         self.line_at = lru_cache(4096)(self._line_at)
         self.reader = Reader(store.root, store.warn, state)
+        self.renames = self.reader.renames
         self.past = Past(history.read_commits(store.root) if commits is None else commits)
         self.slots, self.files = lines_of(state, self.past)
         self.holders: dict[str, list[Take]] = {}
@@ -52,7 +53,9 @@ class Catalog:
             self.holders.setdefault(take.version.blake3, []).append(take)
         self._by_last_part: dict[str, list[Line]] = {}
         for name, line in self.slots.items():
-            self._by_last_part.setdefault(name.rpartition("/")[2], []).append(line)
+            called = (name, *(former.name for former in state.slots[name].former))
+            for part in {each.rpartition("/")[2] for each in called}:
+                self._by_last_part.setdefault(part, []).append(line)
 
         self.calls = list(self._mentions(self._priced(self.reader.rows(names.GENERATIONS))))
         # Other logs have a reader of their own, so that their bad lines are not counted as calls.
@@ -80,11 +83,17 @@ class Catalog:
     def line_of(self, series: Series) -> Line:
         return (self.slots if isinstance(series, Slot) else self.files)[series.name]
 
+    def path_of(self, text: str, time: str | None = None) -> str | None:
+        """Where the file that was logged so at that time is now."""
+        path = self._logged_path(text)
+        return self.renames.path(path, time) if path and self.renames else path
+
     def _line_at(self, path: str) -> Line | None:
         slot = slot_of_path(self.state, path)
         return self.slots[slot.name] if slot else self.files.get(path)
 
-    def line_named(self, slot: str) -> Line | None:
+    def line_named(self, slot: str, time: str | None = None) -> Line | None:
+        slot = self.renames.name(slot, time)
         alike = self._by_last_part.get(slot, [])
         return self.slots.get(slot) or (alike[0] if len(alike) == 1 else None)
 
@@ -97,8 +106,13 @@ class Catalog:
     def _mentions(self, rows: Iterable[Row]) -> Iterator[Mention]:
         time = _BEFORE_ALL
         for row in rows:
-            mention = mention_of(row, time, self.path_of)
-            time = mention.time
+            mention = mention_of(row, time, self._logged_path)
+            time, entry = mention.time, mention.entry
+            if renames := self.renames:
+                entry.file = entry.file and renames.path(entry.file, time)
+                entry.slot = entry.slot and renames.name(entry.slot, time)
+                inferred = mention.inferred_slot
+                mention.inferred_slot = inferred and renames.name(inferred, time)
             yield mention
 
     def line_for(self, mention: Mention) -> Line | None:

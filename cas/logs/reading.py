@@ -27,6 +27,7 @@ from .names import FILE_KEYS, TYPE_OF_LOG
 if TYPE_CHECKING:
     from tempfile import TemporaryDirectory
 
+    from ..model.renames import Renames
     from ..model.state import State
 
 # A log that is all damage must not bury the answer under its warnings.
@@ -145,6 +146,20 @@ class Reader:
         self._warn = warn
         self._remarks = 0
 
+    @functools.cached_property
+    def renames(self) -> "Renames":
+        from ..model.renames import Renames
+        from ..store import history
+
+        return Renames(self._state or history.load(self.root).state)
+
+    def slot_now(self, slot: str | None, fields: Mapping[str, Any]) -> str | None:
+        """What the slot that an entry names is called now."""
+        if not (slot and self.renames):
+            return slot
+        time = time_of(fields)
+        return self.renames.name(slot, format_time(time) if time else None)
+
     def rows(self, log: str) -> Iterator[Row]:
         """The rows of a log, given by its path in the project, in the order of its lines."""
         for line, offset, raw, fields in objects(self.folder_of(log), log, self.leave_out):
@@ -210,18 +225,22 @@ class Selection(msgspec.Struct, frozen=True):
     def of(self, rows: Iterable[Row], reader: Reader) -> Iterator[Row]:
         if self.tail is not None and self.tail < 0:
             raise Rejected("the tail is a number of entries, 0 or more")
-        kept = (row for row in rows if self._matches(row) and self._is_recent(row, reader))
+        kept = (row for row in rows if self._matches(row, reader) and self._is_recent(row, reader))
         yield from kept if self.tail is None else deque(kept, maxlen=self.tail)
         reader.finish()
 
-    def _matches(self, row: Row) -> bool:
+    def _matches(self, row: Row, reader: Reader) -> bool:
         return (
             (self.kind is None or word(row.fields.get("kind")) == word(self.kind))
             and (self.status is None or word(row.fields.get("status")) == word(self.status))
             and (self.stage is None or word(row.fields.get("stage")) == word(self.stage))
             and (self.type is None or row.type == word(self.type))
-            and (self.slot is None or f"/{row.slot or ''}".endswith(f"/{self.slot}"))
+            and (self.slot is None or self._is_about_slot(row, reader))
         )
+
+    def _is_about_slot(self, row: Row, reader: Reader) -> bool:
+        names = (row.slot, reader.slot_now(row.slot, row.fields))
+        return any(f"/{name}".endswith(f"/{self.slot}") for name in names if name)
 
     def _is_recent(self, row: Row, reader: Reader) -> bool:
         if self.since is None:
@@ -276,7 +295,8 @@ def slot_finder(root: str) -> SlotOfPath:
 
         listed = {key: slot for slot, file in _manifest_files(root) if (key := stem(file))}
         stored = history.load(root).state.slots.values() if history.exists(root) else ()
-        return {**listed, **{slot.stem: slot.name for slot in stored}}
+        former = {each.stem: each.name for slot in stored for each in slot.former}
+        return {**former, **listed, **{slot.stem: slot.name for slot in stored}}
 
     @functools.lru_cache(maxsize=4096)
     def slot_of(logged: str) -> str | None:

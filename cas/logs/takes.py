@@ -218,6 +218,12 @@ class Past:
     def _changed(self, kind: type, name: str, change: Change) -> None:
         self.changes.setdefault((kind, name), []).append(change)
 
+    def _rename(self, old: str, new: str) -> None:
+        changes = self.changes[Slot, new] = self.changes.pop((Slot, old), [])
+        self.promoted[new] = self.promoted.pop(old, [])
+        for number in {change.version for change in changes if change.version}:
+            self.added[Slot, new, number] = self.added.pop((Slot, old, number))
+
     def _note(self, event: records.Event, index: int, time: str) -> None:
         match event:
             case records.Added():
@@ -231,6 +237,8 @@ class Past:
                 self._changed(Tracked, event.path, Change(index, None))
             case records.Removed():
                 self._changed(Slot, event.slot, Change(index, None))
+            case records.Moved():
+                self._rename(event.slot, event.name)
             case records.Promoted():
                 self.promoted.setdefault(event.slot, []).append((time, event.version))
                 self._changed(Slot, event.slot, Change(index, event.version, is_promotion=True))

@@ -8,7 +8,8 @@ from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from .names import folded, split_name
-from .records import Added, Archived, Event, FileChanged, Promoted, Sealed
+from .records import Added, Archived, Event, FileChanged, Moved, Promoted, Sealed
+from .renames import with_stem
 from .state import Slot, State
 
 Kind = Literal["slot", "log", "tracked"]
@@ -41,6 +42,25 @@ def is_held(state: State, path: str) -> bool:
     return any(_holders(state, path))
 
 
+def slots_in_the_way(state: State, slot: Slot, name: str, stem: str) -> list[Slot]:
+    """The other slots, removed ones too, that have this name or a current name at this stem."""
+    names = [name, folded(name), state.spelling.get(folded(name))]
+    names += (state.slot_at.get(folded(stem + take.ext)) for take in slot.versions)
+    others = (each for each in dict.fromkeys(names) if each and each != slot.name)
+    return [state.slots[each] for each in others if each in state.slots]
+
+
+def move_fault(state: State, move: Moved) -> str | None:
+    """Why a slot cannot be renamed so, if it cannot. A tracked file can give way."""
+    for other in slots_in_the_way(state, state.slots[move.slot], move.name, move.stem):
+        return f"there is a slot {other.name} already, at {other.path}"
+    for wanted in _named_by(state, move):
+        for rival in rivals(state, wanted):
+            if rival.kind != "tracked":
+                return describe(wanted, rival)
+    return None
+
+
 def _named_by(state: State, event: Event) -> list[Holder]:
     match event:
         case FileChanged(path=path):
@@ -57,6 +77,10 @@ def _named_by(state: State, event: Event) -> list[Holder]:
             slot = state.slots[event.slot]
             ext = slot.versions[slot.position(event.version)].ext
             return [Holder("slot", slot.name, slot.stem + ext)]
+        case Moved():
+            slot = state.slots[event.slot]
+            moved = (with_stem(path, slot.stem, event.stem) for path, _ in slot.names())
+            return [Holder("slot", slot.name, path) for path in moved]
         case Sealed(path=path) if path not in state.summary.logs:
             return [Holder("log", path, path)]
     return []

@@ -11,7 +11,8 @@ from .errors import Rejected
 from .modes import is_wider, narrowed
 from .names import folded
 from .records import LOST_RECORDS, Commit, Event
-from .state import Blob, Log, ManifestMark, Rescue, Series, Slot, State, Tracked
+from .renames import with_stem
+from .state import Blob, Former, Log, ManifestMark, Rescue, Series, Slot, State, Tracked
 
 _MOST_OVERHEAD_BYTES = 4096  # A stored copy's header, or the rest of its last block.
 _SHOWN_IN_MANIFEST = (
@@ -19,6 +20,7 @@ _SHOWN_IN_MANIFEST = (
     event.Archived,
     event.Promoted,
     event.Removed,
+    event.Moved,
     event.Tagged,
     event.ForeignKeys,
     event.Purged,
@@ -94,6 +96,8 @@ def apply(state: State, each: Event, time: str) -> None:
             slot.vacant = slot.path in refused
         case event.Removed():
             _remove(state, state.slots[each.slot])
+        case event.Moved():
+            _move(state, each, time, entered)
         case event.Tagged():
             tags = (state.files if each.tracked else state.slots)[each.name].tags
             if each.version is None:
@@ -166,9 +170,41 @@ def _delete(state: State, path: str) -> None:
 
 
 def _remove(state: State, slot: Slot) -> None:
+    _uncount(state, slot)
+    slot.removed = True
+
+
+def _uncount(state: State, slot: Slot) -> None:
     for _ in range(slot.counted):
         clashes.leave(state, slot.stem)
-    slot.removed, slot.counted = True, 0
+    slot.counted = 0
+
+
+def _move(state: State, move: event.Moved, time: str, entered: int) -> None:
+    """All that is kept under the slot's name or stem goes to the new ones."""
+    slot = state.slots.pop(old := move.slot)
+    _uncount(state, slot)
+    for ext in {take.ext for take in slot.versions}:
+        if state.slot_at.get(folded(slot.stem + ext)) == old:
+            del state.slot_at[folded(slot.stem + ext)]
+        state.slot_at[folded(move.stem + ext)] = move.name
+    for at, take in enumerate(slot.versions):
+        if take.file:
+            slot.versions[at] = replace(take, file=with_stem(take.file, slot.stem, move.stem))
+        if (blob := state.objects.get(take.blake3)) and blob.slot == old:
+            blob.slot = move.name
+    if state.spelling.get(folded(old)) == old:
+        del state.spelling[folded(old)]
+    if (plain := folded(move.name)) != move.name:
+        state.spelling[plain] = move.name
+    if old in state.foreign:
+        state.foreign[move.name] = state.foreign.pop(old)
+    if spent := state.summary.spent.get(old):
+        state.summary.spent[move.name] = max(spent, state.summary.spent.get(move.name, 0))
+    slot.former += (Former(old, slot.stem, time),)
+    slot.name, slot.stem, slot.counted = move.name, move.stem, entered
+    state.slots[move.name] = slot
+    state.summary.has_moves = True
 
 
 def _revive(slot: Slot, refused: set[str]) -> None:

@@ -107,6 +107,14 @@ class Removed(_Event, tag="remove", frozen=True):
     slot: str
 
 
+class Moved(_Event, tag="move", frozen=True):
+    """The slot has this name and this stem from here on."""
+
+    slot: str
+    name: str
+    stem: str
+
+
 class Tagged(_Event, tag="tag", frozen=True):
     name: str
     tag: str
@@ -235,6 +243,7 @@ Event = (
     | Archived
     | Promoted
     | Removed
+    | Moved
     | Tagged
     | FileChanged
     | FileDeleted

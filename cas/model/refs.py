@@ -9,6 +9,7 @@ from msgspec import Struct
 from .errors import NotFound, Rejected
 from .names import folded, split_name
 from .records import Version
+from .renames import Renames
 from .state import Series, Slot, State
 
 _HASH_PREFIX = re.compile("[0-9a-fA-F]{6,64}")
@@ -47,6 +48,10 @@ def resolve(state: State, ref: str, places: Sequence[str] = ()) -> Target:
         return pick(slot, ref.rpartition("@")[2])
     if _HASH_PREFIX.fullmatch(ref) and (digest := _by_hash(state, ref.lower())):
         return Target(digest)
+    renames = Renames(state)
+    for old in (*places, ref, ref.rpartition("@")[0]):
+        for new in {renames.name(old), renames.path(old)} - {old}:
+            raise NotFound(f"{old} was renamed to {new}")
     raise NotFound(f"no slot, file or hash is called '{ref}'; `ralph-cas ls` lists them")
 
 

@@ -36,6 +36,14 @@ class Series(Struct, omit_defaults=True, kw_only=True):
         return self.versions[-1]
 
 
+class Former(Struct, frozen=True, gc=False):
+    """What a slot was called, and the time of the commit that renamed it."""
+
+    name: str
+    stem: str
+    until: str
+
+
 class Slot(Series, kw_only=True):
     kind: str
     stem: str
@@ -44,6 +52,7 @@ class Slot(Series, kw_only=True):
     vacant: bool = False
     removed: bool = False  # It has no names. Its versions remember theirs, for a revival.
     counted: int = 0  # How often its names were counted in `State.folders`.
+    former: tuple[Former, ...] = ()  # Oldest first.
 
     @property
     def current(self) -> Version:
@@ -123,6 +132,7 @@ class Summary(Struct):
     foreign_top: dict[str, Any] = {}
     spent: dict[str, int] = {}  # By name, the highest number that a lost record may have given.
     absolute_paths: bool = False  # Another tool's entries have a `path`, so all need one.
+    has_moves: bool = False  # Until some slot is renamed, no reader need look for former names.
     tracked_bytes: int = 0  # The most disk that all tracked files' states so far could take.
 
 

@@ -8,13 +8,16 @@ from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from .records import Version
+from .renames import Renames
 from .state import Series, Slot, State, Tracked
 
+# move: a slot's renaming, with a `place` before and after it.
 # missing: a slot's name, a log or a required file, whose absence is a problem and not history.
 # private: a file whose history is in the user's data folder.
-Kind = Literal["file", "slot", "log", "missing", "private"]
+Kind = Literal["file", "slot", "log", "missing", "move", "private"]
 Key = tuple[Kind, str]
 # The cause of changes that were found, and that no tool call or command of ours made.
 YOU = "you"
@@ -73,6 +76,25 @@ def marked(series: Series | None, text: str) -> Version | None:
     return next((take for take in later if take.blake3.startswith(start)), None)
 
 
+def place(slot: Slot) -> str:
+    """A slot's name and stem, as a step holds them. A name has no line break."""
+    return f"{slot.name}\n{slot.stem}"
+
+
+def name_and_stem(text: str) -> tuple[str, str]:
+    name, _, stem = text.partition("\n")
+    return name, stem
+
+
+def with_present_names(renames: Renames, step: Step) -> Step:
+    """The step, with each slot under the name that it has now."""
+    changes = [
+        replace(c, name=renames.name(c.name, step.time)) if c.kind in ("slot", "move") else c
+        for c in step.changes
+    ]
+    return replace(step, changes=changes)
+
+
 def series_of(state: State, key: Key) -> Series | None:
     return (state.slots if key[0] == "slot" else state.files).get(key[1])
 
@@ -96,7 +118,11 @@ def is_same_state(one: Version | None, other: Version | None) -> bool:
 
 
 def path_of(state: State, change: Change) -> str:
-    slot = state.slots.get(change.name) if change.kind == "slot" else None
+    slot = state.slots.get(change.name) if change.kind in ("slot", "move") else None
+    if change.kind == "move":
+        ext = slot.current.ext if slot else ""
+        stems = (name_and_stem(each or "")[1] for each in (change.before, change.after))
+        return " -> ".join(stem + ext for stem in stems)
     take = marked(slot, change.after or change.before or "0")
     return slot.stem + take.ext if isinstance(slot, Slot) and take else change.name
 
@@ -104,8 +130,27 @@ def path_of(state: State, change: Change) -> str:
 def changes_between(old: State, new: State) -> Iterator[Change]:
     """What a pull does to the working files."""
     keys: set[Key] = {("file", path) for state in (old, new) for path in state.files}
+    slots = dict(old.slots)
+    moved = [(slot, earlier) for slot in new.slots.values() if (earlier := _earlier(old, slot))]
+    for _, earlier in moved:
+        slots.pop(earlier.name, None)
+    for slot, earlier in moved:
+        slots[slot.name] = earlier
+        if place(earlier) != place(slot):
+            yield Change("move", slot.name, place(earlier), place(slot))
+    old = replace(old, slots=slots)
     keys.update(("slot", name) for state in (old, new) for name in state.slots)
     for key in sorted(keys):
         was, now = present(series_of(old, key)), present(series_of(new, key))
         if not is_same_state(was, now):
             yield Change(*key, mark(was), mark(now))
+
+
+def _earlier(old: State, slot: Slot) -> Slot | None:
+    """The slot in an earlier state that has since been renamed to this one."""
+    for former in slot.former:
+        was = old.slots.get(former.name)
+        first = was.versions[0] if was else None
+        if was and first and former not in was.former and marked(slot, mark(first) or ""):
+            return was
+    return None

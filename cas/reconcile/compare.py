@@ -171,6 +171,10 @@ class Comparison:
                 continue
             elif seen is None:
                 detail = f"should hold {label(slot, take)}"
+                if path == slot.path:
+                    name = shlex.quote(slot.name)
+                    ways = f"`ralph-cas mv {name} NEW` or `ralph-cas rm {name}`"
+                    detail += f"; if it was moved or deleted on purpose, run {ways}"
                 yield Fault(Finding("missing", path, detail, REPAIR), _relinking(slot.name, digest))
             elif _inode(seen) not in self._explained:
                 self._explained.add(_inode(seen))

@@ -35,8 +35,8 @@ from .transaction import Transaction
 class Work(Struct, kw_only=True, omit_defaults=True):
     """The part of a project to bring in line with the state."""
 
-    # Files that the state no longer calls for.
-    deleted: list[str] = []  # These go if their bytes are stored or purged, with emptied folders.
+    # Files that the state no longer calls for. Folders that they leave empty go with them.
+    deleted: list[str] = []  # These go if their bytes are stored or purged.
     leftovers: list[tuple[str, str]] = []  # These go if they hold exactly this digest.
     cleared: list[str] = []  # These go in any case, and other bytes in them are rescued.
     purged: set[str] = set()  # Content that must leave the store, unless it is recorded again.
@@ -136,7 +136,7 @@ def plan_removals(
         if (digests := doomed.setdefault(path, set())) is not None:
             digests.add(digest)
     cleared, deleted = set(work.cleared), set(work.deleted)
-    emptied = {folder for path in deleted for folder in folders_above(path)}
+    emptied = {folder for path in doomed for folder in folders_above(path)}
     arriving = set(work.files)
     for path, digests in doomed.items():
         with attempt():

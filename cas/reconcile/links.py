@@ -10,6 +10,7 @@ from contextlib import AbstractContextManager, suppress
 
 from ..model.modes import is_wider
 from ..model.records import Version
+from ..model.renames import paths_of, stems_just_left
 from ..model.state import Slot
 from ..store import disk
 from ..store.layout import object_path
@@ -108,6 +109,9 @@ def _linked_elsewhere(txn: Transaction, slot: Slot, digest: str, names: list[_Na
     """Those inodes of the content's names and object that have a link outside this slot."""
     own = {path: held.status if held else None for path, _, held in names}
     others = {slot.stem + take.ext for _, take, _ in names}
+    for stem in stems_just_left(slot):  # Links that a rename is about to remove are no strangers.
+        old = (path for _, take, _ in names for path in paths_of(slot, take, stem))
+        others.update(txn.way.leaving.intersection(old))
     if txn.state.objects[digest].slot == slot.name:
         others.add(object_path(digest))
     for path in others - own.keys():

@@ -12,7 +12,8 @@ import msgspec
 from ..model.errors import Rejected
 from ..model.long_text import in_full, remembered
 from ..model.names import is_digest
-from ..model.records import Added, Archived, ForeignKeys, Promoted, Purged, Removed, Tagged
+from ..model.records import Added, Archived, ForeignKeys, Moved, Promoted, Purged, Removed, Tagged
+from ..model.renames import Renames
 from ..model.state import Slot, State
 from ..store import disk, files, manifest
 from ..store.layout import MANIFEST
@@ -108,8 +109,11 @@ class ManifestFile:
         changes: dict[str, Any] = {
             name: None for name in state.foreign if name not in entries and name not in state.slots
         }
+        renames = Renames(state)
         for name, entry in entries.items():
             known, slot = state.foreign.get(name), state.slots.get(name)
+            if (renamed := renames.name(name)) != name and self._predates_move(entry, renamed):
+                continue
             if slot is None and not _has_hashes(entry):
                 differs = entry != known
             elif slot is None or _agrees(in_full(entry, texts), slot):
@@ -124,6 +128,12 @@ class ManifestFile:
         if not changes and top == state.summary.foreign_top:
             return None
         return ForeignKeys(in_full(top, texts), in_full(changes, texts))
+
+    def _predates_move(self, entry: object, renamed: str) -> bool:
+        """Whether an entry under a name that a slot has left is that slot's, and not a new one."""
+        mark, known = self._state.summary.mark, self._state.foreign.get(renamed)
+        is_recorded = take_keys.is_placed(manifest.foreign_part(known), table(entry))
+        return _has_hashes(entry) or bool(mark and self.head != mark.head and is_recorded)
 
     def _to_keep(self, entry: dict[str, Any], known: Any, slot: Slot | None) -> dict[str, Any]:
         """Another tool's part of an entry, with a `path` only while that is an open claim."""
@@ -185,7 +195,7 @@ def _changed_slots(txn: Transaction) -> set[str] | None:
     """None where the whole manifest must be written."""
     changed: set[str] = set()
     for event in txn.events:
-        if isinstance(event, ForeignKeys | Purged | Removed):
+        if isinstance(event, ForeignKeys | Moved | Purged | Removed):
             return None
         if isinstance(event, Added | Archived | Promoted):
             changed.add(event.slot)

@@ -22,6 +22,7 @@ from ..model.records import (
     FileChanged,
     FileDeleted,
     Mended,
+    Moved,
     Promoted,
     Purged,
     Removed,
@@ -35,6 +36,7 @@ from ..store.staging import Staging
 from ..store.vault import Vault
 from .converge import Work, converge, plan_empty_folder, plan_removals, purge_work, slot_work
 from .log_repair import with_folders
+from .moving import move_work
 from .obstacles import Obstacle
 from .outside_takes import catch_up
 from .removal import removal_work
@@ -131,6 +133,7 @@ def _thinned_here(txn: Transaction, event: Thinned) -> list[str]:
 def _work_of(txn: Transaction, commits: list[Commit]) -> Work:
     work = Work()
     swapped: dict[str, bool] = {}  # By slot, whether its current name was to be replaced.
+    moved: dict[str, None] = {}
     last_of_log: dict[str, Event] = {}
     for commit in commits:
         for event in commit.events:
@@ -138,6 +141,12 @@ def _work_of(txn: Transaction, commits: list[Commit]) -> Work:
                 case Added() | Archived() | Promoted() | Removed():
                     swaps = operations.named(commit.op).swaps_names
                     swapped[event.slot] = swapped.get(event.slot) or swaps
+                case Moved():
+                    swaps = (
+                        swapped.pop(event.slot, False) or operations.named(commit.op).swaps_names
+                    )
+                    moved.pop(event.slot, None)
+                    swapped[event.name], moved[event.name] = swaps, None
                 case Sealed() | Mended() | Accepted():
                     last_of_log[event.path] = event
                 case FileChanged() if event.take.origin != "found":
@@ -154,6 +163,8 @@ def _work_of(txn: Transaction, commits: list[Commit]) -> Work:
                     work.config = _config_is_as_before(txn)
     for name, swaps in swapped.items():
         slot = txn.state.slots[name]
+        if name in moved:
+            work.add(move_work(txn.state, slot))
         if slot.removed:
             work.add(removal_work(txn.state, slot))
             continue

@@ -145,6 +145,10 @@ class _Salvage:
                 self._version(False, event.slot, event.version)
             case records.Removed():
                 self._series(False, event.slot)
+            case records.Moved():
+                self._series(False, event.slot)
+                if event.slot in self._spent and event.name not in self._listed:
+                    self._spent[event.name] = self._spent[event.slot]
             case records.Tagged(version=None):
                 self._series(event.tracked, event.name).tags[event.tag]
             case records.Tagged(version=int(number)):

@@ -2,13 +2,16 @@
 
 import copy
 from collections.abc import Iterable
+from itertools import product
+
+from msgspec.structs import replace
 
 from ..model import records
 from ..model.names import folders_above
 from ..model.operations import Operation
 from ..model.records import Event
 from ..model.state import State
-from ..model.steps import YOU, Cause, Change, Key, Kind, Step, mark, present, series_of
+from ..model.steps import YOU, Cause, Change, Key, Kind, Step, mark, place, present, series_of
 from ..store import step_journal
 from ..store.git_head import git_head
 from ..store.handle import Store
@@ -54,6 +57,9 @@ class StepDraft:
                 key = self._file_kind, event.path
             case records.Added() | records.Promoted() | records.Removed():
                 key = "slot", event.slot
+            case records.Moved():
+                self._note_move(event)
+                return None
             case records.Sealed() | records.Breached():
                 is_breach = isinstance(event, records.Breached) and self._op.only_records
                 self._logs[event.path] = self._logs.get(event.path) or is_breach
@@ -70,6 +76,17 @@ class StepDraft:
             was_found = self._op.only_records or (take and take.origin == "found")
             marks = self._found if was_found and key not in self._own else self._own
             marks[key] = marks.get(key, (before,))[0], self._mark(key)
+
+    def _note_move(self, move: records.Moved) -> None:
+        """A step calls each slot by the name that it has at the step's end."""
+        kinds: tuple[Kind, ...] = ("slot", "move")
+        for marks, kind in product((self._found, self._own), kinds):
+            if (kind, move.slot) in marks:
+                marks[kind, move.name] = marks.pop((kind, move.slot))
+        slot = self._state.slots[move.slot]
+        marks = self._found if self._op.only_records else self._own
+        before = marks.get(("move", move.name), (place(slot),))[0]
+        marks["move", move.name] = before, place(replace(slot, name=move.name, stem=move.stem))
 
     def _mark(self, key: Key) -> str | None:
         return mark(present(series_of(self._state, key)), key[0])
@@ -123,12 +140,12 @@ class StepDraft:
         if any(step.private for step in earlier):
             new = [each for each in new if each.kind != "private"]
         logs = (Change("log", path, "" if bad else None, "") for path, bad in self._logs.items())
-        others, place = [*self.others, *logs], git_head(root)
+        others, git = [*self.others, *logs], git_head(root)
 
         def add(by: Cause, changes: list[Change], first_stored: int = 0) -> None:
             number = (last.step if last else 0) + len(self.written) + 1
             head = self._state.summary.head
-            step = Step(number, now, by.by, head, offset, changes, first_stored, *place)
+            step = Step(number, now, by.by, head, offset, changes, first_stored, *git)
             step.unsure, step.private = by.is_unsure, private
             self.written.append(step)
             step_journal.keep_words(root, number, by.words)

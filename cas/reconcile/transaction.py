@@ -9,7 +9,7 @@ from ..model.chain import encode_record
 from ..model.clock import timestamp
 from ..model.errors import Rejected
 from ..model.operations import Operation
-from ..model.records import Added, Commit, Event, FileDeleted, ForeignKeys, Rescued, Upgraded
+from ..model.records import Added, Commit, Event, FileDeleted, ForeignKeys, Moved, Rescued, Upgraded
 from ..model.settings import Settings
 from ..model.state import State
 from ..store.files import Changing, Chunks
@@ -91,6 +91,8 @@ class Transaction:
         A tracked file gives way, with a recorded deletion, if it is gone from the disk or is to be
         kept as a slot or a log from now on.
         """
+        if isinstance(event, Moved) and (fault := clashes.move_fault(self.state, event)):
+            raise Rejected(fault)
         giving_way = []
         for wanted in clashes.wanted_by(self.state, event):
             for rival in clashes.rivals(self.state, wanted):

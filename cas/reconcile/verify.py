@@ -10,7 +10,7 @@ from ..model import redactions
 from ..model.chain import decode_records
 from ..model.errors import Rejected
 from ..model.fold import apply, fold
-from ..model.records import Event, Noted, Purged
+from ..model.records import Event, Moved, Noted, Purged
 from ..model.state import Log, State
 from ..store import files, git, journal, lock, pending, scaffold, shelter
 from ..store import manifest as manifest_text
@@ -233,6 +233,7 @@ def _lags_for_git(root: str, file: ManifestFile, state: State) -> bool:
 def _without_unfinished(faults: list[Fault], events: list[Event], *, lagging: bool) -> list[Fault]:
     """One finding in place of all that the interrupted commit explains."""
     slots = {getattr(event, "slot", None) for event in events} - {None}
+    slots.update(event.name for event in events if isinstance(event, Moved))
     paths = {MANIFEST, CONFIG, *(getattr(event, "path", None) for event in events)}
     others = [
         f

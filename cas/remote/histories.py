@@ -13,7 +13,7 @@ from msgspec import Struct
 from ..model import redactions
 from ..model.chain import common_length, decode_records, format_of, hash_of, valid_prefix
 from ..model.errors import Damaged, Rejected
-from ..model.records import FORMAT, Added, Event, FileChanged, FileDeleted, Sealed, Started
+from ..model.records import FORMAT, Added, Event, FileChanged, FileDeleted, Moved, Sealed, Started
 from ..model.text import counted, human_size
 from ..store import cache
 from ..store.files import Tick
@@ -157,6 +157,8 @@ def _names(events: list[Event]) -> Iterator[str]:
         match event:
             case Added(slot=name, take=take) | FileChanged(path=name, take=take):
                 yield f"{name}@v{take.version}"
+            case Moved(slot=old, name=new):
+                yield f"{old} renamed to {new}"
             case FileDeleted(path=path):
                 yield f"{path} deleted"
             case Sealed(path=path):

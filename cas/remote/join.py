@@ -6,11 +6,11 @@ next free one, and a local file whose path is in use moves aside, to `NAME-local
 """
 
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, MutableMapping
 from contextlib import suppress
 from dataclasses import replace as with_fields
 from itertools import starmap
-from typing import assert_never
+from typing import Any, assert_never
 
 import msgspec
 from msgspec import Struct
@@ -34,6 +34,7 @@ from ..model.redactions import recorded_in
 from ..model.refs import label
 from ..model.state import Series, Slot, State
 from ..reconcile import redaction
+from ..reconcile.moving import emit_move
 from ..reconcile.seals import Content, seal, sealed_lines, seals_in_force, tally, without
 from ..reconcile.transaction import Transaction
 from ..slots.purge import reason_to_keep
@@ -118,23 +119,28 @@ class Join:
             for path, kept in state.files.items()
             if not kept.deleted and self._is_theirs(True, kept)
         }
-        # The slots that the remote has removed, and the takes that it has made current.
+        # The slots that the remote has removed, and those of which it has made a take current.
         self._their_removals: set[str] = set()
-        self._their_choices: dict[str, int] = {}
+        chosen: dict[str, None] = {}
         for event in events_of(decode_records(theirs[shared:])):
             if isinstance(event, records.Removed):
                 self._their_removals.add(event.slot)
-                self._their_choices.pop(event.slot, None)
+                chosen.pop(event.slot, None)
             elif isinstance(event, records.Added | records.Promoted):
                 self._their_removals.discard(event.slot)
-                self._their_choices[event.slot] = state.slots[event.slot].current.version
+                chosen[event.slot] = None
+            elif isinstance(event, records.Moved):
+                self._follow(event, chosen)
+        self._their_choices = {name: state.slots[name].current.version for name in chosen}
         # The newest version of each file that both sides have, from which a merge starts.
         self._common = {p: kept.current for p, kept in self._base.files.items() if not kept.deleted}
-        self._slot_names: dict[str, str] = {}
+        # What each local slot is called in the joined history, by its name in the replayed commit.
+        self._slot_names = {slot.name: name for name, slot in self._base.slots.items()}
         self._slots_aside: dict[str, str] = {}
         self._files_aside: dict[str, str] = {}
         self._logs_aside: dict[str, str] = {}  # For each log, the path that blocks it.
         self._places: dict[_Key, tuple[str, int]] = {}  # Each local version's new name and number.
+        self._numbers: dict[tuple[bool, str], list[int]] = {}  # Those in `_places`, by name.
         self.renumbered: list[Renumbered] = []
         self.notes: list[str] = []
         self._has_lost_records = any(
@@ -214,6 +220,8 @@ class Join:
                 self._promote(event)
             case records.Removed():
                 self._remove(event.slot)
+            case records.Moved():
+                self._move(event)
             case records.Tagged():
                 self._tag(event)
             case records.FileChanged():
@@ -254,9 +262,9 @@ class Join:
 
     def _renumber_foreign_keys(self, name: str, entry: object) -> tuple[str, object]:
         """Other tools' keys on a version follow it to its new number, beside the remote's."""
-        if not (isinstance(entry, dict) and entry.get("path") is not None):
-            return name, entry
         joined = self._slot_name(name)
+        if not (isinstance(entry, dict) and entry.get("path") is not None):
+            return joined, entry
         rows = take_keys.rows_of(foreign_part(self._state.foreign.get(joined)))
         for number, row in take_keys.rows_of(foreign_part(entry)).items():
             home, new = self._places.get((False, name, number), (joined, number))
@@ -266,7 +274,8 @@ class Join:
 
     def _find(self, tracked: bool, name: str, number: int) -> tuple[Series, Version]:
         """What a local name and number have become."""
-        name, number = self._places.get((tracked, name, number), (name, number))
+        usual = name if tracked else self._slot_name(name)
+        name, number = self._places.get((tracked, name, number), (usual, number))
         series = (self._state.files if tracked else self._state.slots)[name]
         take = series.find(number)
         assert take
@@ -278,10 +287,11 @@ class Join:
     def _series_holding(self, tracked: bool, name: str) -> list[Series]:
         """The slots or files that now have a local one's versions."""
         table = self._state.files if tracked else self._state.slots
-        takes = (self._local.files if tracked else self._local.slots)[name].versions
-        base = (self._base.files if tracked else self._base.slots).get(name)
-        places = (self._places.get((tracked, name, take.version)) for take in takes)
-        names = {place[0] for place in places if place} | ({name} if base else set())
+        usual = name if tracked else self._slot_name(name)
+        base = (self._base.files if tracked else self._base.slots).get(usual)
+        numbers = self._numbers.get((tracked, name), ())
+        names = {self._places[tracked, name, number][0] for number in numbers}
+        names |= {usual} if base else set()
         return [table[each] for each in sorted(names)]
 
     def _is_theirs(self, tracked: bool, series: Series) -> bool:
@@ -302,12 +312,16 @@ class Join:
         self._added.add(key)
         return True
 
+    def _place(self, key: _Key, name: str, number: int) -> None:
+        self._places[key] = name, number
+        self._numbers.setdefault(key[:2], []).append(key[2])
+
     def _assign_number(self, key: _Key, series: Series | None, name: str) -> int:
         """The number that a local version gets under this name."""
         number = max(key[2] if name == key[1] else 1, self._state.next_number(name, series))
         while self._may_be_lost((key[0], name, number)):
             number += 1
-        self._places[key] = name, number
+        self._place(key, name, number)
         self._added.add((key[0], name, number))
         if (name, number) != key[1:]:
             self.renumbered.append(Renumbered(f"{key[1]}@v{key[2]}", f"{name}@v{number}"))
@@ -333,9 +347,9 @@ class Join:
             plain = folded(event.slot)
             rival = state.slot_at.get(folded(event.stem + old.ext)) or state.spelling.get(plain)
             self._slot_names[event.slot] = rival or (plain if plain in state.slots else event.slot)
-        usual = self._slot_name(event.slot)
+        usual = self._slot_names.setdefault(event.slot, event.slot)
         if self._is_recorded_there(False, state.slots.get(usual), old):
-            self._places[key] = usual, old.version
+            self._place(key, usual, old.version)
             return
         name, stem = self._slot_for(event, usual)
         slot = state.slots.get(name)
@@ -348,7 +362,7 @@ class Join:
             old, version=number, file=None, inputs=tuple(map(self._renumber_input, old.inputs))
         )
         if source := old.demoted_from:
-            home, source = self._places.get((False, event.slot, source), (event.slot, source))
+            home, source = self._places.get((False, event.slot, source), (usual, source))
             take = replace(take, demoted_from=source if home == name else None)
         if old.file:
             former = old.file if number == old.version else None
@@ -425,6 +439,61 @@ class Join:
             elif not slot.removed:
                 self._txn.emit(records.Removed(slot.name))
 
+    def _move(self, event: records.Moved) -> None:
+        """Rename the slot with whatever the remote has added to it, or set it beside its rival."""
+        slot = self._state.slots[self._slot_name(event.slot)]
+        local = self._local.slots.get(event.name)
+        stays = local and local.removed and slot.name in self._their_choices
+        if not stays and (slot.name, slot.stem) != (event.name, event.stem):
+            move = self._free_move(slot, event)
+            if slot.name != event.slot and slot.name in self._base.slots:
+                self.notes.append(f"{event.slot} is {slot.name} there; it is now {move.name}")
+            emit_move(self._txn, move)
+            self._follow(move, self._their_choices)
+            self._follow_places(move, slot)
+        # The commits that follow use the new name, whatever the slot is called after the join.
+        self._slot_names.pop(event.slot, None)
+        self._slot_names[event.name] = slot.name
+        _rekey(self._slots_aside, event.slot, event.name)
+        for number in self._numbers.pop((False, event.slot), ()):
+            self._place((False, event.name, number), *self._places.pop((False, event.slot, number)))
+
+    def _free_move(self, slot: Slot, event: records.Moved) -> records.Moved:
+        def obstacle_to(move: records.Moved) -> str | None:
+            in_the_way = map(self._obstacle, clashes.wanted_by(self._state, move))
+            path = move.stem + slot.current.ext
+            found = next(filter(None, in_the_way), None)
+            if found and not path.startswith(f"{found}/"):
+                return path
+            return found or (path if clashes.move_fault(self._state, move) else None)
+
+        move, ext = replace(event, slot=slot.name), slot.current.ext
+        while obstacle := obstacle_to(move):
+            name, stem = self._names.slot_aside(move.stem + ext, ext, obstacle)
+            self._note_aside(move.stem + ext, obstacle, stem + ext)
+            move = records.Moved(slot.name, name, stem)
+        return move
+
+    def _follow(self, move: records.Moved, choices: dict[str, Any]) -> None:
+        """Keep what is known of the remote's slots under their names in the joined history."""
+        _rekey(self._base.slots, move.slot, move.name)
+        _rekey(choices, move.slot, move.name)
+        if move.slot in self._their_removals:
+            self._their_removals.remove(move.slot)
+            self._their_removals.add(move.name)
+
+    def _follow_places(self, move: records.Moved, slot: Slot) -> None:
+        """The same for what is known of the local slots and versions."""
+        for table in (self._slot_names, self._slots_aside):
+            table.update({key: move.name for key, name in table.items() if name == move.slot})
+        for key, (name, number) in self._places.items():
+            if name == move.slot and not key[0]:
+                self._places[key] = move.name, number
+                self._added.discard((False, name, number))
+                self._added.add((False, move.name, number))
+        labels = {f"{move.slot}@v{take.version}": label(slot, take) for take in slot.versions}
+        self.renumbered = [replace(r, new=labels.get(r.new, r.new)) for r in self.renumbered]
+
     def _tag(self, event: records.Tagged) -> None:
         if event.version is None:
             for series in self._series_holding(event.tracked, event.name):
@@ -449,7 +518,8 @@ class Join:
         files, key = self._state.files, (True, event.path, event.take.version)
         path = self._files_aside.get(event.path, event.path)
         if self._is_recorded_there(True, files.get(path), event.take):
-            self._places[key], self._common[path] = (path, event.take.version), event.take
+            self._place(key, path, event.take.version)
+            self._common[path] = event.take
             return
         if obstacle := self._obstacle(Holder("tracked", path, path)):
             path = self._files_aside[event.path] = self._names.file_aside(path, obstacle)
@@ -580,6 +650,11 @@ class Join:
             "both sides changed the config: it is now the remote's, with the patterns added here; "
             f"`ralph-cas get {staged.digest[:16]}` prints the local one"
         )
+
+
+def _rekey(table: MutableMapping[str, Any], old: str, new: str) -> None:
+    if old in table:
+        table[new] = table.pop(old)
 
 
 _SUFFIX_BYTES = len("-local-999.v999999")

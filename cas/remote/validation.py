@@ -4,13 +4,14 @@ from collections.abc import Iterator
 
 from blake3 import blake3
 
-from ..model import fold, records
+from ..model import clashes, fold, records
 from ..model.chain import decode_records
 from ..model.errors import Rejected
 from ..model.free_text import MASK
 from ..model.names import MAX_NAME_BYTES, MAX_PATH_BYTES, folded, is_digest, path_fault, split_name
 from ..model.records import FORMAT, Event, Version
 from ..model.refs import all_series
+from ..model.renames import paths_of
 from ..model.side_files import SIDES
 from ..model.state import Log, Series, State
 from ..model.text import shortened
@@ -65,6 +66,8 @@ def _faults(state: State, event: Event) -> Iterator[str]:
             yield from _exists(state.slots[event.slot], event.version)
         case records.Promoted():
             yield from _exists(state.slots[event.slot], event.version)
+        case records.Moved():
+            yield from _move(state, event)
         case records.Tagged() if event.version is not None:
             series = (state.files if event.tracked else state.slots)[event.name]
             yield from _exists(series, event.version)
@@ -89,6 +92,19 @@ def _faults(state: State, event: Event) -> Iterator[str]:
                 yield from _exists(state.slots[name], number)
             for path, number in event.files:
                 yield from _exists(state.files[path], number)
+
+
+def _move(state: State, move: records.Moved) -> Iterator[str]:
+    slot = state.slots[move.slot]
+    if not move.name:
+        yield f"leaves the slot {shortened(move.slot)} without a name"
+    for take in slot.versions:
+        current, *archived = paths_of(slot, take, move.stem)
+        yield from _path(current)
+        for file in archived:
+            yield from _archive(move.stem, file)
+    if fault := clashes.move_fault(state, move):
+        yield f"renames {shortened(move.slot)}, although {shortened(fault)}"
 
 
 def _path(path: str) -> Iterator[str]:

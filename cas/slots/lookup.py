@@ -3,9 +3,9 @@
 import os
 import re
 
-from ..model.errors import NotFound
+from ..model.errors import NotFound, Rejected
 from ..model.refs import Target, resolve
-from ..model.state import Series, State
+from ..model.state import Series, Slot, State
 from ..store.handle import Store
 
 BEST = "best"  # The version with the best score, unless a tag has this name.
@@ -53,3 +53,26 @@ def best_version(store: Store, state: State, series: Series) -> Target:
     catalog = Catalog(store, state)
     catalog.finish()
     return Scoreboard(catalog).best_version(series)
+
+
+def slots_meant(store: Store, state: State, ref: str, command: str) -> tuple[list[Slot], bool]:
+    """For `rm` and `mv`: one slot or those in a folder, and whether it is a folder.
+
+    A folder is given as a path, or as the start of its slots' names.
+    """
+    path, start = f"{working_path(store, ref)}/", f"{ref.rstrip('/')}/"
+    if ref not in state.slots:
+        present = (slot for slot in state.slots.values() if not slot.removed)
+        if found := [s for s in present if s.stem.startswith(path) or s.name.startswith(start)]:
+            return found, True
+    target = find(store, state, ref)
+    if not isinstance(target.series, Slot):
+        verb = "deleted" if command == "rm" else "moved"
+        raise Rejected(f"{ref} is not a slot; a tracked file is {verb} like any other file")
+    if target.exact:
+        purge = "`ralph-cas purge` deletes that, and " if command == "rm" else ""
+        raise Rejected(
+            f"{ref} is one version; {purge}`ralph-cas {command} {target.series.name}` "
+            f"{'removes' if command == 'rm' else 'renames'} the whole slot"
+        )
+    return [target.series], False

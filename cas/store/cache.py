@@ -13,7 +13,7 @@ from .layout import Layout
 _Value = TypeVar("_Value")
 _CHECKSUM_BYTES = 32
 # Change this with the shape of anything cached, and older files are ignored.
-_GENERATION = b"10"
+_GENERATION = b"11"
 
 
 def load(root: str, name: str, shape: type[_Value]) -> _Value | None:

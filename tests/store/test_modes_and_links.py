@@ -115,7 +115,7 @@ def test_a_log_stays_private(project, lines):
 
 @pytest.mark.parametrize("snapshot_first", [True, False])
 def test_a_moved_name_is_not_linked_to(project, pair, snapshot_first):
-    a, moved = pair[0], pair[0].with_name("c.png")
+    a, moved = pair[0], pair[0].with_name("c.jpg")  # A snapshot takes c.png for a renaming.
     a.rename(moved)
     if snapshot_first:
         project.snapshot()

@@ -117,7 +117,7 @@ def test_a_file_may_take_its_folder_and_is_then_not_overwritten(project):
         project.put(content, "act/s.png")
     project.promote("act/s", 1)
     project.rm("act/s")
-    (project.root / "assets/act").rmdir()
+    (project.root / "assets").mkdir()
     (project.root / "assets/act").write_text("notes")
     project.track("assets/act")
     with pytest.raises(cas.Rejected):
@@ -165,3 +165,11 @@ def test_restoring_an_archived_name_revives_it(scene):
     scene.rm("s")
     scene.restore(scene.root / "assets/s.v1.png")
     assert files(scene) == ALL
+
+
+def test_its_emptied_folder_goes_and_restoring_a_folder_leaves_it_removed(scene):
+    scene.put(b"draft", "drafts/d.png")
+    scene.rm(["drafts", "s"])
+    assert not (scene.root / "assets/drafts").exists()
+    assert [each.path for each in scene.restore("assets")] == ["assets/t.png"]
+    assert [each.name for each in scene.ls()] == ["t"]
