@@ -67,7 +67,7 @@ class Breach(Struct):
 
 class Action(Struct, frozen=True):
     time: str
-    action: str  # repaired, rescued, thinned or purged
+    action: str  # repaired, rescued, thinned, purged or redacted
     path: str
     detail: str
 
@@ -145,6 +145,11 @@ class _JournalSummary:
                 ):  # Rescuing the manifest is routine.
                     detail = f"ralph-cas get {event.blake3[:16]}"
                     self.actions.append(Action(time, "rescued", event.path, detail))
+                case records.Redacted():
+                    what = ", ".join(event.logs) or "history"
+                    detail = f"a secret, in {counted(len(event.records), 'record')}"
+                    detail += f" and {counted(len(event.erased), 'stored file')}"
+                    self.actions.append(Action(time, "redacted", what, detail))
                 case records.Thinned():
                     detail = counted(len(event.digests), "earlier state")
                     self.actions.append(Action(time, "thinned", "history", detail))

@@ -127,7 +127,8 @@ def test_a_listing_changes_nothing_and_never_shows_the_secret(project, cli):
     assert "at least 8" in cli("redact", "--yes", input="short", code=None).stderr
     assert json.loads(cli("redact", "--yes", "--json", input=KEY).stdout)["done"]
     assert cli("redact", input=KEY).stdout == "the secret was not found\n"
-    assert '"redact"' in cli("timeline", "--json").stdout
+    assert [each.path for each in project.audit().actions if each.action == "redacted"] == [LOG]
+    assert "redacted" in cli("audit").stdout
 
 
 def test_repair_does_not_bring_it_back(shared):
