@@ -14,10 +14,16 @@ _MOST_READ_BYTES = 32 << 20
 
 def lost_to_git(root: str, step: Step) -> list[str]:
     """A file that was only moved is not lost, nor one whose bytes are in any commit or stash."""
+    # No digest of a private file is at hand, so it is judged by its name alone.
+    private = {c.name for c in step.changes if c.kind == "private" and c.after is None}
+    return sorted(_lost_tracked(root, step) | (private and private - _listed_by_git(root)))
+
+
+def _lost_tracked(root: str, step: Step) -> set[str]:
     changes = [change for change in step.changes if change.kind == "file"]
     gone = [change for change in changes if change.after is None]
     if not gone:
-        return []
+        return set()
     state = history.load(root).state
     written = (marked(state.files.get(c.name), c.after) for c in changes if c.after)
     moved = {take.blake3 for take in written if take}
@@ -27,7 +33,7 @@ def lost_to_git(root: str, step: Step) -> list[str]:
         if (take := marked(state.files.get(change.name), change.before or "0"))
         if take.size and take.blake3 not in moved
     }
-    return sorted(takes.keys() - _in_git(root, takes))
+    return takes.keys() - _in_git(root, takes)
 
 
 def _in_git(root: str, takes: dict[str, Version]) -> set[str]:
@@ -46,5 +52,8 @@ def _in_git(root: str, takes: dict[str, Version]) -> set[str]:
     # A partial clone would otherwise ask its remote for each object that it lacks.
     check = ("-c", "protocol.allow=never", "cat-file", "--batch-check=%(objectname)")
     present = set((git.ask(root, *check, given=asked) or b"").splitlines())
-    listed = os.fsdecode(git.ask(root, "ls-files", "-z") or b"").split("\0")
-    return {path for path in ids if ids[path] in present} | ({*listed} - ids.keys())
+    return {path for path in ids if ids[path] in present} | (_listed_by_git(root) - ids.keys())
+
+
+def _listed_by_git(root: str) -> set[str]:
+    return set(os.fsdecode(git.ask(root, "ls-files", "-z") or b"").split("\0"))

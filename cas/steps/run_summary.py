@@ -47,7 +47,7 @@ def _lasts(store: Store, state: State, change: Change) -> bool:
     """Whether a change still shows. The guard, or the command itself, may have taken it back."""
     if change.kind == "missing":
         return not os.path.lexists(store.path(change.name))
-    if change.kind == "log" or not (change.before and change.after):
+    if change.kind in ("log", "private") or not (change.before and change.after):
         return True
     series = series_of(state, (change.kind, change.name))
     return not is_same_state(marked(series, change.before), marked(series, change.after))
