@@ -8,8 +8,9 @@ from itertools import takewhile
 from msgspec import Struct
 
 from ..model.errors import NotFound
+from ..model.names import folders_above
 from ..model.state import State
-from ..model.steps import Change, Key, Step, path_of
+from ..model.steps import Change, Key, Step, marked, path_of
 from ..model.text import counted
 from ..model.times import parse_span
 from ..slots.lookup import working_path
@@ -62,10 +63,21 @@ def describe(state: State, step: Step, words: str | None = None, under: str = ""
     """Without `words`, it says nothing that must stay on this machine."""
     joint = " " if step.by in FILE_TOOLS else ": "
     by = f"{step.by}{joint}{words}" if words else step.by
-    lists = sort_changes(state, step.changes, under)
+    lists = sort_changes(state, _noticeable(state, step), under)
     return HistoryStep(
         step.step, step.time, by, *lists, step.found, step.undid, step.branch, step.commit
     )
+
+
+def _noticeable(state: State, step: Step) -> Iterator[Change]:
+    """Only an empty folder is recorded, so one that fills or empties seems to go or to come."""
+    above = {folder for change in step.changes for folder in folders_above(change.name)}
+    for change in step.changes:
+        if change.name in above and not (change.before and change.after):
+            take = marked(state.files.get(change.name), change.before or change.after or "0")
+            if take and take.kind == "folder":
+                continue
+        yield change
 
 
 def sort_changes(

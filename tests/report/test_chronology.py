@@ -224,3 +224,14 @@ def test_a_contract_that_gives_no_direction_is_named_with_the_cause(project, cli
     assert cause in line and CONTRACT in line
     with pytest.raises(cas.NotFound, match=cause):
         project.get("outputs/p.csv@best")
+
+
+def test_a_folder_that_fills_or_empties_is_not_said_to_go_or_to_come(project):
+    (project.root / "out").mkdir()
+    project.adopt()
+    file = write(project, "out/r.txt", b"result")
+    project.snapshot()
+    file.unlink()
+    project.snapshot()
+    lists = [(step.added, step.deleted) for step in project.history()[1:]]
+    assert lists == [(["out/r.txt"], []), ([], ["out/r.txt"])]
