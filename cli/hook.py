@@ -32,7 +32,7 @@ def _follow(
     named = [os.environ.get(PROJECT_VARIABLE), event.folder, event.file]
     folders = [folder] if folder else [each for each in named if each] or ["."]
     try:
-        problems = hook.bring_back_stores(folders, event.session)
+        problems = hook.bring_back_stores(folders, event)
     except Exception as error:
         problems = [f"the store could not be brought back: {error}"]
     news: list[str] = []

@@ -41,6 +41,8 @@ def history(
     if as_json:
         for step in steps:
             print_json(step)
+    elif not steps:
+        say(f"no step has changed {path}" if path else "there are no such steps")
     else:
         rows = ((s.step, s.time, shortened(s.by, _LONGEST_CAUSE), change_text(s)) for s in steps)
         print_table(("STEP", "TIME", "BY", "CHANGE"), rows)
@@ -73,10 +75,9 @@ def undo(
 
 
 def change_text(step: "HistoryStep") -> str:
-    from cas.steps.history import in_brief
+    from cas.steps.history import change_line
 
-    lists = (("-", step.deleted), ("~", step.changed), ("+", step.added))
-    parts = [f"{sign} {in_brief(paths)}" for sign, paths in lists if paths]
+    parts = [line] if (line := change_line(step)) else []
     if step.first_stored:
         parts.append(f"first stored {counted(step.first_stored, 'file')}")
     return "  ".join([f"undid {_span(step.undid)}:", *parts] if step.undid else parts)

@@ -29,17 +29,21 @@ def stores_near(folders: list[str]) -> list[str]:
     return list(dict.fromkeys(map(owner_of, roots)))
 
 
-def bring_back_stores(folders: list[str], session: str) -> list[str]:
+def bring_back_stores(folders: list[str], event: Event) -> list[str]:
     """Bring back each deleted store that this session had, and return what to say of that."""
     said: list[str] = []
     for start in dict.fromkeys(map(os.path.realpath, folders)):
         for folder in (*workspace_projects(start), start):
             while not os.path.exists(Layout(folder).journals[0]) and folder != "/":
-                if home.session_had(session, folder):
+                if home.session_had(event.session, folder):
                     from ..store.handle import Store
+                    from .causes import cause
                     from .returning import bring_back
 
-                    if back := bring_back(Store(folder, said.append, LOCK_TIMEOUT_S)):
+                    store = Store(folder, said.append, LOCK_TIMEOUT_S)
+                    if event.is_after_call:
+                        store.cause = cause(folder, event.tool, event.words)
+                    if back := bring_back(store):
                         said.append(f"deleted files came back with it: {len(back):,}")
                     break
                 folder = os.path.dirname(folder)

@@ -3,7 +3,10 @@
 import os
 import time
 
+from ..model import operations
+from ..model.steps import Change
 from ..reconcile import comeback
+from ..reconcile.writer import transaction
 from ..store import files, shelter
 from ..store.handle import Store
 from ..store.layout import STORE
@@ -31,7 +34,17 @@ def bring_back(store: Store, known: str | None = None) -> list[str]:
     done = repair(store, only_losses=True)
     store.warn(f"in {store.root}, {found.detail}")
     written = (action.path for action in done.actions if action.kind == "write")
-    return [path for path in written if not path.startswith(f"{STORE}/")]
+    back = [path for path in written if not path.startswith(f"{STORE}/")]
+    if back:
+        _record_as_steps(store, back)
+    return back
+
+
+def _record_as_steps(store: Store, back: list[str]) -> None:
+    """With no step for the deletion, the `undo` that a user types next would hit earlier work."""
+    for op, before, after in ((operations.SNAPSHOT, "", None), (operations.GUARD, None, "")):
+        with transaction(store, op) as txn:
+            txn.steps.others = [Change("missing", path, before, after) for path in back]
 
 
 def is_gone(store: Store) -> bool:

@@ -128,9 +128,15 @@ def find_step(root: str, number: int) -> Step:
 def in_brief(paths: list[str]) -> str:
     """A few names, with a folder in place of its many files."""
     names = list(_folded(paths))
-    rest = sum(count for _, count in names[_MOST_NAMED:])
-    shown = (f"{name} ({counted(n, 'file')})" if n > 1 else name for name, n in names[:_MOST_NAMED])
+    most = _MOST_NAMED + (len(names) == _MOST_NAMED + 1)  # "and 1 more" is as long as a name.
+    rest = sum(count for _, count in names[most:])
+    shown = (f"{name} ({counted(n, 'file')})" if n > 1 else name for name, n in names[:most])
     return ", ".join(shown) + (f" and {rest:,} more" if rest else "")
+
+
+def change_line(step: HistoryStep) -> str:
+    lists = (("-", step.deleted), ("~", step.changed), ("+", step.added))
+    return "  ".join(f"{sign} {in_brief(paths)}" for sign, paths in lists if paths)
 
 
 def _folded(paths: list[str]) -> Iterator[tuple[str, int]]:

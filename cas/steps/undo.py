@@ -28,6 +28,7 @@ from ..model.steps import (
     present,
     series_of,
 )
+from ..model.text import shortened
 from ..model.times import parse_span, parse_time
 from ..reconcile.converge import Work, converge, plan_removals, slot_work
 from ..reconcile.record import put_back
@@ -39,12 +40,13 @@ from ..slots.promote import make_current
 from ..store import files, runs, step_journal
 from ..store.git_head import git_head
 from ..store.handle import Progress, Store
-from .history import describe, find_step, in_brief, net_changes, sort_changes
+from .history import change_line, describe, find_step, in_brief, net_changes, sort_changes
 
 # A watcher may record one long deletion as several steps, which then follow each other closely.
 _ONE_DELETION_S = 10
 _WATCHERS = (operations.RUN.name, operations.WATCH.name)
 _LISTED = 5
+_LONGEST_CAUSE = 40
 _VERSIONED = ("file", "slot", "private")
 
 
@@ -189,8 +191,8 @@ def _asking_which(txn: Transaction, found: Step) -> Rejected:
     words = step_journal.words_by_step(txn.store.root)
     for step, _ in reversed(list(latest)):
         shown = describe(txn.state, step, words.get(step.step))
-        paths = in_brief([*shown.deleted, *shown.changed, *shown.added])
-        error.add_note(f"step {shown.step}  {shown.time}  {shown.by}  {paths}")
+        by = shortened(shown.by, _LONGEST_CAUSE)
+        error.add_note(f"step {shown.step}  {shown.time}  {by}  {change_line(shown)}")
     return error
 
 

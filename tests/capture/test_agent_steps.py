@@ -393,3 +393,16 @@ def test_watch_owns_its_steps_and_names_once_a_file_that_stays_busy(project, war
 
     assert warned == ["assets/b.png is still being written, and is not stored yet"]
     assert steps(project)[-1] == ("watch", ["notes.txt"])
+
+
+def test_an_undo_after_the_store_came_back_leaves_earlier_work_alone(repository, cli):
+    write(repository.root, IGNORED)
+    cli("run", "--", "sh", "-c", "echo more >> notes.txt")
+
+    cli("run", "--", "git", "clean", "-qffdx")
+
+    deletion, comeback = repository.history()[-2:]
+    assert deletion.by == "run: git clean -qffdx"
+    assert deletion.deleted == comeback.added == sorted(IGNORED)
+    assert "nothing to take back" in cli("undo").stdout
+    assert (repository.root / "notes.txt").read_text() == "mine\nmore\n"

@@ -76,13 +76,15 @@ def test_a_holder_whose_lock_file_was_deleted_commits_nothing(impatient, monkeyp
 
 def test_a_lock_file_deleted_just_before_the_commit_forks_no_history(impatient, monkeypatch):
     def intrude(path):
+        if not path.endswith(JOURNALS[0]):  # The step is written first.
+            return open_to_append(path)
         monkeypatch.undo()
-        assert path.endswith(JOURNALS[0])
         (impatient.root / LOCK).unlink()
         with pytest.raises(cas.LockTimeout):
             impatient.put(b"intruder", "s", ext=".png")
-        return disk.open_to_append(path)
+        return open_to_append(path)
 
+    open_to_append = disk.open_to_append
     monkeypatch.setattr(disk, "open_to_append", intrude)
     impatient.put(b"second", "s", ext=".png")
     assert impatient.get("s@v2") == b"second"
