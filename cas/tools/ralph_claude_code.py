@@ -24,10 +24,9 @@ class RalphClaudeCode(Tool):
     def rules(self) -> list[Rule]:
         from ..model.settings import Rule
 
-        ignored = (*self.status_files, ".ralph/e2b_api_key")
         return [
             Rule("log", ["/.ralph/logs/metrics.jsonl"]),
-            Rule("ignored", [f"/{path}" for path in ignored]),
+            Rule("ignored", [f"/{path}" for path in self.status_files]),
             Rule("tracked", ["/.ralph/PROMPT.md", "/.ralphrc"], "user", required=True),
             Rule("tracked", ["/.ralph/specs/"], "user"),
             Rule("tracked", ["/.ralph/fix_plan.md"], "shared", required=True),

@@ -50,7 +50,6 @@ def test_samples(sample, name, tool, counts):
         ("data/train.csv", "tracked agent"),
         (".ralph/logs/metrics.jsonl", "log agent"),
         (".ralph/logs/ralph.log", "tracked agent"),
-        (".ralph/e2b_api_key", "ignored agent"),
         (".ralph/.call_count", "tracked agent"),
         (".ralphrc", "tracked user required"),
     ],

@@ -275,3 +275,9 @@ def test_a_put_never_makes_a_take_of_a_private_file_in_its_way(adopted):
     with pytest.raises(cas.Rejected, match="is a private file"):
         adopted.put(b"slides", "deck", ext=".key")
     assert LATER not in stored_contents(adopted.root)
+
+
+def test_a_loops_sandbox_key_has_a_private_history(project):
+    write(project.root, {".ralph/PROMPT.md": "Work.", ".ralph/e2b_api_key": "made-up"})
+    project.adopt()
+    assert {item.name: item.type for item in project.ls()}[".ralph/e2b_api_key"] == "private"
