@@ -28,8 +28,9 @@ from ..model import records
 from ..model.clock import timestamp
 from ..model.errors import CasError, Rejected
 from ..model.fold import fold
-from ..model.names import MEDIA_EXTENSIONS
+from ..model.names import MEDIA_EXTENSIONS, split_name
 from ..model.records import Commit
+from ..model.renames import with_stem
 from ..model.settings import Owner
 from ..model.state import Slot, Tracked
 from ..model.text import counted, printable
@@ -180,6 +181,12 @@ class _JournalSummary:
                     self._archives[take.file] = event.slot, take.version
                 case records.Archived():
                     self._archives[event.file] = event.slot, event.version
+                case records.Moved():
+                    for path in [
+                        p for p, (slot, _) in self._archives.items() if slot == event.slot
+                    ]:
+                        new = with_stem(path, split_name(path)[0], event.stem)
+                        self._archives[new] = event.name, self._archives.pop(path)[1]
                 case records.Purged():
                     gone = set(event.versions)
                     self._archives = {p: v for p, v in self._archives.items() if v not in gone}
@@ -238,7 +245,7 @@ def retakes(catalog: Catalog, said: Iterable[Prompt]) -> Iterator[Retake]:
     about: dict[Line | None, list[Prompt]] = {}
     for prompt in sorted(said, key=_time):
         if prompt.time and prompt.stage != CONSENT:
-            line = catalog.line_named(prompt.slot) if prompt.slot else None
+            line = catalog.line_named(prompt.slot, prompt.time) if prompt.slot else None
             if line or not prompt.slot:
                 about.setdefault(line, []).append(prompt)
     for name, line in catalog.slots.items():

@@ -122,8 +122,9 @@ def cost(store: Store, by: str, since: datetime | None = None) -> Cost:
     if by not in _KEYS:
         raise Rejected(f"cannot group by {shortened(by)}; choose from {', '.join(GROUPINGS)}")
     key_of, needed = _KEYS[by]
+    follows_slots = by == "slot" and bool(reader.renames)
     needed = {"status": Any, "cost_usd": Any, "costUsd": Any, **needed}
-    needed |= _KEYS["day"][1] if since else {}
+    needed |= _KEYS["day"][1] if since or follows_slots else {}
     decode = msgspec.json.Decoder(TypedDict("Call", needed, total=False)).decode  # type: ignore[operator]
     groups: dict[str | None, CostGroup] = {}
     inferred: dict[str | None, CostGroup] = {}
@@ -138,13 +139,14 @@ def cost(store: Store, by: str, since: datetime | None = None) -> Cost:
             reader.remark_on_cost(line)
         status = fields.get("status")
         failed = status != "ok" and reading.word(status) == "error"
-        key = key_of(fields)
+        key = reader.slot_now(key_of(fields), fields) if follows_slots else key_of(fields)
         (groups.get(key) or groups.setdefault(key, CostGroup(key))).count(price, failed)
         if key is None:
             if by == "day":
                 reader.remark_on_time(GENERATIONS, line, "counted under no day")
             elif (local := reading.output_local(fields)) and (slot := reader.slot_of_path(local)):
-                inferred.setdefault(slot, CostGroup(slot)).count(price, failed)
+                now = reader.slot_now(slot, fields)
+                inferred.setdefault(now, CostGroup(now)).count(price, failed)
     if inferred:
         groups[None].inferred = list(inferred.values())
     charges = agent_charges(store, state, other_reader.rows(EXPERIMENTS))

@@ -77,7 +77,7 @@ class Lineage:
         """The stored files that a call's input names."""
         for key, value in _input_texts(mention):
             # Ralphy's timeline lists its clips as `segments: [{slot}]`.
-            if key.endswith(".slot") and (line := self.catalog.line_named(value)):
+            if key.endswith(".slot") and (line := self.catalog.line_named(value, mention.time)):
                 yield self._current_at(line, _moment(mention))
             elif source := self._mentioned(value, mention):
                 yield source
@@ -96,7 +96,7 @@ class Lineage:
         return stale
 
     def _sources_of(self, take: Take) -> list[Source]:
-        found = [self._declared(given) for given in take.version.inputs]
+        found = [self._declared(given, take.recorded) for given in take.version.inputs]
         for mention in take.calls:
             found += self.inputs_of(mention)
         distinct: dict[object, Source] = {}
@@ -105,9 +105,9 @@ class Lineage:
                 distinct.setdefault(source.take or source.line or source.digest, source)
         return list(distinct.values())
 
-    def _declared(self, given: Input) -> Source:
-        for lines in (self.catalog.slots, self.catalog.files):
-            line = lines.get(given.name or "")
+    def _declared(self, given: Input, time: str) -> Source:
+        catalog, name = self.catalog, given.name or ""
+        for line in (catalog.slots.get(catalog.renames.name(name, time)), catalog.files.get(name)):
             take = line.by_number.get(given.version or 0) if line else None
             if take and take.version.blake3 == given.blake3:
                 return _source(take, "recorded", "from")
@@ -122,7 +122,7 @@ class Lineage:
         catalog, certainty = self.catalog, mention.entry.match
         if text in catalog.holders or text in catalog.state.objects:
             return self._by_hash(text, certainty)
-        path = catalog.path_of(text) if "." in text or "/" in text else None
+        path = catalog.path_of(text, mention.time) if "." in text or "/" in text else None
         if path and (line := catalog.line_at(path)):
             if named := line.by_file.get(path):
                 return _source(named, certainty, "path")

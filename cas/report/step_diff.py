@@ -47,7 +47,7 @@ def diff_step(store: Store, number: int) -> list[FileDiff]:
 def _patch(store: Store, state: State, change: Change, path: str, hidden: set[str]) -> str:
     if change.kind == "log":
         raise _NoPatch("a log, which `ralph-cas log` reads")
-    if change.kind == "missing":
+    if change.kind in ("missing", "move"):
         raise _NoPatch("its recorded content did not change")
     series = series_of(state, (change.kind, change.name))
     if change.kind == "private" or is_secret(path) or series is None:
