@@ -6,7 +6,7 @@ from collections.abc import Container, Sequence
 
 from ..model import clashes
 from ..model.errors import Rejected
-from ..model.names import folded, slot_fault, slot_for_stem, split_name
+from ..model.names import ASSETS, folded, kind_of, slot_fault, slot_for_stem, split_name
 from ..model.records import ForeignKeys, Moved
 from ..model.renames import paths_of, stems_just_left, with_stem
 from ..model.state import Slot, State
@@ -15,6 +15,7 @@ from ..tools.formats import take_keys
 from .converge import Work, slot_work
 from .obstacles import Way, check_folders
 from .outside_takes import close_claims
+from .secrets import never_captured
 from .transaction import Transaction
 
 
@@ -24,6 +25,24 @@ def name_at(slot: Slot, stem: str) -> str:
     if slot.name in (usual, usual + slot.current.ext):
         return slot_for_stem(stem) + slot.name.removeprefix(usual)
     return slot.name if last_part == slot.stem.rpartition("/")[2] else last_part
+
+
+def claimed_elsewhere(root: str, state: State, slot: Slot) -> str | None:
+    """The file in another folder that a tool made as the next take of a slot that `put` placed.
+
+    The slot is to follow it, as the tool will go on writing there. A take of another kind is
+    more likely made from the slot's file than meant to replace it.
+    """
+    path = take_keys.claimed_path(root, state, slot)
+    if path is None or never_captured(path) or clashes.is_held(state, path):
+        return None
+    stem, number, ext = split_name(path)
+    was_placed = slot.stem == f"{ASSETS}/{slot.name}" and slot.versions[0].origin == "put"
+    if not was_placed or slot.removed or number or stem == slot.stem:
+        return None
+    is_free = folded(path) not in state.slot_at and not slot_fault(slot.name, stem, ext)
+    fits = is_free and not clashes.move_fault(state, Moved(slot.name, slot.name, stem))
+    return path if fits and kind_of(ext) == kind_of(slot.current.ext) else None
 
 
 def check_move(txn: Transaction, move: Moved, leaving: Container[str] = ()) -> None:

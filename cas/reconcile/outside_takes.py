@@ -162,12 +162,14 @@ def record_slot(
     kind: str | None = None,
     created: Mapping[str, str] | None = None,
     adds_no_name: bool = False,
+    has_moved: bool = False,
     **details: Any,
 ) -> set[str]:
     """Make versions of the files at a slot's names. `details` describe the current one.
 
     With `adds_no_name`, the outgoing version gets no .vN name, and bytes that the slot has had
     before are a promotion. Returns the digests whose copies and names the planner must check.
+    If the slot `has_moved` to where these files were written, they overwrote nothing.
     """
     slot = txn.state.slots.get(name)
     touched: set[str] = set()
@@ -212,7 +214,7 @@ def record_slot(
     numbered.sort(key=lambda each: each[0])
     if slot and before and outgoing_needs_name and not was_regenerated(txn.survey, slot, archives):
         # In another extension, the old file stays, and a removed slot had none.
-        if current and current.path == slot.path and name not in txn.revived:
+        if current and current.path == slot.path and not (has_moved or name in txn.revived):
             txn.emit(Noted("overwritten", {"path": slot.path, "blake3": current.digest}))
         taken = archived_name(stem, before.version, before.ext)
         if all(seen.path != taken for seen in archives):

@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from ..model.errors import Rejected
 from ..model.modes import narrowed
 from ..model.names import folded, slot_fault, slot_for_stem, split_name
-from ..model.records import LATEST_MTIME_NS, FileChanged, FileDeleted, Version
+from ..model.records import LATEST_MTIME_NS, FileChanged, FileDeleted, Moved, Version
 from ..model.refs import slot_of_path
 from ..model.side_files import SIDES
 from ..model.state import Slot, State, Tracked
@@ -23,8 +23,9 @@ from ..store import files
 from ..store.layout import object_path
 from ..store.survey import Seen
 from ..tools.formats.take_keys import open_claim
-from .converge import Work, converge, is_exactly, slot_work
+from .converge import Work, converge, is_exactly, plan_removals, slot_work
 from .manifest_file import ManifestFile, absorb
+from .moving import claimed_elsewhere, rename
 from .outside_takes import (
     catch_up,
     claimed_name,
@@ -55,7 +56,7 @@ class _Family(Struct):
 def listed_files(root: str, state: State) -> "dict[str, Listing]":
     """The files that another tool's manifest calls slots, and that are not slots here yet."""
     unknown = any(name not in state.slots for name in state.foreign)
-    claims = _other_extensions(root, state)
+    claims = _at_new_names(root, state)
     if not (unknown or claims or "assets" in state.summary.foreign_top):
         return {}
     from ..tools.formats.listings import Listing, listings
@@ -65,10 +66,14 @@ def listed_files(root: str, state: State) -> "dict[str, Listing]":
     return listed | {path: Listing(path, slot.name, None, {}) for path, slot in claims.items()}
 
 
-def _other_extensions(root: str, state: State) -> dict[str, Slot]:
-    """The slots for which a claim names a take in a new extension, by that take's path."""
+def _at_new_names(root: str, state: State) -> dict[str, Slot]:
+    """The slots for which a claim names a take in a new extension or folder, by its path."""
     slots = (state.slots.get(name) for name, entry in state.foreign.items() if open_claim(entry))
-    claims = ((claimed_name(root, state, slot), slot) for slot in slots if slot)
+    claims = (
+        (claimed_name(root, state, slot) or claimed_elsewhere(root, state, slot), slot)
+        for slot in slots
+        if slot
+    )
     return {path: slot for path, slot in claims if path and path != slot.path}
 
 
@@ -88,10 +93,16 @@ def record_slots(
     """
     touched: dict[str, set[str]] = {}
     left_alone: set[str] = set()
-    claims = _other_extensions(txn.store.root, txn.state) if listed else {}
+    claims = _at_new_names(txn.store.root, txn.state) if listed else {}
 
     def record(family: _Family) -> None:
         listing = listed.get(family.stem + family.ext)
+        move = None
+        if family.slot and family.stem + family.ext in claims and family.slot.stem != family.stem:
+            if hands_off and _is_gits_work(txn, family):
+                family.slot = None  # Moving the slot's files would show in `git status`.
+            else:
+                move = rename(txn, [Moved(family.slot.name, family.slot.name, family.stem)])
         name = family.slot.name if family.slot else _free_name(txn.state, family, listing)
         if name is None:
             for seen in filter(None, (family.current, *family.archives)):
@@ -109,7 +120,11 @@ def record_slots(
             kind=kind,
             created=created,
             adds_no_name=adds_no_name,
+            has_moved=move is not None,
         )
+        if move:
+            plan_removals(txn, move)
+            touched[name].update(t.blake3 for t in txn.state.slots[name].versions if not t.purged)
 
     def attempt(path: str, step: Callable[[], object]) -> None:
         try:
@@ -158,9 +173,10 @@ def record_path(txn: Transaction, path: str) -> str | None:
     is_current = slot and (slot.path, slot.current.blake3) == (path, seen.digest)
     if txn.op.only_appends and (slot or (rule and rule.treat == "slot")) and not is_current:
         absorb(txn, ManifestFile(root, state))  # It may say whose take this is.
-    if slot := slot or _other_extensions(root, state).get(path):
+    claimant = None if slot else _at_new_names(root, state).get(path)
+    if slot := slot or (claimant if claimant and claimant.stem == stem else None):
         converge(txn, slot_work(slot, catch_up(txn, slot.name, stem, ext) | {seen.digest}))
-    elif rule and rule.treat == "slot" and not number:
+    elif claimant or (rule and rule.treat == "slot" and not number):
         archives = unknown_archives(txn.survey, stem, ext, None)
         record_slots(txn, [seen, *archives], listed_files(root, state))
     else:
@@ -171,11 +187,12 @@ def record_path(txn: Transaction, path: str) -> str | None:
 
 
 def _in_order(state: State, found: list[Seen], claims: dict[str, Slot]) -> list[_Family]:
-    """Group the files by slot. A take in a new extension comes after the slot's other files."""
+    """Group the files by slot. A take at a new name comes after the slot's other files."""
     last = {}
     for seen in found:
         if slot := claims.get(seen.path):
-            last[seen.path] = _Family(slot.stem, split_name(seen.path)[2], slot, seen)
+            stem, _, ext = split_name(seen.path)
+            last[seen.path] = _Family(stem, ext, slot, seen)
     rest = []
     for seen in found:
         stem, number, ext = split_name(seen.path)
