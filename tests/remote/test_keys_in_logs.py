@@ -88,6 +88,9 @@ def test_a_key_that_was_cut_from_the_log_is_still_refused(film, padding):
         film.push()
     assert f"it held {KEY}" not in (film.root / ".ralph-cas/journal.jsonl").read_text()
 
+    film.redact(KEY, yes=True)
+    assert noted(film) == [] and film.push().commits
+
 
 def test_a_key_in_a_rescued_copy_or_in_the_manifest_is_refused(film):
     (film.root / LOG).write_text(f"first {KEY}\n")
