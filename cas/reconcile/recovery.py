@@ -32,6 +32,7 @@ from ..model.records import (
 from ..model.state import Slot, State, Tracked
 from ..store import disk, files, local_facts, pending
 from ..store.layout import CONFIG
+from ..store.private import folders_of
 from ..store.staging import Staging
 from ..store.vault import Vault
 from .converge import Work, converge, plan_empty_folder, plan_removals, purge_work, slot_work
@@ -70,6 +71,7 @@ def sync_leftovers(vault: Vault, state: State) -> None:
         places.update(f"{objects}/{name}" for name in os.listdir(layout.objects))
     places.update(map(layout.relative, (layout.objects, layout.vault, *vault.folders())))
     paths = {path for place in places for path in with_folders(layout.root, place)}
+    paths.update(folders_of(layout.root))
     disk.sync_many(
         [p for p in paths if os.path.isdir(p) or os.path.isfile(p) if os.access(p, os.R_OK)]
     )

@@ -42,6 +42,11 @@ def can_be_kept(root: str) -> bool:
     return os.path.isdir(above) and os.access(above, os.W_OK)
 
 
+def folders_of(root: str) -> list[str]:
+    """The folder of the journal and its marker, if this project has a place for one."""
+    return [f"{folder}/{_TOP}"] if (folder := home.private_folder(root)) else []
+
+
 class PrivateHistory:
     """What this copy has. Reading needs no lock, and every change needs the project's."""
 
@@ -124,8 +129,7 @@ class PrivateHistory:
         """Call once the working files agree with the records. It completes a purge."""
         if self._marker is None:
             return
-        if self._cut_tail():
-            disk.sync(self._journal)  # A killed writer may not have.
+        self._cut_tail()
         if any(isinstance(e, Purged) for commit in self.unfinished() for e in commit.events):
             self._erase_unrecorded()
         disk.remove(self._marker_path)
@@ -193,6 +197,7 @@ class PrivateHistory:
         status, length = files.status_of(self._journal), self._length
         if status and status.st_size > length:
             disk.truncate(self._journal, length)
+        if status and self._marker:  # A killed writer may have appended or cut, and not synced.
             disk.sync(self._journal)
         return length
 

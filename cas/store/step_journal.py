@@ -60,7 +60,10 @@ def drop_unfinished(root: str) -> None:
         length += len(line)
     if length:
         disk.truncate(path, os.stat(path).st_size - length)
-        disk.sync(path)  # Once the marker has gone, they would pass for steps that happened.
+    # Once the marker has gone, they would pass for steps that happened. A writer that failed may
+    # have made the cut, and not synced it.
+    if os.path.isfile(path):
+        disk.sync(path)
 
 
 def keep_words(root: str, step: int, words: str) -> None:
