@@ -276,9 +276,14 @@ def private_states(*contents):
             w.save(".env", data)
             w.project.snapshot()
         w.save(".env", C)
-        w.save("run.sh", EDIT)
 
     return prepare
+
+
+def snapshot_of_private_files(w):
+    """Trouble with the data folder is reported, and does not stop the rest of a snapshot."""
+    if skipped := w.project.snapshot().skipped:
+        raise cas.Failed(str(skipped))
 
 
 def thinning(contents):
@@ -389,7 +394,7 @@ SCENARIOS = {
     "undo": undoing("rm -r notes; chmod +x run.sh; echo A=2 > .env; mkdir new; echo x > new/x"),
     "undo of swapped kinds": undoing("rm -r notes run.sh; ln -s . notes; mkdir -p run.sh/empty"),
     "thinning": thinning(SMALL),
-    "first private file": Scenario(private_states(), lambda w: w.project.snapshot()),
+    "first private file": Scenario(private_states(), snapshot_of_private_files),
     "purge of a private state": Scenario(
         steps(private_states(A), lambda w: w.project.snapshot()),
         lambda w: w.project.purge(".env@v1", yes=True),
@@ -422,8 +427,12 @@ SCENARIOS |= {
         ("put over a slot", "in both journals", ("sync", JOURNALS[1]), None),
         ("purge", "half erased", ("remove", lambda w: str(stored_at(w.root, A))), None),
         ("purge of a small base", "in one journal", ("sync", JOURNALS[0]), None),
-        ("first private file", "before its commit", ("open_to_append", JOURNALS[0]), None),
         ("append", "torn", ("write", ""), LOG),
         ("repair of an edited log", "cut", ("open_to_append", LOG), None),
     ]
 }
+SCENARIOS["recovery of a step and a private record, before their commit"] = recovering(
+    Scenario(steps(private_states(), lambda w: w.save("run.sh", EDIT)), snapshot_of_private_files),
+    "open_to_append",
+    JOURNALS[0],
+)

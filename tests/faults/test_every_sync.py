@@ -1,6 +1,6 @@
 """Each statement that syncs, or plans a sync, is taken out in turn, and a drill must notice.
 
-No module or function is named here, so code may move. The statements are found in the whole
+Only the exceptions are named here, so code may move. The statements are found in the whole
 source, and a trace shows which commands run them.
 """
 
@@ -177,22 +177,15 @@ def _narrow_a_mode(w):
     w.project.snapshot()
 
 
-def _restore_an_empty_folder(w):
-    (w.root / "empty").mkdir()
-    w.project.track("empty/")
-    (w.root / "empty").rmdir()
-    w.project.restore("empty")
-
-
 # A sync that these commands run, and no scenario does, is excused. The first two have none.
 # The extra syncs of a large put only start the disk early. The model of a power loss keeps every
-# chmod, so it cannot miss the sync of a mode. The last test here covers the narrowing of one.
+# chmod, so it cannot miss the sync of a mode. The last two tests here cover those.
+SYNCS_A_MODE = "Plan._shape"
 NOT_DRILLED = (
     _push_clone_and_pull,
     _install_hooks,
     _put_many_files,
     _narrow_a_mode,
-    _restore_an_empty_folder,
 )
 
 
@@ -214,7 +207,8 @@ def survey():
         with scratch_folder() as folder:
             os.mkdir(f"{folder}/project")
             _tracing(command, undrilled)(World(os.path.realpath(folder), None))
-    return Survey(reached, steps, undrilled.difference(*reached.values()))
+    of_modes = {site for site in SITES if site.function == SYNCS_A_MODE}
+    return Survey(reached, steps, undrilled.difference(*reached.values()) | of_modes)
 
 
 def _drills(site, survey, base):
@@ -269,17 +263,35 @@ def test_no_sync_is_made_where_the_search_cannot_see_it():
         assert len(_syncs(ast.parse(text))) == sum(site.module == module for site in SITES), module
 
 
-def test_a_narrowed_copy_is_synced_before_the_commit_that_records_it(project, monkeypatch):
-    (notes := project.root / "notes.md").write_text("private")
-    project.track("notes.md")
-    notes.chmod(0o600)
+def _watch(monkeypatch, *names):
+    """A list that gets the name and the path of each such step."""
     steps = []
 
     def watched(name, step):
         return lambda path, *rest: (steps.append((name, path)), step(path, *rest))[1]
 
-    for name in ("set_mode", "sync", "append"):
+    for name in names:
         monkeypatch.setattr(disk, name, watched(name, getattr(disk, name)))
+    return steps
+
+
+def test_a_mode_that_an_undo_sets_is_synced(project, monkeypatch):
+    (script := project.root / "run.sh").write_text("true")
+    project.track("run.sh")
+    script.chmod(0o755)
+    project.snapshot()
+    steps = _watch(monkeypatch, "set_mode", "sync")
+
+    project.undo()
+
+    assert ("sync", str(script)) in steps[steps.index(("set_mode", str(script))) :]
+
+
+def test_a_narrowed_copy_is_synced_before_the_commit_that_records_it(project, monkeypatch):
+    (notes := project.root / "notes.md").write_text("private")
+    project.track("notes.md")
+    notes.chmod(0o600)
+    steps = _watch(monkeypatch, "set_mode", "sync", "append")
     project.snapshot()
 
     (copy,) = (path for name, path in steps if name == "set_mode")

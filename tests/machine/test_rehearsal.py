@@ -3,18 +3,16 @@
 MACHINE_EXAMPLES=1000 runs it for longer, and with a fresh seed.
 """
 
-import os
 import stat
 
 import pytest
-from hypothesis import HealthCheck, Phase, settings
-from hypothesis.stateful import run_state_machine_as_test
 
 import cas
 from cas.encoding.pack import Pack
 from cas.encoding.streams import reader
 from tests.by_hand import VAULT
 
+from .running import run_machine
 from .test_machine import Machine
 from .test_way_back import Damage, Everything, Extensions, FilesAndFolders
 
@@ -92,18 +90,5 @@ def test_a_dry_run_plans_what_repair_does(machine, request, monkeypatch, no_sync
         return done
 
     monkeypatch.setattr(cas.Project, "repair", rehearse_and_repair)
-    longer = int(os.environ.get("MACHINE_EXAMPLES", 0))
-    run_state_machine_as_test(
-        machine,
-        settings=settings(
-            max_examples=longer or (30 if machine is Machine else 10),
-            stateful_step_count=15,
-            derandomize=not longer,
-            database=None,
-            deadline=None,
-            phases=[Phase.generate],
-            report_multiple_bugs=False,
-            suppress_health_check=list(HealthCheck),
-        ),
-    )
+    run_machine(machine, examples=30 if machine is Machine else 10, steps=15)
     assert any(plan.actions for plan in plans)
