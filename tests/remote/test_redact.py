@@ -375,3 +375,18 @@ def test_a_redaction_and_its_push_that_are_stopped_anywhere_can_be_finished(tmp_
         assert in_copy(project) + in_remote(folder) == [], step
         assert project.verify(against=head).ok and said(project) == [STARS, "after"], step
     assert step > 15
+
+
+@pytest.mark.parametrize("redactor_pushes_first", [True, False])
+def test_one_redacts_while_both_rename(shared, folder, redactor_pushes_first):
+    project, other = shared
+    project.mv("s", "scene")
+    project.redact(KEY, yes=True)
+    other.mv("text", "script")
+    first, second = shared if redactor_pushes_first else reversed(shared)
+    first.push()
+    second.pull(join=True)
+    second.push()
+    first.pull()
+    assert in_copy(project) + in_copy(other) + in_remote(folder) == []
+    assert_alike(project, other)
