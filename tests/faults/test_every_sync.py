@@ -157,6 +157,14 @@ def _push_clone_and_pull(w):
     clone.pull(remote)
 
 
+def _redact_and_push(w):
+    secret = "made-up-7Qx2-Lm9v-Rt4z"
+    w.put(secret.encode(), A)
+    w.project.push(remote := f"{w.base}/remote")
+    w.project.redact(secret, yes=True)
+    w.project.push(remote)
+
+
 def _install_hooks(w):
     w.put(A)
     w.project.install_hooks()
@@ -177,12 +185,13 @@ def _narrow_a_mode(w):
     w.project.snapshot()
 
 
-# A sync that these commands run, and no scenario does, is excused. The first two have none.
+# A sync that these commands run, and no scenario does, is excused. The first three have none.
 # The extra syncs of a large put only start the disk early. The model of a power loss keeps every
 # chmod, so it cannot miss the sync of a mode. The last two tests here cover those.
 SYNCS_A_MODE = "Plan._shape"
 NOT_DRILLED = (
     _push_clone_and_pull,
+    _redact_and_push,
     _install_hooks,
     _put_many_files,
     _narrow_a_mode,
