@@ -20,7 +20,7 @@ from .scan import Scan
 
 
 def record_moves(txn: Transaction, scanned: Scan, seen: dict[str, Seen]) -> None:
-    """The .vN names follow the current one, and those that go are taken out of `seen`."""
+    """The .vN names follow the current one, wherever the rules would put a new file there."""
     for slot, stem in list(_moved(txn, scanned, seen)):
         move = Moved(slot.name, name_at(slot, stem), stem)
         others = clashes.slots_in_the_way(txn.state, slot, move.name, stem)
@@ -35,6 +35,8 @@ def record_moves(txn: Transaction, scanned: Scan, seen: dict[str, Seen]) -> None
             converge(txn, work)
             for path in old_names:
                 seen.pop(path, None)
+            for path, _ in slot.names():
+                scanned.tracked.pop(path, None)
 
 
 def _moved(txn: Transaction, scanned: Scan, seen: dict[str, Seen]) -> Iterator[tuple[Slot, str]]:
@@ -51,9 +53,10 @@ def _moved(txn: Transaction, scanned: Scan, seen: dict[str, Seen]) -> Iterator[t
         return
     listed = listed_files(txn.store.root, state)  # Another tool has said whose these are.
     found: dict[tuple[str, str], list[str]] = {}
-    for path in sorted(scanned.slots.keys() & seen.keys() - listed.keys()):
+    for path in sorted(seen.keys() - listed.keys()):
         stem, number, ext = split_name(path)
-        if not (number or slot_of_path(state, path) or clashes.is_held(state, path)):
+        is_new = not (slot_of_path(state, path) or clashes.is_held(state, path))
+        if is_new and not number and seen[path].kind == "file":
             found.setdefault((seen[path].digest, ext), []).append(stem)
     for key, slots in gone.items():
         stems = found.get(key, [])

@@ -59,9 +59,10 @@ class Lineage:
             return False
         if source.digest is None:
             return source.overwritten
-        if source.via == "hash":  # Any name that still has the bytes will do.
+        # Any name that still has the bytes will do, as after a tracked file was moved.
+        if source.via == "hash" or line.current is None:
             return source.digest not in self._current
-        return line.current is None or line.current.blake3 != source.digest
+        return line.current.blake3 != source.digest
 
     def ancestors(self, takes: list[Take]) -> Iterator[tuple[Take, Source]]:
         """Each (output, input) pair that led to these takes, once, nearest first."""

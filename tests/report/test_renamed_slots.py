@@ -19,3 +19,16 @@ def test_an_edit_under_a_new_version_name_is_a_breach(film):  # noqa: F811
     path.unlink()
     film.restore("assets/b.v1.png")
     assert [each.path for each in film.audit().breaches] == ["assets/b.v1.png"]
+
+
+def test_an_input_that_is_a_tracked_file_may_move_and_may_not_go(project):
+    (project.root / "refs").mkdir()
+    (project.root / "refs/face.png").write_bytes(b"face")
+    project.track("refs*/**")
+    made(project, "cut", b"the cut", 1, image="refs/face.png")
+    (project.root / "refs").rename(project.root / "refs2")
+    project.snapshot()
+    assert project.audit().stale == []
+    (project.root / "refs2/face.png").unlink()
+    project.snapshot()
+    assert [each.ref for each in project.audit().stale] == ["cut@v1"]

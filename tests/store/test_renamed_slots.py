@@ -219,3 +219,13 @@ def test_a_name_that_is_used_again_has_its_own_calls(film):
     made(film, "a", b"unrelated", 8)
     spent = film.audit().spend["slot"].groups
     assert {g.key: g.total_usd for g in spent} == {"a": 8, "b": 3, "cut": 4}
+
+
+def test_a_slot_is_followed_to_where_a_new_file_would_be_tracked(scene):
+    scene.track("refs/**")
+    (scene.root / "refs").mkdir()
+    for name in ("a.png", "a.v1.png"):
+        (scene.root / "assets" / name).rename(scene.root / "refs" / name)
+    assert [(c.type, c.name) for c in scene.snapshot().changes] == [("moved", "refs/a")]
+    assert scene.get("refs/a@first") == b"one"
+    assert_settled(scene)
