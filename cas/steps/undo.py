@@ -80,7 +80,8 @@ def undo(
         raise _refusal("another `ralph-cas run` is at work in this project")
     finder = copy.copy(store)
     finder.cause = Cause(YOU, is_unsure=True)
-    snapshot(finder, op=operations.SNAPSHOT, progress=progress)
+    for line in snapshot(finder, op=operations.SNAPSHOT, progress=progress).losses():
+        store.warn(line)
     had_objects = os.path.isdir(store.layout.objects)
     with Writer(store, rehearses=dry_run) as writer:
         with writer.transaction(operations.UNDO) as txn:

@@ -49,7 +49,8 @@ def test_an_environment_outlives_the_undo_of_a_step_that_broke_it(project):
     assert (project.root / "env/lib/module.py").read_text() == "installed"
 
 
-def test_a_deleted_repository_is_said_once_to_be_beyond_undo(project, cli):
+@pytest.mark.parametrize("command", ["snapshot", "undo"])
+def test_a_deleted_repository_is_said_once_to_be_beyond_undo(project, cli, command):
     write(project.root, {"lib/a.py": "nested", "tree/.git": "gitdir: elsewhere\n", "tree/b": "b"})
     for folder in (project.root, project.root / "lib"):
         git(folder, "init", "-q")
@@ -57,7 +58,7 @@ def test_a_deleted_repository_is_said_once_to_be_beyond_undo(project, cli):
     for name in ("lib", "tree"):
         shutil.rmtree(project.root / name)
 
-    said = cli("snapshot").stderr
+    said = cli(command).stderr
 
     assert re.findall(r"(\S+) is gone; .* cannot bring it back", said) == ["lib/.git", "tree/.git"]
     assert cli("snapshot").stderr == ""
