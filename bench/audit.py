@@ -8,14 +8,18 @@ import statistics
 import time
 import wave
 
+import msgspec
 from PIL import Image
 from playwright.sync_api import sync_playwright
 
 import cas
+from cas.model.steps import Change, Step
+from cas.store import step_journal
 
 from .measure import RALPH_CAS, median, print_table, timed
 
 TAKES = 2000
+STEPS = 10_000
 TARGET_S = 2
 # Two frames after the load, the first one has been painted.
 PAINTED = "new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))"
@@ -62,6 +66,19 @@ def build(root, takes, slots, content, ext, rows_each=1):
     return root
 
 
+def add_steps(root, count):
+    """Only their records are written, which is all that the page reads. A tenth delete a file."""
+    last = next(step_journal.newest_first(str(root)))
+    steps = []
+    for number in range(last.step + 1, last.step + 1 + count):
+        edit = Change("file", f"src/module_{number % 300}.py", "1:a", "2:b")
+        change = edit if number % 10 else Change("file", f"scratch/{number}.txt", "1:a", None)
+        steps.append(Step(number, last.time, "Bash", last.head, last.offset, [change]))
+    lines = (step_journal._line(msgspec.json.encode(step)) for step in steps)
+    with open(step_journal.path_in(str(root)), "ab") as file:
+        file.writelines(lines)
+
+
 def visit(browser, file, takes):
     """Seconds until the page is painted, and then until the filter has found the last take."""
     page = browser.new_page()
@@ -88,6 +105,7 @@ def pages(folder, scale, runs):
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         for number, (case, shape) in enumerate(cases.items()):
             root = build(folder / f"page-{number}", takes, *shape)
+            add_steps(root, max(int(STEPS * scale), 10))
             written = timed([RALPH_CAS, "audit", "--html", file := folder / "audit.html"], root)
             visits = [visit(browser, file, takes) for _ in range(runs)]
             ready, filtered = map(statistics.median, zip(*visits, strict=True))
