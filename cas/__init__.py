@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from .project import Project
     from .store.protected import Protected
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "CasError",
     "Damaged",

@@ -274,7 +274,7 @@ def test_the_next_write_finishes_a_thinning_that_was_stopped(project, monkeypatc
 
 
 def test_a_kept_state_of_a_database_keeps_its_side_file(project):
-    adopt(project, 12 * SIZE)
+    adopt(project, 15 * SIZE)  # The states that are never thinned take up to 12 of these.
     with closing(sqlite3.connect(f"{project.root}/app.db", isolation_level=None)) as database:
         database.execute("pragma journal_mode = wal")
         database.execute("create table rows as select 0 as number, '' as data")
