@@ -1,6 +1,6 @@
 """Each statement that syncs, or plans a sync, is taken out in turn, and a drill must notice.
 
-Only the exceptions are named here, so code may move. The statements are found in the whole
+Only exceptions and hints are named here, so code may move. The statements are found in the whole
 source, and a trace shows which commands run them.
 """
 
@@ -32,6 +32,13 @@ from .scenarios import SCENARIOS, A, B, C, World
 FEWEST_DRILLED = 30
 # A sync that matters is missed by one of the first drills, and to try them all takes minutes.
 MOST_TRIED = 12
+# By function, the drill to try first, where the search would come to it late. It only saves time.
+LIKELIEST = {
+    "replace": "first private file",
+    "clear": "append to a damaged log",
+    "sync_leftovers": "recovery of repair of an edited log, cut",
+    "_Session.after_crash": "recovery of repair of an edited log, cut",
+}
 SYNCING = re.compile(r"(^|[._])(sync|unsynced)($|[._])")
 
 
@@ -224,10 +231,15 @@ def _drills(site, survey, base):
     """A drill of each scenario that runs the site. Those that lose a step with it come first."""
     later = []
     # Only a new store needs some of the syncs that every writer makes. The shortest come next.
-    for name in sorted(SCENARIOS, key=lambda name: (name != "first put", len(survey.steps[name]))):
+    first = LIKELIEST.get(site.function), "first put"
+
+    def rank(name):
+        return *(name != each for each in first), len(survey.steps[name])
+
+    for name in sorted(SCENARIOS, key=rank):
         if site in survey.reached[name]:
             drill = Drill(SCENARIOS[name], base)
-            if len(drill.steps) < len(survey.steps[name]):
+            if name == first[0] or len(drill.steps) < len(survey.steps[name]):
                 yield drill
             else:
                 later.append(drill)
