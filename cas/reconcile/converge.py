@@ -238,6 +238,7 @@ def _plan_file(txn: Transaction, tracked: Tracked, lost: set[str]) -> None:
         plan_empty_folder(txn, path)
     elif held and take.kind == "folder" and held.kind != "folder":
         txn.remove(held)
+        txn.way.leaving.add(path)  # Private files may be coming into the folder.
         must_wait = True
     if (
         must_wait or has_stale_sides

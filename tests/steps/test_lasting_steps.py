@@ -48,3 +48,18 @@ def test_a_folder_that_an_undo_empties_gets_the_mode_it_had_when_empty(kept):
     kept.undo()
 
     assert (folder.stat().st_mode & 0o777, os.listdir(folder)) == (0o755, [])
+
+
+def test_a_folder_of_private_files_comes_back_in_place_of_a_file(project):
+    (folder := project.root / "keys").mkdir()
+    project.adopt()
+    write(folder, {".env": "A=1"})
+    project.snapshot()
+    before = whole_tree(project.root)
+    shutil.rmtree(folder)
+    folder.write_text("now a file")
+    project.snapshot()
+
+    project.undo()
+
+    assert whole_tree(project.root) == before
