@@ -60,9 +60,12 @@ def _slot_of(txn: Transaction, ref: str) -> Slot:
     return series
 
 
-def make_current(txn: Transaction, slot: Slot, which: str | None) -> None:
+def make_current(
+    txn: Transaction, slot: Slot, which: str | None, *, catches_up: bool = True
+) -> None:
     """With no `which`, whatever is newest once other tools' takes are recorded."""
-    _switch(txn, slot, which, catch_up(txn, slot.name, slot.stem, slot.current.ext))
+    touched = catch_up(txn, slot.name, slot.stem, slot.current.ext) if catches_up else set()
+    _switch(txn, slot, which, touched)
 
 
 def _switch(txn: Transaction, slot: Slot, which: str | None, touched: set[str]) -> None:

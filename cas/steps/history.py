@@ -9,8 +9,9 @@ from msgspec import Struct
 
 from ..model.errors import NotFound
 from ..model.names import folders_above
+from ..model.renames import Renames
 from ..model.state import State
-from ..model.steps import Change, Key, Step, marked, path_of
+from ..model.steps import Change, Key, Step, marked, path_of, with_present_names
 from ..model.text import counted
 from ..model.times import parse_span
 from ..slots.lookup import working_path
@@ -49,7 +50,7 @@ def history(
     under = working_path(store, path) if path else ""
     start = "" if since is None else parse_span(since)[0]
     found: list[HistoryStep] = []
-    for step in step_journal.newest_first(store.root):
+    for step in steps_back(store.root, state):
         if len(found) == tail:
             break
         if step.time >= start:
@@ -57,6 +58,12 @@ def history(
             if shown.added or shown.changed or shown.deleted or not under:
                 found.append(shown)
     return found[::-1]
+
+
+def steps_back(root: str, state: State | None = None) -> Iterator[Step]:
+    """Newest first, with each slot under the name that it has now."""
+    renames = Renames(state or journal_history.load(root).state)
+    return (with_present_names(renames, step) for step in step_journal.newest_first(root))
 
 
 def describe(state: State, step: Step, words: str | None = None, under: str = "") -> HistoryStep:
@@ -112,12 +119,12 @@ def net_changes(steps: Iterable[Step]) -> list[Change]:
 def marks_after(root: str, number: int) -> dict[Key, str | None]:
     """For each file that has changed since that step, what it was just after the step."""
     find_step(root, number)
-    later = takewhile(lambda step: step.step > number, step_journal.newest_first(root))
+    later = takewhile(lambda step: step.step > number, steps_back(root))
     return {(each.kind, each.name): each.before for step in later for each in step.changes}
 
 
 def find_step(root: str, number: int) -> Step:
-    for step in step_journal.newest_first(root):
+    for step in steps_back(root):
         if step.step == number:
             return step
         if step.step < number:

@@ -11,10 +11,10 @@ from ..capture.watch import describe
 from ..model.errors import CasError
 from ..model.state import State
 from ..model.steps import Change, is_same_state, marked, series_of
-from ..store import history, step_journal
+from ..store import history
 from ..store.discovery import find_root
 from ..store.handle import Store
-from .history import net_changes, sort_changes
+from .history import net_changes, sort_changes, steps_back
 
 
 def summed_up(store: Store, done: Run) -> Run:
@@ -32,7 +32,7 @@ def summed_up(store: Store, done: Run) -> Run:
 
 def _add_changes(store: Store, done: Run, start: int) -> None:
     state = history.load(store.root).state
-    steps = list(takewhile(lambda step: step.step > start, step_journal.newest_first(store.root)))
+    steps = list(takewhile(lambda step: step.step > start, steps_back(store.root, state)))
     changes = [each for each in net_changes(reversed(steps)) if _lasts(store, state, each)]
     done.added, done.changed, done.deleted = sort_changes(state, changes)
     if changes:
@@ -47,6 +47,8 @@ def _lasts(store: Store, state: State, change: Change) -> bool:
     """Whether a change still shows. The guard, or the command itself, may have taken it back."""
     if change.kind == "missing":
         return not os.path.lexists(store.path(change.name))
+    if change.kind == "move":
+        return change.before != change.after
     if change.kind in ("log", "private") or not (change.before and change.after):
         return True
     series = series_of(state, (change.kind, change.name))

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from ..capture.snapshot import snapshot
 from ..model import operations
 from ..model.errors import CasError, NotFound, Rejected
-from ..model.records import FileDeleted, Removed, Version
+from ..model.records import FileDeleted, Moved, Removed, Version
 from ..model.refs import slot_of_path
 from ..model.side_files import SIDES
 from ..model.state import Series, Slot
@@ -24,13 +24,16 @@ from ..model.steps import (
     Step,
     is_same_state,
     marked,
+    name_and_stem,
     path_of,
+    place,
     present,
     series_of,
 )
 from ..model.text import shortened
 from ..model.times import parse_span, parse_time
 from ..reconcile.converge import Work, converge, plan_removals, slot_work
+from ..reconcile.moving import check_move, move_work, rename
 from ..reconcile.record import put_back
 from ..reconcile.removal import removal_work
 from ..reconcile.rules import Rules
@@ -40,7 +43,15 @@ from ..slots.promote import make_current
 from ..store import files, runs, step_journal
 from ..store.git_head import git_head
 from ..store.handle import Progress, Store
-from .history import change_line, describe, find_step, in_brief, net_changes, sort_changes
+from .history import (
+    change_line,
+    describe,
+    find_step,
+    in_brief,
+    net_changes,
+    sort_changes,
+    steps_back,
+)
 
 # A watcher may record one long deletion as several steps, which then follow each other closely.
 _ONE_DELETION_S = 10
@@ -138,13 +149,13 @@ def _choose(
         if (found := next(earlier, None)) is None:
             raise NotFound(f"no step had been recorded by {moment}")
         target = found
-    later = takewhile(lambda step: step.step > target.step, step_journal.newest_first(root))
+    later = takewhile(lambda step: step.step > target.step, steps_back(root, txn.state))
     return list(later)[::-1], target
 
 
 def _last_work(txn: Transaction) -> list[Step]:
     """The latest step that is still in effect, and the earlier parts of the same deletion."""
-    candidates = _in_effect(step_journal.newest_first(txn.store.root))
+    candidates = _in_effect(steps_back(txn.store.root, txn.state))
     if (last := next(candidates, None)) is None:
         raise NotFound("there is no step to undo; `ralph-cas history` lists them")
     if last.unsure and not _only_deletes(last):
@@ -215,8 +226,16 @@ def _check_place(txn: Transaction, steps: list[Step], then: Step, left: Iterable
         )
         and not any(_is_at(txn, change, each) for each in (change.after, change.before))
     ]
+    moved_on += (c.name for c in _moves(txn, left) if place(txn.state.slots[c.name]) != c.after)
     if moved_on:
         raise _refusal(f"{in_brief(moved_on)} changed again after step {steps[-1].step}")
+
+
+def _moves(txn: Transaction, changes: Iterable[Change]) -> list[Change]:
+    """The renamings that are still to be taken back."""
+    slots = txn.state.slots
+    moves = (c for c in changes if c.kind == "move" and c.name in slots)
+    return [c for c in moves if place(slots[c.name]) != c.before]
 
 
 def _is_at(txn: Transaction, change: Change, wanted: str | None) -> bool:
@@ -275,13 +294,15 @@ class _Plan:
             Change(c.kind, c.name, self._now(c), c.before)
             for c in (*going, *(c for c, _ in wanted))
         ]
+        moves = _moves(txn, changes)
+        made += (replace(c, before=place(txn.state.slots[c.name]), after=c.before) for c in moves)
         gone = [
             c.name for c in changes if c.kind == "missing" and txn.survey.status(c.name) is None
         ]
         txn.steps.others = [Change("missing", path, None, "") for path in gone]
         mended = [c for c in changes if c.kind == "log" and _can_be_undone(c)]
         lists = sort_changes(txn.state, (*made, *txn.steps.others, *mended))
-        self._emit(going, wanted)
+        self._emit(going, wanted, moves)
         return Undone(None, [], *lists, self._unavailable, [])
 
     def _now(self, change: Change) -> str | None:
@@ -303,25 +324,42 @@ class _Plan:
         ):
             raise _refusal(f"{in_brief(busy)} is open for writing")
 
-    def _emit(self, going: list[Change], wanted: list[tuple[Change, Version]]) -> None:
+    def _emit(
+        self, going: list[Change], wanted: list[tuple[Change, Version]], moves: list[Change]
+    ) -> None:
         """Removals come first, since a file that comes back may need one of their paths."""
         txn, work, private = self._txn, Work(), Work()
+        # These are looked up first, since a renaming changes the names of slots.
+        returning = [(change, take, _series(txn, change)) for change, take in wanted]
+        leaving = [txn.state.slots[change.name] for change in going if change.kind == "slot"]
+        moving = [txn.state.slots[change.name] for change in moves]
+        freed = {path for slot in (*leaving, *moving) for path, _ in slot.names()}
         for change in going:
             if change.kind == "slot":
                 txn.emit(Removed(change.name))
-                work.add(removal_work(txn.state, txn.state.slots[change.name]))
             else:
                 _side(txn, change).emit(FileDeleted(change.name))
                 (private if change.kind == "private" else work).deleted.append(change.name)
-        for change, take in wanted:
-            side, series = _side(txn, change), _series(txn, change)
+        back = [Moved(change.name, *name_and_stem(change.before or "")) for change in moves]
+        for move in back:
+            check_move(txn, move, freed)
+        work.add(rename(txn, back))
+        for slot in leaving:
+            work.add(removal_work(txn.state, slot))
+            work.add(move_work(txn.state, slot) if back else Work())
+        for change, take, series in returning:
+            side = _side(txn, change)
             if isinstance(series, Slot):
-                make_current(txn, series, str(take.version))
+                # What is at a name that another slot has only now left is no take of this one.
+                was_anothers = bool(back) and series.path in freed
+                make_current(txn, series, str(take.version), catches_up=not was_anothers)
             else:
                 put_back(side, change.name, take)
                 (private if change.kind == "private" else work).files.append(change.name)
         on_trouble = self._note_trouble if self._force else None
         plan_removals(txn.private, Work(deleted=private.deleted), on_trouble)
+        if back:
+            plan_removals(txn, work, on_trouble)
         converge(txn, work, on_trouble)
         converge(txn.private, Work(files=private.files), on_trouble)
 
