@@ -84,13 +84,13 @@ def first_few(names: list[str]) -> str:
 
 def scan(root: str, state: State, settings: Settings, *, explain: bool = False) -> Scan:
     rules = Rules(settings)
-    walked = walk(root, rules, explain=explain)
+    stems = (*state.summary.logs, *(slot.stem for slot in state.slots.values()))
+    leading = {folder for stem in stems for folder in folders_above(stem)}
+    walked = walk(root, rules, explain=explain, partly_kept=leading)
     scanned = Scan(rules, {}, {}, {}, walked.folders, {}, [], set_aside=walked.set_aside)
     listed = listed_files(root, state)
     by_treatment = {"slot": scanned.slots, "tracked": scanned.tracked, "log": scanned.logs}
     unreadable: dict[str, str] = {}
-    stems = (*state.summary.logs, *(slot.stem for slot in state.slots.values()))
-    leading = {folder for stem in stems for folder in folders_above(stem)}
 
     def add(path: str, treat: str, status: os.stat_result) -> None:
         stem, _, ext = split_name(path)

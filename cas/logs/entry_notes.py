@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from ..model.refs import slot_of_path
+from ..model.renames import Renames
 from ..model.state import State
 from ..model.text import counted, shortened
 from ..reconcile.findings import Finding
@@ -24,6 +25,7 @@ def entry_notes(root: str, state: State, logs: Iterable[str]) -> Iterator[Findin
 
 def _notes(root: str, state: State, log: str) -> list[Finding]:
     notes: list[Finding] = []
+    renames = Renames(state)
     named: set[str] = set()
     gone: dict[str, int] = {}  # The first line that names each.
     outside: dict[str, int] = {}
@@ -37,7 +39,7 @@ def _notes(root: str, state: State, log: str) -> list[Finding]:
         if text is None or text in named:
             continue
         named.add(text)
-        if (path := project_path(root, text)) and is_gone(root, state, path):
+        if (path := project_path(root, text)) and is_gone(root, state, renames, path):
             gone.setdefault(path, line)
         elif "blake3" not in fields and is_outside(root, text):
             outside[text] = line
@@ -57,8 +59,8 @@ def _notes(root: str, state: State, log: str) -> list[Finding]:
     return notes
 
 
-def is_gone(root: str, state: State, path: str) -> bool:
-    """Whether a file that an entry names is neither on disk nor stored."""
+def is_gone(root: str, state: State, renames: Renames, path: str) -> bool:
+    """Whether a file that an entry names is neither on disk nor stored, under any name."""
     if path in state.files or slot_of_path(state, path) or never_captured(path):
         return False
-    return files.status_of(f"{root}/{path}") is None
+    return files.status_of(f"{root}/{path}") is None and renames.path(path) == path

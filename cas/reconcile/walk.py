@@ -38,12 +38,19 @@ class Walk:
     set_aside: list[str] = field(default_factory=list)  # Folders left out for what they hold.
 
 
-def walk(root: str, rules: Rules, *, explain: bool = False, known: Container[str] = ()) -> Walk:
+def walk(
+    root: str,
+    rules: Rules,
+    *,
+    explain: bool = False,
+    known: Container[str] = (),
+    partly_kept: Container[str] = (),
+) -> Walk:
     """`skipped` names what a rule wants but cannot have; with `explain`, all that is left out.
 
-    Files in `known` are passed over.
+    Files in `known` are passed over. A folder in `partly_kept` is explained file by file.
     """
-    walker = _Walker(root, rules, explain, known)
+    walker = _Walker(root, rules, explain, known, partly_kept)
     while walker.pending:
         walker.visit(*walker.pending.pop())
         if not walker.pending:
@@ -53,8 +60,16 @@ def walk(root: str, rules: Rules, *, explain: bool = False, known: Container[str
 
 
 class _Walker:
-    def __init__(self, root: str, rules: Rules, explain: bool, known: Container[str]) -> None:
+    def __init__(
+        self,
+        root: str,
+        rules: Rules,
+        explain: bool,
+        known: Container[str],
+        partly_kept: Container[str],
+    ) -> None:
         self.known = known
+        self.partly_kept = partly_kept
         self.root = root
         self.rules = rules
         self.explain = explain
@@ -133,7 +148,9 @@ class _Walker:
 
     def take_folder(self, path: str, rules: Rules, may_be_output: bool) -> None:
         if not (rules.may_hold(path) or rules.may_hold_private(path)):
-            if self.explain and rules is self.rules and path != STORE:
+            if self.explain and rules is self.rules and path in self.partly_kept:
+                self.pending.append((path, rules))
+            elif self.explain and rules is self.rules and path != STORE:
                 self.explain_folder(path, may_be_output)
         elif not self.is_text(path):
             return

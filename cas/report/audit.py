@@ -30,7 +30,7 @@ from ..model.errors import CasError, Rejected
 from ..model.fold import fold
 from ..model.names import MEDIA_EXTENSIONS, split_name
 from ..model.records import Commit
-from ..model.renames import with_stem
+from ..model.renames import Renames, with_stem
 from ..model.settings import Owner
 from ..model.state import Slot, Tracked
 from ..model.text import counted, printable
@@ -38,7 +38,8 @@ from ..model.times import format_time
 from ..reconcile.findings import Finding, Verdict
 from ..reconcile.rules import Rules
 from ..remote.remotes import Unpushed, unpushed
-from ..store import history, step_journal
+from ..steps.history import steps_back
+from ..store import history
 from ..store.handle import Progress, Store
 from ..store.layout import MANIFEST
 from ..tools.formats import loop_logs, ml_ralph_log
@@ -351,7 +352,7 @@ def audit(store: Store, since: datetime | None, progress: Progress | None = None
     scored = list(board.scores.values())
     calls = calls_since(catalog, start)
     charges = agent_charges(store, catalog.state, catalog.research)
-    steps = list(step_journal.newest_first(store.root))[::-1]
+    steps = list(steps_back(store.root, catalog.state))[::-1]
     rounds = Rounds(catalog, steps, charges)
     recent_charges = charges_since(store, charges, start)
     groupings = ("outcome", "kind", "endpoint", "slot", "round")
@@ -444,9 +445,8 @@ def _paid_and_gone(catalog: Catalog) -> list[CostGroup]:
         is_stored = entry.ref or mention.digest in catalog.state.objects
         if entry.file and entry.cost_usd != 0 and not (entry.failed or is_stored):
             by_path.setdefault(entry.file, CostGroup(entry.file)).count(entry.cost_usd, False)
-    gone = [
-        paid for path, paid in by_path.items() if is_gone(catalog.store.root, catalog.state, path)
-    ]
+    root, state, renames = catalog.store.root, catalog.state, Renames(catalog.state)
+    gone = [paid for path, paid in by_path.items() if is_gone(root, state, renames, path)]
     return sorted(gone, key=lambda paid: paid.total_usd, reverse=True)
 
 

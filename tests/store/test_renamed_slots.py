@@ -229,3 +229,14 @@ def test_a_slot_is_followed_to_where_a_new_file_would_be_tracked(scene):
     assert [(c.type, c.name) for c in scene.snapshot().changes] == [("moved", "refs/a")]
     assert scene.get("refs/a@first") == b"one"
     assert_settled(scene)
+
+
+def test_a_logged_take_that_was_renamed_is_not_said_to_be_gone_or_unprotected(project, cli):
+    project.put(b"take", "sceen.png", log={**CALL, "input": {}})
+    project.mv("sceen", "scene")
+    assert project.verify().notes == [] and project.status().left_out == []
+    assert "What happened" in (report := cli("audit").stdout) and "added assets/scene.png" in report
+    (project.root / "logs/notes.txt").write_text("no rule keeps this")
+    assert [each.path for each in project.status().left_out] == ["logs/notes.txt"]
+    project.rm("scene")
+    assert project.verify().notes == []
