@@ -28,14 +28,18 @@ def git_folders(folder: str) -> tuple[str, str] | None:
             return None
         folder = os.path.dirname(folder)
     if os.path.isfile(git):  # A worktree or a submodule.
-        git = os.path.join(folder, _text(git).removeprefix("gitdir: "))
-    common = os.path.join(git, _text(f"{git}/commondir"))
+        git = os.path.join(folder, _pointer(git).removeprefix("gitdir: "))
+    common = os.path.join(git, _pointer(f"{git}/commondir"))
     return (git, common) if os.path.isfile(f"{common}/HEAD") else None
 
 
 def _packed(common: str, ref: str) -> str | None:
     rows = (line.partition(" ") for line in _text(f"{common}/packed-refs").splitlines())
     return next((commit for commit, _, name in rows if name == ref), None)
+
+
+def _pointer(path: str) -> str:
+    return os.fsdecode(files.read_bytes(path) or b"").strip()
 
 
 def _text(path: str) -> str:

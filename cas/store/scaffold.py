@@ -4,6 +4,7 @@ import os
 from contextlib import suppress
 
 from . import disk, files
+from .git_head import git_folders
 from .layout import STORE, Layout
 from .staging import Staging
 
@@ -42,26 +43,12 @@ def build(root: str, staging: Staging) -> None:
 
 def _exclude(root: str) -> None:
     """git clean removes our .gitignore, and `git add -A` would then stumble on the vault."""
-    if (git := git_folder(root)) is None:
+    if (found := git_folders(root)) is None:
         return
+    _, git = found
     path = f"{git}/info/exclude"
     listed = files.read_bytes(path) or b""
     if _EXCLUDE_LINE not in listed.splitlines():
         disk.make_folders(f"{git}/info")
         ending = b"\n" if listed and not listed.endswith(b"\n") else b""
         disk.append(path, [ending + _EXCLUDE_LINE + b"\n"])
-
-
-def git_folder(folder: str) -> str | None:
-    while not os.path.exists(git := f"{folder}/.git"):
-        if folder == os.path.dirname(folder):
-            return None
-        folder = os.path.dirname(folder)
-    if os.path.isfile(git):  # A worktree or a submodule.
-        git = os.path.join(folder, _pointer(git).removeprefix("gitdir: "))
-        git = os.path.join(git, _pointer(f"{git}/commondir"))
-    return git if os.path.isfile(f"{git}/HEAD") else None
-
-
-def _pointer(path: str) -> str:
-    return os.fsdecode(files.read_bytes(path) or b"").strip()
