@@ -11,7 +11,8 @@ from functools import partial
 
 from ..model.chain import valid_prefix
 from ..model.state import State
-from . import cache, disk, files, home, identity, pending, scaffold
+from . import cache, disk, files, home, identity, pending
+from .git_head import git_folders
 from .handle import Store
 from .identity import MARK, RECORD
 from .layout import STORE, Layout
@@ -29,7 +30,8 @@ def places(root: str) -> Iterator[str]:
     top = os.environ.get("RALPH_CAS_VOLUME") or identity.top_of(root)
     yield os.path.join(os.path.realpath(top), f".ralph-cas-shelters-{os.geteuid()}")
     with suppress(OSError):
-        if git := scaffold.git_folder(root):
+        if found := git_folders(root):
+            _, git = found
             yield f"{os.path.realpath(git)}/ralph-cas-shelters"
 
 
