@@ -10,7 +10,7 @@ import tempfile
 import time
 from collections import Counter
 
-from tests.faults.faulty_disk import scratch_folder
+from tests.faults.faulty_disk import data_folder_in, scratch_folder
 from tests.faults.workload import inject_faults, kill_writers
 
 FAULTS, KILLS = 10_000, 1_000
@@ -37,10 +37,10 @@ def main() -> None:
                 counts += inject_faults(os.path.realpath(folder), seed, share)
             seed += 1
         for share in _shares(round(KILLS * options.scale)):
-            with tempfile.TemporaryDirectory(dir=options.folder) as folder:
+            with tempfile.TemporaryDirectory(dir=options.folder) as folder, data_folder_in(folder):
                 counts["SIGKILL"] += kill_writers(os.path.realpath(folder), seed, share)
             seed += 1
-    except Exception as error:
+    except (Exception, KeyboardInterrupt) as error:
         error.add_note(f"in the project with seed {seed}, after {counts.total():,} blows")
         raise
     for kind, count in sorted(counts.items()):
