@@ -29,7 +29,7 @@ from ..model.records import (
     Sealed,
     Thinned,
 )
-from ..model.state import Slot, State, Tracked
+from ..model.state import Log, Slot, State, Tracked
 from ..store import disk, files, local_facts, pending
 from ..store.layout import CONFIG
 from ..store.private import folders_of
@@ -41,6 +41,7 @@ from .moving import move_work
 from .obstacles import Obstacle
 from .outside_takes import catch_up
 from .removal import removal_work
+from .seals import is_intact
 from .transaction import Transaction
 
 
@@ -77,7 +78,7 @@ def sync_leftovers(vault: Vault, state: State) -> None:
     )
 
 
-def recover(txn: Transaction, commits: list[Commit]) -> None:
+def recover(txn: Transaction, commits: list[Commit], *, mends_logs: bool = False) -> None:
     """Plan the unfinished work. What cannot be done is left for verify, and blocks no writer."""
 
     def warn(error: CasError) -> None:
@@ -95,9 +96,23 @@ def recover(txn: Transaction, commits: list[Commit]) -> None:
         return
     else:
         work.config = _config_lags(txn, pull.old_config)
+    if mends_logs:
+        # The rewrite includes our lines. An append first would make a file that no dry run sees.
+        damaged = [seal for seal in work.appends if _follows_damage(txn, seal)]
+        work.damaged_logs += (seal.path for seal in damaged)
+        work.appends = [seal for seal in work.appends if seal not in damaged]
     if converge(txn, work, warn):
         txn.store.warn("an earlier command cannot be finished: no good copy of a version is left")
     converge(txn.private, Work(files=private.files), warn)
+
+
+def _follows_damage(txn: Transaction, seal: Sealed) -> bool:
+    """Whether the lines before a log's last seal were changed, other than by a switch of branch."""
+    log = txn.state.summary.logs[seal.path]
+    location, earlier = txn.store.path(seal.path), Log(seal.offset, log.chain_before)
+    if is_intact(location, files.status_of(location), earlier):
+        return False
+    return not txn.checkout.has_switched_log(seal.path, log)
 
 
 def _clear_the_way(txn: Transaction, work: Incoming) -> bool:

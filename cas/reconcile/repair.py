@@ -46,6 +46,7 @@ def repair(
     if back and dry_run:  # The rest can be planned only once the vault has these files.
         return Repair(True, [back.finding], [], [], [], dry_run, back.actions)
     writer = Writer(store, mends=True, rehearses=dry_run)
+    writer.mends_logs = not only_losses
     before = verify(store, survey=writer.survey, progress=progress)
     problems = before.verdict().problems
     if before.state is None and problems[0].path == STORE:
@@ -127,7 +128,7 @@ def _is_dealt_with(txn: Transaction, fault: Fault) -> bool:
     if fault.work and (fault.work.stored or fault.work.stored_seals):
         digests = (*fault.work.stored, *(seal.blake3 for seal in fault.work.stored_seals))
         return all(map(txn.vault.is_sound, digests))
-    return bool(fault.unrecorded or (fault.work and txn.is_planned(fault.finding.path)))
+    return bool(fault.unrecorded or (fault.work and _is_settled(txn, fault)))
 
 
 def _is_for_repair(fault: Fault) -> bool:

@@ -44,6 +44,7 @@ class Writer:
         self.events: list[Event] = []
         self.loss: str | None = None  # What a salvage of the journal could not bring back.
         self.rehearses = rehearses
+        self.mends_logs = False  # Whether the command is going to rewrite damaged logs.
         self.histories = store.histories
         self._creates = creates
         self._mends = mends
@@ -295,7 +296,8 @@ class _Session:
         for _ in range(_ATTEMPTS):
             txn = self.begin(operations.RECOVER)
             start = min([*offsets, *pending.offsets(self._root)], default=self._past.length)
-            recover(txn, [commit for _, commit in self._past.commits(start)])
+            commits = [commit for _, commit in self._past.commits(start)]
+            recover(txn, commits, mends_logs=self._writer.mends_logs)
             if self._carry_out(txn):
                 self._unmark()
                 return

@@ -3,18 +3,22 @@
 MACHINE_EXAMPLES=1000 runs it for longer, and with a fresh seed.
 """
 
+import itertools
 import stat
+from contextlib import suppress
 
 import pytest
 
 import cas
 from cas.encoding.pack import Pack
 from cas.encoding.streams import reader
+from cas.store import pending
 from tests.by_hand import VAULT
 
 from .running import run_machine
 from .test_machine import Machine
 from .test_way_back import Damage, Everything, Extensions, FilesAndFolders
+from .world import LOG, Crash, dying_at
 
 # Any writer keeps these up, so they are no part of a plan.
 BOOKKEEPING = (
@@ -92,3 +96,36 @@ def test_a_dry_run_plans_what_repair_does(machine, request, monkeypatch, no_sync
     monkeypatch.setattr(cas.Project, "repair", rehearse_and_repair)
     run_machine(machine, examples=30 if machine is Machine else 10, steps=15)
     assert any(plan.actions for plan in plans)
+
+
+def repaired_as_planned(project):
+    before = on_disk(project.root)
+    plan, done = project.repair(dry_run=True), project.repair()
+    assert not list(differences(plan, done, before, on_disk(project.root)))
+    assert project.verify().problems == []
+    return done
+
+
+def test_a_dry_run_foresees_that_a_copy_becomes_the_object(project, no_syncs):
+    current = project.root / project.put(b"same", "a", ext=".png")[0].file
+    current.rename(current.with_name("a.v1.png"))
+    current.write_bytes(b"same")
+    assert [each.kind for each in repaired_as_planned(project).mended] == ["unlinked"]
+
+
+@pytest.mark.parametrize("left", [b"", b'{"text":"edited"}\n', None])
+def test_a_dry_run_foresees_an_unfinished_append_to_a_damaged_log(project, no_syncs, left):
+    log = project.root / LOG
+    project.log("user-prompt", {"text": "first"})
+    first = log.read_bytes()
+    for step in itertools.count(1):
+        with suppress(Crash), dying_at(step):
+            project.log("user-prompt", {"text": "second"})
+        if any(b"second" in (project.root / path).read_bytes() for path in JOURNALS):
+            break
+        project.repair()
+    assert pending.offsets(str(project.root)) and log.read_bytes() == first
+    log.unlink() if left is None else log.write_bytes(left)
+    repaired_as_planned(project)
+    assert log.read_bytes().startswith(first) and log.read_bytes().count(b"second") == 1
+    assert (left or b"") in log.read_bytes()
