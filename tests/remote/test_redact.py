@@ -45,13 +45,13 @@ def in_copy(project, key=KEY):
     return in_files(project.root, key) + in_files(outside, key) + decoded + unshared
 
 
-def in_remote(place):
+def in_remote(place, secret=KEY):
     backend = connect(place.url)
     inventory = content.take_inventory(backend, None)
     reader = Reader(backend, inventory, {}, lambda digest: None)
-    decoded = [d for d in inventory.places if KEY.encode() in b"".join(reader.content(d))]
+    decoded = [d for d in inventory.places if secret.encode() in b"".join(reader.content(d))]
     keys = [key for top in ("history", "objects", "entries", "packs") for key in place.keys(top)]
-    return decoded + [key for key in keys if KEY.encode() in place.read(key)]
+    return decoded + [key for key in keys if secret.encode() in place.read(key)]
 
 
 def leak(project):
