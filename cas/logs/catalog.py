@@ -110,7 +110,7 @@ class Catalog:
             time, entry = mention.time, mention.entry
             if renames := self.renames:
                 entry.file = entry.file and renames.path(entry.file, time)
-                entry.slot = entry.slot and renames.name(entry.slot, time)
+                entry.slot = entry.slot and renames.name_of_take(entry.slot, time, mention.digest)
                 inferred = mention.inferred_slot
                 mention.inferred_slot = inferred and renames.name(inferred, time)
             yield mention

@@ -157,8 +157,8 @@ class Reader:
         """What the slot that an entry names is called now."""
         if not (slot and self.renames):
             return slot
-        time = time_of(fields)
-        return self.renames.name(slot, format_time(time) if time else None)
+        time, digest = time_of(fields), word(_inside(fields.get("output"), "blake3"))
+        return self.renames.name_of_take(slot, format_time(time) if time else None, digest)
 
     def rows(self, log: str) -> Iterator[Row]:
         """The rows of a log, given by its path in the project, in the order of its lines."""

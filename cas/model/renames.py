@@ -5,6 +5,7 @@ A name that one slot has left may be given to another, and then the time tells t
 """
 
 from collections.abc import Callable, Iterator
+from functools import cached_property
 from operator import attrgetter
 
 from .names import split_name
@@ -50,6 +51,26 @@ class Renames:
         holders = self._by_name.get(name)
         slot = _holder(holders, time, name in self._state.slots) if holders else None
         return slot.name if slot else name
+
+    def name_of_take(self, name: str, time: str | None, digest: str | None) -> str:
+        """The same for an entry that may give its take's hash, which tells more than its time.
+
+        Two copies may have used one name for two slots at once, before they were joined.
+        """
+        now = self.name(name, time)
+        named, owners = self._state.slots.get(now), self._owners.get(digest or "", {})
+        if len(owners) != 1:
+            return now
+        (owner,) = owners.values()
+        return owner.name if owner.former or (named and named.former) else now
+
+    @cached_property
+    def _owners(self) -> dict[str, dict[str, Slot]]:
+        found: dict[str, dict[str, Slot]] = {}
+        for slot in self._state.slots.values():
+            for take in slot.versions:
+                found.setdefault(take.blake3, {})[slot.name] = slot
+        return found
 
     def path(self, path: str, time: str | None = None) -> str:
         stem, _, ext = split_name(path)

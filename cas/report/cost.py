@@ -80,6 +80,7 @@ class Cost(msgspec.Struct, frozen=True):
 class _Names(TypedDict, total=False):
     slot: Any
     local: Any
+    blake3: Any
 
 
 def _day(fields: Mapping[str, Any]) -> str | None:

@@ -240,3 +240,17 @@ def test_a_logged_take_that_was_renamed_is_not_said_to_be_gone_or_unprotected(pr
     assert [each.path for each in project.status().left_out] == ["logs/notes.txt"]
     project.rm("scene")
     assert project.verify().notes == []
+
+
+def test_costs_stay_with_their_slots_when_two_copies_used_one_name(project, tmp_path):
+    project.put(b"old", "a.png", log={**CALL, "input": {}, "cost_usd": 1})
+    project.remote_add("origin", tmp_path / "remote")
+    project.push()
+    (other := cas.Project(tmp_path / "other")).clone(tmp_path / "remote")
+    project.put(b"theirs", "b.png", log={**CALL, "input": {}, "cost_usd": 2})
+    project.push()
+    other.mv("a", "b")
+    other.put(b"ours", "b.png", log={**CALL, "input": {}, "cost_usd": 4})
+    other.pull(join=True)
+    costs = {each.key: each.total_usd for each in other.cost(by="slot").groups}
+    assert costs == {"b": 2, "b-local": 5}
