@@ -68,7 +68,9 @@ class View:
         with suppress(FileNotFoundError):
             held[CONFIG] = (world.root / CONFIG).read_bytes()
         manifest = held.pop(f"project/{MANIFEST}", None)
-        currents = {name: f"project/{slot.path}" for name, slot in state.slots.items()}
+        currents = {
+            name: f"project/{slot.path}" for name, slot in state.slots.items() if not slot.removed
+        }
         shapes = {
             path: found if found == "folder" else found[1]
             for path, found in whole_tree(world.root).items()
@@ -207,9 +209,12 @@ class Drill:
                 continue  # A new store starts with a commit of its own.
             allowed = (before.files.get(path), (after if committed else before).files.get(path))
             assert now.files.get(path) in allowed, f"{path} is partial, or changed uncommitted"
+        # A slot that is gone afterwards was renamed to one of these, or else removed.
+        new_names = [path for name, path in after.currents.items() if name not in before.currents]
         for name, path in before.currents.items():
-            if path in before.files:
-                assert {path, after.currents[name]} & now.files.keys(), f"{path} is absent"
+            if path in before.files and (name in after.currents or new_names):
+                later = [after.currents[name]] if name in after.currents else new_names
+                assert {path, *later} & now.files.keys(), f"{path} is absent"
         if before.manifest is not None or now.manifest is not None:
             assert isinstance(json.loads(now.manifest), dict)
 

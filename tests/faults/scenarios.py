@@ -380,6 +380,8 @@ SCENARIOS = {
     "accept of a rewritten log": Scenario(
         logged, lambda w: w.project.accept(LOG, "on purpose"), edit_log, damaged=True
     ),
+    "mv": Scenario(takes(A, B), lambda w: w.project.mv("s", "new/t")),
+    "rm": Scenario(takes(A, B), lambda w: w.project.rm("s")),
     "track": Scenario(takes(A), lambda w: w.project.track("notes/**")),
     "restore of an edited file": Scenario(
         steps(tracked, lambda w: w.save("notes/plan.md", EDIT)),
