@@ -10,7 +10,7 @@ from ..model import redactions
 from ..model.chain import decode_records
 from ..model.errors import Rejected
 from ..model.fold import apply, fold
-from ..model.records import Event, Moved, Noted, Purged
+from ..model.records import Event, Moved, Noted, Purged, Redacted
 from ..model.state import Log, State
 from ..store import files, git, journal, lock, pending, scaffold, shelter
 from ..store import manifest as manifest_text
@@ -235,6 +235,7 @@ def _without_unfinished(faults: list[Fault], events: list[Event], *, lagging: bo
     slots = {getattr(event, "slot", None) for event in events} - {None}
     slots.update(event.name for event in events if isinstance(event, Moved))
     paths = {MANIFEST, CONFIG, *(getattr(event, "path", None) for event in events)}
+    paths.update(path for event in events if isinstance(event, Redacted) for path in event.logs)
     others = [
         f
         for f in faults
