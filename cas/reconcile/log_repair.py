@@ -248,9 +248,10 @@ def _rewrite(
         return False
     if status and files.is_file(status):
         journal.unshare(location, txn.staging)
-        # Cut first: a crash then leaves a prefix of the sealed lines, never a mixture.
+        # Cut and sync first, so that not even a power loss leaves old and new bytes mixed.
         if keep < status.st_size:
             disk.truncate(location, keep)
+            disk.sync(location)
     else:
         if status:
             disk.remove(location)
