@@ -3,6 +3,8 @@
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 
+from msgspec.structs import replace
+
 from ..model.errors import Rejected
 from ..model.names import check_tag, folded, kind_of, slot_fault, split_name
 from ..model.records import (
@@ -16,6 +18,7 @@ from ..model.records import (
     Tagged,
     Version,
 )
+from ..model.renames import with_stem
 from ..store import files
 from ..tools.formats.listings import Entry, Row, inside, read_entry, time_of
 from .converge import converge, slot_work
@@ -51,11 +54,21 @@ def rescue_unnamed(txn: Transaction, spared: Collection[str | None] = ()) -> lis
     return unnamed
 
 
-def import_versions(txn: Transaction, name: str, entry: Entry, up_to: int | None = None) -> None:
-    """Record those of an entry's versions that are later than the slot's last one."""
+def import_versions(
+    txn: Transaction,
+    name: str,
+    entry: Entry,
+    up_to: int | None = None,
+    former_stem: str | None = None,
+) -> None:
+    """Record those of an entry's versions that are later than the slot's last one.
+
+    They are recorded under `former_stem` if the move to the entry's stem is still to be recorded.
+    """
     root = txn.store.root
     named = entry.current or next((row.file for row in entry.versions if row.file), None)
-    stem, _, ext = split_name(inside(root, named) or "/")
+    listed_stem, _, ext = split_name(inside(root, named) or "/")
+    stem = former_stem or listed_stem
     slot = txn.state.slots.get(name)
     if fault := slot_fault(name, stem, ext):
         raise Rejected(f"it {fault}")
@@ -67,9 +80,13 @@ def import_versions(txn: Transaction, name: str, entry: Entry, up_to: int | None
             break
         slot = txn.state.slots.get(name)
         own_stem, number, own_ext = split_name(path := inside(root, row.file) or "")
-        archive = path if number and own_stem == stem else None
+        found_at = path if number and own_stem == listed_stem else None
+        archive = found_at and with_stem(found_at, listed_stem, stem)
         if row.blake3 and (slot is None or row.version >= slot.next_number):
-            take = _version(txn, row, row.blake3, own_ext if archive else ext, archive, stem)
+            take = _version(
+                txn, row, row.blake3, own_ext if archive else ext, found_at, listed_stem
+            )
+            take = replace(take, file=archive)
             txn.emit(Added(name, entry.kind or kind_of(ext), stem, take, entry.current is None))
         elif slot and archive and (known := slot.find(row.version)) and known.file is None:
             txn.emit(Archived(name, row.version, archive))

@@ -14,6 +14,7 @@ from ..model import records, redactions
 from ..model.chain import chain_lines, decode_body, decode_records
 from ..model.errors import Damaged, Rejected
 from ..model.fold import fold
+from ..model.names import split_name
 from ..model.purging import purge_event
 from ..model.records import FORMAT, LOST_RECORDS, Event
 from ..model.refs import all_series
@@ -51,10 +52,16 @@ def salvage(
             more, ends = borrow(ends, other[len(scan.data) + len(borrowed) :])
             borrowed += more
     fold(decode_records(borrowed), txn.state)
-    rescue = _Salvage(txn, manifest, combined(redactions.recorded_in(*ends)))
-    for piece in stranded_records(ends, txn.state.summary.head) if any(ends) else ():
-        if isinstance(piece, Intact):
-            rescue.replay(decode_body(piece.head, piece.body))
+    pieces = [
+        decode_body(piece.head, piece.body) if isinstance(piece, Intact) else piece
+        for piece in (stranded_records(ends, txn.state.summary.head) if any(ends) else ())
+    ]
+    events = (e for piece in pieces if isinstance(piece, records.Commit) for e in piece.events)
+    moves = [event for event in events if isinstance(event, records.Moved)]
+    rescue = _Salvage(txn, manifest, combined(redactions.recorded_in(*ends)), moves)
+    for piece in pieces:
+        if isinstance(piece, records.Commit):
+            rescue.replay(piece)
         else:
             rescue.lose(piece)
     loss = rescue.finish()
@@ -63,8 +70,13 @@ def salvage(
 
 class _Salvage:
     def __init__(
-        self, txn: Transaction, manifest: ManifestFile, redacted: records.Redacted
+        self,
+        txn: Transaction,
+        manifest: ManifestFile,
+        redacted: records.Redacted,
+        moves: list[records.Moved],
     ) -> None:
+        self._moves_ahead = moves  # The manifest lists each slot as these leave it.
         self._txn = txn
         self._redacted = redacted
         self._state = txn.state
@@ -140,12 +152,18 @@ class _Salvage:
         event = with_masked_copy(event, self._redacted.seals)
         match event:
             case records.Added():
-                self._fill(event.slot, event.take.version - 1)
-            case records.Archived() | records.Promoted():
+                self._fill(event.slot, event.take.version - 1, event.stem)
+            case records.Archived():
+                self._fill(event.slot, event.version, split_name(event.file)[0])
+                self._version(False, event.slot, event.version)
+            case records.Promoted():
                 self._version(False, event.slot, event.version)
             case records.Removed():
                 self._series(False, event.slot)
             case records.Moved():
+                self._moves_ahead.remove(event)
+                if event.slot in self._mentioned:
+                    self._mentioned[event.name] = self._mentioned.pop(event.slot)
                 self._series(False, event.slot)
                 if event.slot in self._spent and event.name not in self._listed:
                     self._spent[event.name] = self._spent[event.slot]
@@ -177,11 +195,19 @@ class _Salvage:
             raise LookupError(number)
         return series, take
 
-    def _fill(self, name: str, up_to: int) -> None:
+    def _fill(self, name: str, up_to: int, stem: str | None = None) -> None:
         """Take from the manifest those versions of a slot that lost records gave."""
-        if self._lost_lines and (entry := self._listed.get(name)):
+        if not self._lost_lines:
+            return
+        last_name, former_stem, slot = name, None, self._state.slots.get(name)
+        for move in self._moves_ahead:
+            if move.slot == last_name:
+                last_name, former_stem = move.name, slot.stem if slot else stem
+                if former_stem is None:
+                    return  # No record has said yet where the slot was before it moved.
+        if entry := self._listed.get(last_name):
             with suppress(Rejected):
-                import_versions(self._txn, name, entry, up_to)
+                import_versions(self._txn, name, entry, up_to, former_stem)
 
     def _fits(self, event: records.Sealed) -> bool:
         """Whether a seal follows the log's others, once lost ones are made again from the file."""

@@ -93,3 +93,35 @@ def test_a_slot_behind_a_symlink_keeps_its_numbers_through_a_salvage(project, tm
     now = {take.version: take.blake3 for take in project.show("s").versions}
     for number, content in {2: b"two", 3: b"three"}.items():
         assert now.get(number, digest(content)) == digest(content)
+
+
+@pytest.mark.parametrize("lost", [b"one", b"two", b"three"])
+def test_a_renamed_slot_keeps_its_takes_whichever_record_is_lost(no_shelter, project, lost):
+    project.put(b"one", "s.png")
+    project.put(b"two", "s.png")
+    project.mv("s", "t")
+    project.put(b"three", "t.png")
+    spoil(project, [lost], lambda line: flipped(line, 90))
+
+    assert project.repair().ok
+
+    assert [project.get(f"t@v{number}") for number in (1, 2, 3)] == [b"one", b"two", b"three"]
+    assert sorted(path.name for path in project.root.glob("assets/*")) == [
+        "t.png",
+        "t.v1.png",
+        "t.v2.png",
+    ]
+
+
+@pytest.mark.parametrize("takes", [[b"one"], [b"one", b"two"]])
+def test_a_lost_take_is_not_taken_from_a_later_slot_of_its_name(no_shelter, project, takes):
+    for content in takes:
+        project.put(content, "s.png")
+    project.mv("s", "t")
+    project.put(b"a new slot", "s.png")
+    spoil(project, [b"one"], lambda line: flipped(line, 90))
+
+    assert project.repair().ok
+
+    assert [each.blake3 for each in project.show("t").versions] == list(map(digest, takes))
+    assert [each.blake3 for each in project.show("s").versions] == [digest(b"a new slot")]
