@@ -38,6 +38,14 @@ EVENTS = [
     records.Archived("s", 2, "notes/plan.md"),
     records.Promoted("s", 7),
     records.Promoted("nobody", 1),
+    records.Moved("nobody", "t", "assets/t"),
+    records.Moved("s", "", "assets/t"),
+    records.Moved("s", "t", "../escaped"),
+    records.Moved("s", "t", "/escaped"),
+    records.Moved("s", "t", ".git/hooks/t"),
+    records.Moved("s", "t", ".ralph-cas/t"),
+    records.Moved("s", "t", "way-out/escaped"),
+    records.Moved("s", "t", "a" * 300),
     records.FileChanged("x", replace(TAKE, mode=0o4755)),
     records.FileChanged("x", replace(TAKE, blake3="../" * 21 + "x")),
     records.FileChanged("x", replace(TAKE, size=-1)),
@@ -65,6 +73,23 @@ def test_a_sound_event_made_this_way_is_taken(pair, folder):
     add_to_remote(pair[0], folder, records.FileChanged("notes/new", TAKE))
     pair[1].pull()
     assert (pair[1].root / "notes/new").read_bytes() == DATA
+
+
+def test_a_move_is_taken_unless_another_slot_has_the_name(pair, folder):
+    ours, theirs = pair
+    ours.put(b"in the way", "taken.png")
+    ours.push()
+    theirs.pull()
+    before = working_files(theirs)
+    for name, stem in (("taken", "assets/t"), ("t", "assets/taken")):
+        add_to_remote(ours, folder, records.Moved("s", name, stem))
+        with pytest.raises(cas.Rejected, match="there is a slot taken already"):
+            theirs.pull()
+        assert working_files(theirs) == before
+
+    add_to_remote(ours, folder, records.Moved("s", "t", "assets/t"))
+    theirs.pull()
+    assert (theirs.root / "assets/t.png").read_bytes() == b"s two"
 
 
 def test_each_unsound_event_is_refused_with_nothing_changed(pair, folder, tmp_path):
