@@ -5,6 +5,7 @@ from cas.model.records import Event
 from cas.reconcile.writer import transaction
 from cas.store import cache, files, history, identity, shelter, step_journal
 from cas.store.private import PrivateHistory
+from cas.store.vault import Vault
 from tests.by_hand import JOURNALS, MANIFEST
 
 EVENT_NAMES = {event.__struct_config__.tag for event in Event.__args__}
@@ -38,6 +39,13 @@ def steps_in(root):
         for step in steps
     )
     return list(filter(None, changes))
+
+
+def decoded_content_in(root):
+    """All that the vault holds, whether or not history names it."""
+    vault = Vault.of(str(root))
+    for digest in vault.digests():
+        yield digest, b"".join(map(bytes, vault.chunks(digest)))
 
 
 def write_nothing(project):

@@ -13,6 +13,7 @@ from cas.model.steps import present
 from cas.store.private import PrivateHistory
 from tests.by_hand import CONFIG, MANIFEST, digest
 from tests.internals import (
+    decoded_content_in,
     events_in,
     is_shelter_in_step,
     private_files_of,
@@ -29,6 +30,9 @@ from .power import DROP, KEEP, OUTAGES, Image
 from .scenarios import LOG, RACER, World
 
 _TIME = re.compile(rb'"timestamp":"[^"\n]*"')
+
+_LOG = f"project/{LOG}"
+_SHELTERED_CONTENT = re.compile(f"/{DATA}/.*/vault/.*/")
 
 
 @dataclass
@@ -219,8 +223,10 @@ class Drill:
             assert isinstance(json.loads(now.manifest), dict)
 
     def _check_nothing_lost(self, world, now, committed, originals):
-        held = dict(_files(self._base))
+        held, secret = dict(_files(self._base)), self._scenario.secret
         for path, data in originals.items():
+            if secret and committed and path == _LOG:
+                continue  # It is cut and written again. Its lines are compared once that is done.
             stays = path in held and held[path].startswith(data)
             is_ours = path.endswith(MANIFEST) and b'"cas"' in data
             if not (stays or is_ours or (committed and data in self._scenario.destroys)):
@@ -230,6 +236,9 @@ class Drill:
 
     def _go_on(self, world, committed):
         """Run the command again if it was not recorded, else leave it to the next writer."""
+        if self._scenario.first_aid:
+            self._scenario.first_aid(world)
+            assert not _problems(world)
         recorded = committed and self._before.recorded != self._after.recorded
         if recorded and not self._scenario.run_again:
             world.next_writer()
@@ -239,11 +248,16 @@ class Drill:
     def _check_finished(self, world, *, exactly):
         assert _problems(world) == set(self._scenario.leaves)
         assert not PrivateHistory(str(world.root)).unfinished()
+        if self._scenario.secret:
+            self._check_the_secret_is_gone(world)
         if not exactly:
             return
         now, after = View.of(world), self._after
         assert now.recorded == after.recorded
         assert now.steps == after.steps or self._scenario.has_lost_commits
+        if secret := self._scenario.secret:
+            masked = [line.replace(secret, b"*" * len(secret)) for line in self._before.logs[_LOG]]
+            assert now.logs[_LOG] == masked
         if self._scenario.is_exact:
             assert now.shapes == after.shapes
         if "journal" in self._scenario.leaves:  # Nothing records, so nothing mends, a torn line.
@@ -258,6 +272,21 @@ class Drill:
             trace = bytes.fromhex(digest(data))
             for path, (_, _, held) in _lasting(world).items():
                 assert held != data and trace not in (held or b""), f"{path} keeps purged bytes"
+
+    def _check_the_secret_is_gone(self, world):
+        """Also from caches and temporary files, and from whatever a power loss brings back."""
+        secret, moment = self._scenario.secret, world.disk.platter.moment()
+        for name, fate in {"no outage": lambda *_: KEEP, **OUTAGES}.items():
+            entries = moment.image(fate).entries.items()
+            held = {path: data for path, (_, _, data) in entries if data}
+            in_store = {data for path, data in held.items() if path.startswith("/project/")}
+            for path, data in held.items():
+                assert secret not in data, f"{path} keeps the secret ({name})"
+                # What the shelter shares with the vault is decoded below.
+                if _SHELTERED_CONTENT.match(path):
+                    assert data in in_store, f"only the shelter keeps {path} ({name})"
+        for place, data in decoded_content_in(world.root):
+            assert secret not in data, f"{place} keeps the secret"
 
     def _check_it_lasts(self, world, *, exactly):
         moment = world.disk.platter.moment()

@@ -27,6 +27,7 @@ A, B, C, EDIT = b"take A\n", b"the take B\n", b"and the take C\n", b"edited by a
 LOG, TABLE = "logs/user-prompts.jsonl", "table.csv"
 FOREIGN = b'{"text":"from another program"}\n'
 RACER = b'{"text":"racer"}\n'
+SECRET = "made-up-7Qx2-Lm9v-Rt4z"
 GENERATION = {"provider": "fal", "endpoint": "flux", "kind": "image", "input": {}}
 
 
@@ -85,6 +86,8 @@ class Scenario:
     run_again: bool = False  # Not all of its work is in its commit, for recovery to find.
     is_exact: bool = False  # It also promises modes and empty folders.
     has_lost_commits: bool = False  # Their steps may stay or go.
+    secret: bytes = b""  # Once the work is finished, it is nowhere.
+    first_aid: Callable | None = None  # Run after a fault, before any other writer.
 
 
 def steps(*actions):
@@ -295,6 +298,13 @@ def thinning(contents):
     return Scenario(prepare, lambda w: w.project.snapshot(), run_again=True)
 
 
+def leaked(w):
+    """The secret is in a note, a sealed line, and a state on which the current one is built."""
+    w.project.put(A, "s", ext=".png", note=f"made with {SECRET}")
+    w.log("first", f"call it with {SECRET}")
+    history(SMALL[0] + SECRET.encode(), SMALL[1])(w)
+
+
 def format_1(w):
     archive = Path(__file__).parents[1] / "store/format-1.tar.gz"
     subprocess.run(["tar", "-xzf", archive, "-C", w.root], check=True)
@@ -382,6 +392,12 @@ SCENARIOS = {
     ),
     "mv": Scenario(takes(A, B), lambda w: w.project.mv("s", "new/t")),
     "rm": Scenario(takes(A, B), lambda w: w.project.rm("s")),
+    "redact": Scenario(
+        leaked,
+        lambda w: w.project.redact(SECRET, yes=True),
+        destroys=(SMALL[0] + SECRET.encode(),),
+        secret=SECRET.encode(),
+    ),
     "track": Scenario(takes(A), lambda w: w.project.track("notes/**")),
     "restore of an edited file": Scenario(
         steps(tracked, lambda w: w.save("notes/plan.md", EDIT)),

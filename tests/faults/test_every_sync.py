@@ -36,6 +36,7 @@ MOST_TRIED = 12
 LIKELIEST = {
     "replace": "first private file",
     "clear": "append to a damaged log",
+    "_rewrite": "redact",
     "sync_leftovers": "recovery of repair of an edited log, cut",
     "_Session.after_crash": "recovery of repair of an edited log, cut",
 }
@@ -164,7 +165,7 @@ def _push_clone_and_pull(w):
     clone.pull(remote)
 
 
-def _redact_and_push(w):
+def _push_a_redaction(w):
     secret = "made-up-7Qx2-Lm9v-Rt4z"
     w.put(secret.encode(), A)
     w.project.push(remote := f"{w.base}/remote")
@@ -192,13 +193,14 @@ def _narrow_a_mode(w):
     w.project.snapshot()
 
 
-# A sync that these commands run, and no scenario does, is excused. The first three have none.
+# A sync that these commands run, and no scenario does, is excused. Remotes and hooks have none.
 # The extra syncs of a large put only start the disk early. The model of a power loss keeps every
 # chmod, so it cannot miss the sync of a mode. The last two tests here cover those.
-SYNCS_A_MODE = "Plan._shape"
+# A redaction runs the sync in `bring_pulled` too, but has synced that folder already by then.
+EXCUSED_FUNCTIONS = ("Plan._shape", "bring_pulled")
 NOT_DRILLED = (
     _push_clone_and_pull,
-    _redact_and_push,
+    _push_a_redaction,
     _install_hooks,
     _put_many_files,
     _narrow_a_mode,
@@ -223,8 +225,8 @@ def survey():
         with scratch_folder() as folder:
             os.mkdir(f"{folder}/project")
             _tracing(command, undrilled)(World(os.path.realpath(folder), None))
-    of_modes = {site for site in SITES if site.function == SYNCS_A_MODE}
-    return Survey(reached, steps, undrilled.difference(*reached.values()) | of_modes)
+    by_name = {site for site in SITES if site.function in EXCUSED_FUNCTIONS}
+    return Survey(reached, steps, undrilled.difference(*reached.values()) | by_name)
 
 
 def _drills(site, survey, base):
