@@ -244,6 +244,7 @@ class Machine(RuleBasedStateMachine):
     def send(self, copy):
         copy.project.push()
         self.remote.learn_from(copy)
+        self.remote.slots = dict(copy.slots)
 
     def receive(self, copy):
         before = state_of(copy.project).summary.head
@@ -255,8 +256,12 @@ class Machine(RuleBasedStateMachine):
                 if not (secret and "work of this copy holds it too" in str(refusal)):
                     raise
                 self.erase(copy, secret)
+        ours, theirs = copy.slots, self.remote.slots
         copy.learn_from(self.remote)
         self.learn_names(copy)
+        for slots in (ours, theirs):
+            homes = {(name, copy.slots[content]) for content, name in slots.items()}
+            assert len(homes) == len(set(slots.values())), "a slot's takes were parted"
         if not copy.project.verify(against=before, quick=True).ok:
             del copy.heads[1:]  # A join gives the commits that were not pushed new hashes.
         self.check(copy)
