@@ -30,7 +30,7 @@ from .join import Join, Renumbered
 from .merging import Conflict, Merger
 from .private_paths import check_private_files
 from .receiving import Receiver, has_fetched
-from .redacted_there import check_own_work
+from .redacted_there import check_not_revived, check_own_work
 from .remotes import choose, in_force, keep_in_force, outside
 from .validation import checked_state
 from .withholding import may_be_absent
@@ -198,7 +198,9 @@ class _Pull:
                 return False
             start = History(self._root, state, len(ours), LastSeen())
             txn = self._writer.draft(operations.JOIN, start)
+            erased = {d for each in arriving for d in each.erased if d not in state.objects}
             target = theirs + self._local_lines(txn, past.state, ours, theirs, shared)
+            check_not_revived(erased, past.state, state, self._result.remote)
             facts = local_facts.load(self._root)
             work = self._plan(past.state, state, target, shared, absent, asked_again, facts)
             self._receiver.deposit(txn, (digest for digest in wanted if digest in state.objects))

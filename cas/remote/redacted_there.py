@@ -9,6 +9,7 @@ from ..model.chain import body_of, hash_of
 from ..model.errors import Rejected
 from ..model.records import Redacted
 from ..model.secret import Secret
+from ..model.state import State
 from ..reconcile.manifest_file import ManifestFile
 from ..slots.secret_search import Search
 from ..store.layout import MANIFEST
@@ -32,11 +33,24 @@ def check_own_work(root: str, ours: bytes, arriving: list[Redacted], remote: str
         if not manifest.own_head and secret.is_in(manifest.data):
             places.append(MANIFEST)
         if places:
-            raise Rejected(
-                f"a secret was redacted on {remote}, and work of this copy holds it too "
-                f"({places[0]}), so nothing was changed; run `ralph-cas redact --yes` here with "
-                "the same secret, and then `ralph-cas pull --join`"
-            )
+            raise _refusal(remote, places[0])
+
+
+def check_not_revived(erased: set[str], ours: State, joined: State, remote: str) -> None:
+    """Refuse a join that would keep content which the remote's redactions have erased.
+
+    Promoting or tagging a take, or promoting another over it, gives its bytes a new use here.
+    """
+    if kept := sorted(d for d in erased if d in joined.objects and d in ours.objects):
+        raise _refusal(remote, f"the stored file {kept[0][:16]}")
+
+
+def _refusal(remote: str, place: str) -> Rejected:
+    return Rejected(
+        f"a secret was redacted on {remote}, and work of this copy holds it too ({place}), "
+        "so nothing was changed; run `ralph-cas redact --yes` here with the same secret, "
+        "and then `ralph-cas pull --join`"
+    )
 
 
 def _secrets_in(journal: bytes, arriving: list[Redacted]) -> Iterator[Secret]:

@@ -205,6 +205,8 @@ def rewrite_manifest(project):
         lambda copy: append(copy, f'{{"text":"{KEY}"}}\n'.encode()),
         lambda copy: put(copy, "new", KEY.encode(), b"clean"),
         rewrite_manifest,
+        lambda copy: copy.tag("text@v1", "keep"),
+        lambda copy: (copy.promote("text@v1"), put(copy, "text", b"newer", ext=".txt")),
     ],
 )
 def test_a_pull_waits_until_the_copys_own_work_is_redacted_too(shared, folder, own_work):
@@ -212,6 +214,25 @@ def test_a_pull_waits_until_the_copys_own_work_is_redacted_too(shared, folder, o
     project.redact(KEY, yes=True)
     project.push()
     own_work(other)
+    with pytest.raises(cas.Rejected, match="work of this copy holds it too"):
+        other.pull(join=True)
+    other.redact(KEY, yes=True)
+    other.pull(join=True)
+    other.push()
+    project.pull()
+    assert in_copy(project) + in_copy(other) + in_remote(folder) == []
+    assert_alike(project, other)
+
+
+def test_a_join_does_not_keep_the_copy_that_a_promotion_made_of_a_redacted_take(pair, folder):
+    project, other = pair
+    put(project, "s", KEY.encode())
+    project.push()
+    other.pull()
+    other.promote("s@v1")
+    put(project, "s", b"clean")
+    project.redact(KEY, yes=True)
+    project.push()
     with pytest.raises(cas.Rejected, match="work of this copy holds it too"):
         other.pull(join=True)
     other.redact(KEY, yes=True)
