@@ -142,6 +142,7 @@ class Machine(RuleBasedStateMachine):
         two.learn_from(self.remote)
         for copy in self.copies:
             copy.heads.append(state_of(copy.project).summary.head)
+        two.project.rm("b")  # So that even a short run has something to restore.
 
     def add_take(self, copy, name, place):
         price = next(self.serial)
@@ -305,4 +306,4 @@ class Machine(RuleBasedStateMachine):
 
 
 def test_no_change_of_mind_loses_a_take_or_keeps_a_secret(no_syncs):
-    run_machine(Machine, examples=12, steps=15)
+    run_machine(Machine, examples=24, steps=15)
