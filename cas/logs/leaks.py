@@ -20,7 +20,8 @@ from .masking import ISSUED_KEY, known_secrets
 
 # A log that is full of keys must not bury the other findings.
 MOST_LEAKS = 1000
-_BLOCK_BYTES = 1 << 16
+_LONGEST_PART_BYTES = 8 << 20
+_OVERLAP_BYTES = 1 << 16
 
 _ESCAPE = re.compile(r"\\(?:u([0-9a-fA-F]{4})|(.))")
 _URL = re.compile(r"""https?://[^\s"'<>]+""")
@@ -118,7 +119,7 @@ class _Search:
                     found += ((number, key) for key in self._keys(_unescaped(line)))
             if len(found) >= MOST_LEAKS:
                 break
-            before += len(block)
+            before += sum(line.endswith(b"\n") for line in block)
         return found
 
     def describe(self, key: str) -> str:
@@ -177,14 +178,17 @@ def _in_copies(
 
 
 def _blocks(chunks: files.Chunks) -> Iterator[list[bytes]]:
-    block: list[bytes] = []
-    size = 0
-    for line in files.lines_of(chunks):
-        block.append(line)
-        if (size := size + len(line)) > _BLOCK_BYTES:
-            yield block
-            block, size = [], 0
-    yield block
+    """Lists of lines. A huge line comes in parts that overlap, each the last of its list."""
+    begun = b""
+    for chunk in chunks:
+        *ended, begun = (begun + chunk).split(b"\n")
+        block = [line + b"\n" for line in ended]
+        if len(begun) > _LONGEST_PART_BYTES:
+            block.append(begun)
+            begun = begun[-_OVERLAP_BYTES:]
+        yield block
+    if begun:
+        yield [begun]
 
 
 def _unescaped(data: bytes) -> str:

@@ -113,6 +113,7 @@ def _take_out(site, monkeypatch):
         code = next(c for c in code.co_consts if isinstance(c, CodeType) and c.co_name == part)
     importlib.import_module(site.module)
     # A decorator or a property may hide the function, so it is looked up by its code.
+    gc.unfreeze()  # An earlier test may have run code that hides objects from the collector.
     (function,) = (
         each
         for each in gc.get_objects()

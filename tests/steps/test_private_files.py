@@ -258,8 +258,9 @@ def test_bytes_in_the_way_are_rescued_privately(adopted, monkeypatch):
     record = undoing.snapshot
 
     def then_edit(*arguments, **options):
-        record(*arguments, **options)
+        taken = record(*arguments, **options)
         write(adopted.root, {".env": LATER})
+        return taken
 
     monkeypatch.setattr(undoing, "snapshot", then_edit)
     adopted.undo()
