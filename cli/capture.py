@@ -11,7 +11,16 @@ import typer
 from cas.model.text import counted, human_size
 
 from .all_projects import All, report_all
-from .options import Json, Where, examples, new_app, open_project, open_to_protect, problems_found
+from .options import (
+    DryRun,
+    Json,
+    Where,
+    examples,
+    new_app,
+    open_project,
+    open_to_protect,
+    problems_found,
+)
 from .output import print_json, print_table, progress_bar, say, warn
 
 if TYPE_CHECKING:
@@ -107,7 +116,7 @@ def restore(
     step: Annotated[
         int | None, typer.Option(metavar="N", help="As they were just after this step.")
     ] = None,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what it would do.")] = False,
+    dry_run: DryRun = False,
     as_json: Json = False,
     where: Where = None,
 ) -> None:

@@ -8,7 +8,7 @@ import typer
 from cas.model.text import counted, human_size
 
 from .all_projects import All, report_all
-from .options import Json, Where, examples, new_app, open_project, problems_found
+from .options import DryRun, Json, Where, examples, new_app, open_project, problems_found
 from .output import print_json, progress_bar, say
 
 if TYPE_CHECKING:
@@ -72,7 +72,7 @@ def verify(
     epilog=examples("repair --dry-run", 'repair --accept logs/generations.jsonl --reason "rebased"')
 )
 def repair(
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what it would do.")] = False,
+    dry_run: DryRun = False,
     accept: Annotated[
         str | None, typer.Option(metavar="PATH", help="Take this rewritten log as it is.")
     ] = None,

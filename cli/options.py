@@ -10,6 +10,7 @@ import cas
 if TYPE_CHECKING:
     from cas.project import Project
 
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Only say what it would do.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Where = Annotated[
     str | None,

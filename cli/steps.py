@@ -7,7 +7,7 @@ import typer
 from cas.model.text import counted, human_size, shortened
 
 from .logs import Since
-from .options import Json, Where, examples, new_app, open_project, problems_found
+from .options import DryRun, Json, Where, examples, new_app, open_project, problems_found
 from .output import print_json, print_table, progress_bar, say, warn
 
 if TYPE_CHECKING:
@@ -56,7 +56,7 @@ def undo(
     to: Annotated[
         str | None, typer.Option(metavar="N|TIME", help="Go back to just after this step or time.")
     ] = None,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what it would do.")] = False,
+    dry_run: DryRun = False,
     force: Annotated[bool, typer.Option("--force", help="Go on where it would refuse.")] = False,
     as_json: Json = False,
     where: Where = None,

@@ -62,9 +62,14 @@ def recorded_digests(state: State) -> dict[str, str]:
 def left_out(store: Store) -> list[LeftOut]:
     """Everything in the project that a snapshot would not keep, and why."""
     state = history.load(store.root).state
-    settings = config_file.settings_now(store.root, state)
-    too_large = [(path, OVER_BUDGET) for path in left_over_budget(store.root)]
-    return as_left_out(scan(store.root, state, settings, explain=True).skipped + too_large)
+    return explained_scan(store.root, state)[1]
+
+
+def explained_scan(root: str, state: State) -> tuple[Scan, list[LeftOut]]:
+    """What a snapshot would look at under the rules in force, and what it would leave out."""
+    scanned = scan(root, state, config_file.settings_now(root, state), explain=True)
+    too_large = [(path, OVER_BUDGET) for path in left_over_budget(root)]
+    return scanned, as_left_out(scanned.skipped + too_large)
 
 
 def as_left_out(skipped: Iterable[tuple[str, str]]) -> list[LeftOut]:

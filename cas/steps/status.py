@@ -5,14 +5,13 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from ..capture import known_files
-from ..capture.budget import OVER_BUDGET, history_use, left_over_budget
+from ..capture.budget import history_use
 from ..capture.hook_setup import hook_state
-from ..capture.scan import LeftOut, Scan, as_left_out, recorded_digests, scan
+from ..capture.scan import LeftOut, Scan, explained_scan, recorded_digests
 from ..capture.snapshot import missing_paths, record_absences
 from ..model import operations
 from ..model.records import FileDeleted
 from ..model.steps import present
-from ..reconcile import config_file
 from ..reconcile.record import is_recorded
 from ..reconcile.transaction import Transaction
 from ..reconcile.writer import Writer
@@ -51,9 +50,7 @@ def status(store: Store) -> Status:
         txn = writer.draft(operations.SNAPSHOT, history.load(root))
         state, private = txn.state, txn.private.live_files()
         kept = [*filter(present, (*state.slots.values(), *state.files.values())), *private]
-        scanned = scan(root, state, config_file.settings_now(root, state), explain=True)
-        too_large = [(path, OVER_BUDGET) for path in left_over_budget(root)]
-        left = as_left_out(scanned.skipped + too_large)
+        scanned, left = explained_scan(root, state)
         differing = dict(_differing(txn, scanned))
         for each in left:
             differing.pop(each.path, None)

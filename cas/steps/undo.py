@@ -1,6 +1,5 @@
 """Taking steps back. An undo is a step too, so it loses nothing and can itself be undone."""
 
-import copy
 import os
 import re
 from collections.abc import Iterable, Iterator
@@ -10,9 +9,11 @@ from itertools import takewhile
 from msgspec import Struct
 from msgspec.structs import replace
 
+from ..capture.causes import caused_by
 from ..capture.snapshot import snapshot
 from ..model import operations
 from ..model.errors import CasError, NotFound, Rejected
+from ..model.names import folders_above
 from ..model.records import FileDeleted, Moved, Removed, Version
 from ..model.refs import slot_of_path
 from ..model.side_files import SIDES
@@ -89,8 +90,7 @@ def undo(
         raise Rejected("give the step to undo, or the step to go back to, and not both")
     if not (force or dry_run) and runs.is_another_at_work(store.root):
         raise _refusal("another `ralph-cas run` is at work in this project")
-    finder = copy.copy(store)
-    finder.cause = Cause(YOU, is_unsure=True)
+    finder = caused_by(store, Cause(YOU, is_unsure=True))
     for line in snapshot(finder, op=operations.SNAPSHOT, progress=progress).losses():
         store.warn(line)
     had_objects = os.path.isdir(store.layout.objects)
@@ -189,7 +189,7 @@ def _can_be_undone(change: Change) -> bool:
 def _only_deletes(step: Step) -> bool:
     """A folder that was emptied is a new thing to keep, and still part of the deletion."""
     deleted = [change.name for change in step.changes if change.after is None]
-    above = {path[:at] for path in deleted for at, letter in enumerate(path) if letter == "/"}
+    above = {folder for path in deleted for folder in folders_above(path)}
     others = (change for change in step.changes if change.after and change.kind != "log")
     return all(change.name in above for change in others)
 

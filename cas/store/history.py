@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 from msgspec import Struct
 
-from ..model.chain import decode_records, valid_prefix
+from ..model.chain import decode_records, holds_record, valid_prefix
 from ..model.errors import NotFound
 from ..model.fold import fold
 from ..model.records import Commit, Event
@@ -49,7 +49,7 @@ class History(Struct):
         return events_of(self.commits())
 
     def has_record(self, head: str) -> bool:
-        return b'{"hash":"%b"' % head.encode() in self._text(0)
+        return holds_record(self._text(0), head)
 
     def _text(self, offset: int) -> bytes:
         """A writer has mended the journals, so one of them will do."""
