@@ -98,7 +98,7 @@ class Project:
         """This copy's steps, oldest first. With a path, only those that touched it."""
         from .steps.history import history
 
-        return history(self._store, None if path is None else os.fspath(path), since, tail)
+        return history(self._store, None if path is None else os.fspath(path), since, _tail(tail))
 
     @_public
     def undo(
@@ -313,7 +313,7 @@ class Project:
         from .logs.reading import Selection, choose_log
 
         reader = self._reader()
-        selection = Selection(kind, status, slot, type, _moment(since), tail, stage)
+        selection = Selection(kind, status, slot, type, _moment(since), _tail(tail), stage)
         rows = reader.rows(choose_log(reader.root, log, type, stage))
         return _masked_rows(reader.root, selection.of(rows, reader))
 
@@ -341,12 +341,14 @@ class Project:
         from .report.timeline import timeline
 
         reader = self._reader()
-        selection = Selection(slot=slot, type=type, since=_moment(since), tail=tail, stage=stage)
+        selection = Selection(
+            slot=slot, type=type, since=_moment(since), tail=_tail(tail), stage=stage
+        )
         return _masked_rows(reader.root, selection.of(timeline(reader, self._store.warn), reader))
 
     @_public
     def cost(self, by: str = "kind", *, since: str | datetime | None = None) -> results.Cost:
-        """What all calls cost, by kind, slot, endpoint, provider, day or outcome."""
+        """What all calls cost, by kind, slot, endpoint, provider, day, round or outcome."""
         from .report.cost import cost
 
         return cost(self._store, by, _moment(since))
@@ -641,6 +643,12 @@ def _moment(given: str | datetime | None) -> datetime | None:
     from .model.times import parse_moment
 
     return None if given is None else parse_moment(given)
+
+
+def _tail(count: int | None) -> int | None:
+    if count is not None and count < 0:
+        raise Rejected("the tail is a number of entries, 0 or more")
+    return count
 
 
 def _masked_rows(root: str, rows: Iterator[results.Row]) -> Iterator[results.Row]:

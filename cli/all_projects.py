@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from cas.project import Project
 
 _Result = TypeVar("_Result")
-All = Annotated[bool, typer.Option("--all", help="Every project below the folder, a row each.")]
+All = Annotated[bool, typer.Option("--all", help="Do this in every project below the folder.")]
 
 
 def report_all(

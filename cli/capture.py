@@ -42,7 +42,7 @@ class Owner(StrEnum):
 
 @app.command(epilog=examples("adopt --dry-run", "adopt"))
 def adopt(
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only list what is kept.")] = False,
+    dry_run: DryRun = False,
     as_json: Json = False,
     where: Where = None,
 ) -> None:
@@ -83,9 +83,17 @@ def snapshot(every: All = False, as_json: Json = False, where: Where = None) -> 
 
 @app.command(epilog=examples("track 'checkpoints/*.pt'", "track BRIEF.md --owner user --required"))
 def track(
-    patterns: Annotated[list[str], typer.Argument(help="Paths, or patterns as in .gitignore.")],
-    required: Annotated[bool, typer.Option("--required", help="Absence is a problem.")] = False,
-    owner: Annotated[Owner | None, typer.Option(help="Who may change them.")] = None,
+    patterns: Annotated[
+        list[str],
+        typer.Argument(metavar="PATTERN...", help="The paths, or patterns as in .gitignore."),
+    ],
+    required: Annotated[
+        bool, typer.Option("--required", help="Make it a problem if one of them is gone.")
+    ] = False,
+    owner: Annotated[
+        Owner | None,
+        typer.Option(metavar="OWNER", help="Say who may change them: user, agent or shared."),
+    ] = None,
     log: Annotated[bool, typer.Option("--log", help="Seal them as append-only logs.")] = False,
     ignore: Annotated[bool, typer.Option("--ignore", help="Never keep them.")] = False,
     as_json: Json = False,
@@ -106,15 +114,21 @@ def track(
 
 @app.command(epilog=examples("restore .ralph", "restore .ralph/fix_plan.md --at v3"))
 def restore(
-    paths: Annotated[list[str], typer.Argument(help="Files or folders, deleted ones too.")],
+    paths: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="PATH...", help="The files or folders to bring back, deleted ones too."
+        ),
+    ],
     at: Annotated[
         str | None,
         typer.Option(
-            metavar="vN|TIME", help="A version, tag, hash, best, time, or age such as 2h."
+            metavar="VERSION|TIME",
+            help="Use this version (v2, a tag or a hash), time, or age such as 2h.",
         ),
     ] = None,
     step: Annotated[
-        int | None, typer.Option(metavar="N", help="As they were just after this step.")
+        int | None, typer.Option(metavar="STEP", help="Use the state just after this step.")
     ] = None,
     dry_run: DryRun = False,
     as_json: Json = False,

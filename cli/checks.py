@@ -22,10 +22,13 @@ _MOST_NOTES = 20
 
 @app.command(epilog=examples("verify", "verify --quick --json"))
 def verify(
-    quick: Annotated[bool, typer.Option("--quick", help="Check sizes, not content.")] = False,
+    quick: Annotated[
+        bool, typer.Option("--quick", help="Check only sizes, and read no content.")
+    ] = False,
     strict: Annotated[bool, typer.Option("--strict", help="Fail on notes too.")] = False,
     against: Annotated[
-        str | None, typer.Option(metavar="HASH", help="An earlier head that history must contain.")
+        str | None,
+        typer.Option(metavar="HEAD", help="Check that history still contains this earlier head."),
     ] = None,
     manifest_only: Annotated[
         bool, typer.Option("--manifest-only", help="Check a copy that has no store.")
@@ -74,9 +77,11 @@ def verify(
 def repair(
     dry_run: DryRun = False,
     accept: Annotated[
-        str | None, typer.Option(metavar="PATH", help="Take this rewritten log as it is.")
+        str | None, typer.Option(metavar="PATH", help="Keep this rewritten log as it is.")
     ] = None,
-    reason: Annotated[str | None, typer.Option(help="Why, for --accept.")] = None,
+    reason: Annotated[
+        str | None, typer.Option(metavar="REASON", help="Say why the log is accepted.")
+    ] = None,
     as_json: Json = False,
     where: Where = None,
 ) -> None:

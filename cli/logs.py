@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from .all_projects import All, report_all
-from .options import Json, Where, chosen_folder, examples, new_app, open_project
+from .options import Json, Since, Tail, Where, chosen_folder, examples, new_app, open_project
 from .output import print_json, say, warn
 
 if TYPE_CHECKING:
@@ -16,18 +16,15 @@ if TYPE_CHECKING:
 
 app = new_app()
 
-Slot = Annotated[str | None, typer.Option("--slot", metavar="SLOT", help="Only this slot.")]
+Slot = Annotated[
+    str | None, typer.Option("--slot", metavar="SLOT", help="Show only entries about this slot.")
+]
 Type = Annotated[
-    str | None, typer.Option("--type", metavar="TYPE", help="Only entries of this type.")
+    str | None, typer.Option("--type", metavar="TYPE", help="Show only entries of this type.")
 ]
 Stage = Annotated[
-    str | None, typer.Option("--stage", metavar="STAGE", help="Only prompts of this stage.")
+    str | None, typer.Option("--stage", metavar="STAGE", help="Show only prompts of this stage.")
 ]
-Since = Annotated[
-    str | None,
-    typer.Option(metavar="TIME", help="Only from this date or time (UTC), or age such as 2h."),
-]
-Tail = Annotated[int | None, typer.Option(metavar="N", min=0, help="Only the last N entries.")]
 
 
 @app.command(
@@ -49,13 +46,15 @@ def log(
         ),
     ] = None,
     entry: Annotated[
-        str | None, typer.Argument(metavar="[JSON|-]", help="The entry, or - for standard input.")
+        str | None,
+        typer.Argument(metavar="[JSON]", help="The entry to append, or - for standard input."),
     ] = None,
     kind: Annotated[
-        str | None, typer.Option("--kind", metavar="KIND", help="Only this kind.")
+        str | None, typer.Option("--kind", metavar="KIND", help="Show only calls of this kind.")
     ] = None,
     status: Annotated[
-        str | None, typer.Option("--status", metavar="STATUS", help="Only this status.")
+        str | None,
+        typer.Option("--status", metavar="STATUS", help="Show only entries with this status."),
     ] = None,
     slot: Slot = None,
     type_name: Type = None,
@@ -123,10 +122,11 @@ def cost(
     by: Annotated[
         str | None,
         typer.Option(
-            metavar="KEY", help="kind (default), slot, endpoint, provider, day, round or outcome."
+            metavar="GROUP",
+            help="Group by kind (the default), slot, endpoint, provider, day, round or outcome.",
         ),
     ] = None,
-    by_slot: Annotated[bool, typer.Option("--by-slot", help="The same as --by slot.")] = False,
+    by_slot: Annotated[bool, typer.Option("--by-slot", help="Do the same as --by slot.")] = False,
     since: Since = None,
     every: All = False,
     as_json: Json = False,

@@ -1,4 +1,4 @@
-"""The options that every command takes, and the project that they select."""
+"""The options that commands share, and the project that they select."""
 
 import os
 from typing import TYPE_CHECKING, Annotated
@@ -10,12 +10,22 @@ import cas
 if TYPE_CHECKING:
     from cas.project import Project
 
-DryRun = Annotated[bool, typer.Option("--dry-run", help="Only say what it would do.")]
-Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+DryRun = Annotated[
+    bool, typer.Option("--dry-run", help="Say what would be done, without doing it.")
+]
+# A command that cannot be undone takes this too, and without it does a dry run.
+Yes = Annotated[bool, typer.Option("--yes", help="Do it, for good. Without this, it is a dry run.")]
+Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 Where = Annotated[
     str | None,
-    typer.Option("-C", metavar="DIR", help="The project's folder, or a Ralphy project id."),
+    typer.Option("-C", metavar="DIR", help="Use the project with this folder or Ralphy id."),
 ]
+Since = Annotated[
+    str | None,
+    typer.Option(metavar="TIME", help="Start at this date, time (UTC), or age such as 2h."),
+]
+Tail = Annotated[int | None, typer.Option(metavar="N", min=0, help="Show only the last N.")]
+ANY_VERSION = "SLOT, SLOT@v2, SLOT@TAG, PATH, PATH@v2 or a hash"
 
 # -C given before the command's name.
 leading: dict[str, str | None] = {"where": None}
@@ -77,6 +87,11 @@ def open_to_protect(where: str | None) -> "Project":
             "`ralph-cas adopt -C FOLDER` gives a folder a store of its own"
         )
     return project
+
+
+def check_yes(*, yes: bool, dry_run: bool) -> None:
+    if yes and dry_run:
+        raise typer.BadParameter("give --yes or --dry-run, not both")
 
 
 def new_app() -> typer.Typer:

@@ -19,6 +19,8 @@ app.add_typer(projects, name="projects", epilog=examples("projects", "projects f
 def listing(context: typer.Context, as_json: Json = False, where: Where = None) -> None:
     """List the projects that you have protected."""
     if context.invoked_subcommand:
+        if as_json or where is not None:  # Passing over -C would forget another project.
+            context.fail(f"put --json and -C after `{context.invoked_subcommand}`")
         return
     found = cas.projects(chosen_folder(where, may_be_gone=True) or ".")
     if as_json:
@@ -32,7 +34,9 @@ def listing(context: typer.Context, as_json: Json = False, where: Where = None) 
 
 @projects.command(epilog=examples("projects forget ~/old"))
 def forget(
-    path: Annotated[str, typer.Argument(help="Where the project is, or was.")],
+    path: Annotated[
+        str, typer.Argument(metavar="DIR", help="The folder where the project is, or was.")
+    ],
     as_json: Json = False,
     where: Where = None,
 ) -> None:

@@ -1,13 +1,10 @@
 """redact."""
 
 import sys
-from typing import Annotated
-
-import typer
 
 from cas.model.errors import Rejected
 
-from .options import Json, Where, examples, new_app, open_project
+from .options import DryRun, Json, Where, Yes, check_yes, examples, new_app, open_project
 from .output import print_json, say
 
 app = new_app()
@@ -16,11 +13,13 @@ _MOST_BYTES = 1 << 20
 
 @app.command(epilog=examples("redact", "redact --yes < key.txt"))
 def redact(
-    yes: Annotated[bool, typer.Option("--yes", help="Remove it; without this, only list.")] = False,
+    dry_run: DryRun = False,
+    yes: Yes = False,
     as_json: Json = False,
     where: Where = None,
 ) -> None:
     """Remove a secret from all history. It is read from standard input, or asked for."""
+    check_yes(yes=yes, dry_run=dry_run)
     found = open_project(where).redact(_read_secret(), yes=yes)
     if as_json:
         print_json(found)

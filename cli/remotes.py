@@ -24,10 +24,15 @@ app.add_typer(
     epilog=examples("remote add backup /mnt/disk/film --auto", "remote ls"),
 )
 
-Name = Annotated[str, typer.Argument(help="The remote's name.")]
+Name = Annotated[str, typer.Argument(metavar="NAME", help="The remote's name.")]
+Url = Annotated[
+    str, typer.Argument(metavar="URL", help="The remote's folder, or s3://bucket/prefix.")
+]
 Which = Annotated[
     str | None,
-    typer.Argument(metavar="[REMOTE]", help="A name or a URL; else the only remote, or origin."),
+    typer.Argument(
+        metavar="REMOTE", help="The remote's name or URL. The default is the only one, or origin."
+    ),
 ]
 Partial = Annotated[
     bool, typer.Option("--partial", help="Go on without what the remote has no good copy of.")
@@ -39,8 +44,8 @@ Partial = Annotated[
 )
 def add(
     name: Name,
-    url: Annotated[str, typer.Argument(help="A folder, or s3://bucket/prefix.")],
-    auto: Annotated[bool, typer.Option("--auto", help="Push during run and watch.")] = False,
+    url: Url,
+    auto: Annotated[bool, typer.Option("--auto", help="Push to it during run and watch.")] = False,
     everything: Annotated[
         bool, typer.Option("--everything", help="Also send the files that git ignores.")
     ] = False,
@@ -87,7 +92,7 @@ def remove(name: Name, as_json: Json = False, where: Where = None) -> None:
 
 @remote.command(epilog=examples("remote trust"))
 def trust(as_json: Json = False, where: Where = None) -> None:
-    """Let the remotes and push_secrets of a pulled config apply here."""
+    """Let this copy push to the remotes that came with a pull or from its original."""
     open_project(where).remote_trust()
     list_remotes(as_json, where)
 
@@ -151,8 +156,10 @@ def pull(
 
 @app.command(epilog=examples("clone /mnt/disk/film film", "clone s3://bucket/film film"))
 def clone(
-    url: Annotated[str, typer.Argument(metavar="REMOTE", help="A folder, or s3://bucket/prefix.")],
-    folder: Annotated[str, typer.Argument(metavar="DIR", help="A new or empty folder.")],
+    url: Url,
+    folder: Annotated[
+        str, typer.Argument(metavar="DIR", help="The new or empty folder to make the project in.")
+    ],
     partial: Partial = False,
     as_json: Json = False,
     where: Where = None,

@@ -5,14 +5,22 @@ from typing import Annotated
 
 import typer
 
-from .logs import Since
-from .options import Json, Where, examples, new_app, open_project, problems_found
+from .options import (
+    ANY_VERSION,
+    Json,
+    Since,
+    Where,
+    examples,
+    new_app,
+    open_project,
+    problems_found,
+)
 from .output import print_json, progress_bar, say
 
 app = new_app()
 
-_ANY_VERSION = "SLOT, SLOT@v2, SLOT@tag, PATH@v2, a hash, or any file on disk."
-Ref = Annotated[str, typer.Argument(help=_ANY_VERSION)]
+_ANY_FILE = f"{ANY_VERSION}. Any file on disk will also do."
+Ref = Annotated[str, typer.Argument(metavar="REF", help=f"The version: {_ANY_FILE}")]
 
 
 @app.command(epilog=examples("show scene-01-bg", "show ~/Downloads/final.mp4 --json"))
@@ -29,10 +37,14 @@ def show(ref: Ref, as_json: Json = False, where: Where = None) -> None:
 
 @app.command(epilog=examples("diff scene-01-bg@v1 scene-01-bg", "diff --step 43"))
 def diff(
-    old: Annotated[str | None, typer.Argument(help=_ANY_VERSION)] = None,
-    new: Annotated[str | None, typer.Argument(help="The version to compare it with.")] = None,
+    old: Annotated[
+        str | None, typer.Argument(metavar="OLD", help=f"The first version: {_ANY_FILE}")
+    ] = None,
+    new: Annotated[
+        str | None, typer.Argument(metavar="NEW", help="The version to compare it with.")
+    ] = None,
     step: Annotated[
-        int | None, typer.Option(metavar="N", help="What this step changed, in every file.")
+        int | None, typer.Option(metavar="STEP", help="Show what this step changed, in every file.")
     ] = None,
     as_json: Json = False,
     where: Where = None,
@@ -52,7 +64,10 @@ def diff(
 def audit(
     since: Since = None,
     html: Annotated[
-        str | None, typer.Option(metavar="PATH", help="Write one page, with a contact sheet.")
+        str | None,
+        typer.Option(
+            metavar="PATH", help="Write the report to this file, as a page with every take."
+        ),
     ] = None,
     as_json: Json = False,
     where: Where = None,

@@ -28,7 +28,7 @@ app.add_typer(
 )
 _MOST_NAMES = 5
 User = Annotated[
-    bool, typer.Option("--user", help="In your own settings, for every adopted project.")
+    bool, typer.Option("--user", help="Use your own settings, which cover every adopted project.")
 ]
 
 
@@ -37,9 +37,15 @@ User = Annotated[
     context_settings={"allow_interspersed_args": False},
 )
 def run(
-    command: Annotated[list[str], typer.Argument(help="The command and its arguments.")],
+    command: Annotated[
+        list[str],
+        typer.Argument(metavar="COMMAND...", help="The command to run, and its arguments."),
+    ],
     guard: Annotated[
-        bool, typer.Option("--guard", help="Put back the user's files, and required ones.")
+        bool,
+        typer.Option(
+            "--guard", help="Undo changes to the user's files, and put back required ones."
+        ),
     ] = False,
     as_json: Json = False,
     where: Where = None,
@@ -96,7 +102,8 @@ def watch(as_json: Json = False, where: Where = None) -> None:
 @hooks.command(epilog=examples("hooks install", "hooks install --shared", "hooks install --user"))
 def install(
     shared: Annotated[
-        bool, typer.Option("--shared", help="Write .claude/settings.json, for the whole team.")
+        bool,
+        typer.Option("--shared", help="Use .claude/settings.json, which the whole team shares."),
     ] = False,
     user: User = False,
     as_json: Json = False,
@@ -124,7 +131,7 @@ def uninstall(user: User = False, as_json: Json = False, where: Where = None) ->
 
 @app.command(hidden=True, epilog=examples("hook < call.json"))
 def hook(where: Where = None) -> None:
-    """What Claude Code calls: a snapshot, silent unless something is wrong."""
+    """Take a snapshot for Claude Code, and speak only if something is wrong."""
     from .hook import run_hook
 
     raise typer.Exit(run_hook(chosen_folder(where)))

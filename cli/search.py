@@ -12,7 +12,10 @@ app = new_app()
 
 @app.command(epilog=examples("find 'warmer light'", "find seed=7 --json"))
 def find(
-    text: Annotated[list[str], typer.Argument(help="The words to look for, in any letter case.")],
+    text: Annotated[
+        list[str],
+        typer.Argument(metavar="TEXT...", help="The phrase to look for, in any letter case."),
+    ],
     as_json: Json = False,
     where: Where = None,
 ) -> None:

@@ -1,4 +1,4 @@
-"""put, promote, tag, rm, ls and get."""
+"""put, promote, tag, mv, rm, ls and get."""
 
 import io
 import os
@@ -10,7 +10,7 @@ import typer
 from cas.model.errors import Rejected
 from cas.model.text import counted, human_size
 
-from .options import Json, Where, examples, new_app, open_project
+from .options import ANY_VERSION, Json, Where, examples, new_app, open_project
 from .output import print_json, print_table, progress_bar, say
 
 if TYPE_CHECKING:
@@ -19,29 +19,55 @@ if TYPE_CHECKING:
     from cas.project import Project
 
 app = new_app()
-Ref = Annotated[str, typer.Argument(help="SLOT, SLOT@v2, SLOT@tag, PATH, PATH@v2 or a hash.")]
+Ref = Annotated[str, typer.Argument(metavar="REF", help=f"The version: {ANY_VERSION}.")]
 _MOST_LINES = 20
 _MOST_PRINTED_BYTES = 4 << 20
 
 
 @app.command(epilog=examples('put take2.png --slot scene-01-bg --note "warmer light"'))
 def put(
-    files: Annotated[list[str], typer.Argument(help="Files, folders, or - for standard input.")],
-    slot: Annotated[str | None, typer.Option(help="The slot; else the file's stem.")] = None,
-    kind: Annotated[str | None, typer.Option(help="The kind; else from the extension.")] = None,
-    ext: Annotated[str | None, typer.Option(help="The extension, for standard input.")] = None,
-    note: Annotated[str | None, typer.Option(help="Why this take was made.")] = None,
-    meta: Annotated[list[str] | None, typer.Option(metavar="K=V", help="Repeatable.")] = None,
+    files: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="PATH...", help="The files or folders to store, or - for standard input."
+        ),
+    ],
+    slot: Annotated[
+        str | None,
+        typer.Option(metavar="SLOT", help="Store it in this slot. The default is the file's stem."),
+    ] = None,
+    kind: Annotated[
+        str | None,
+        typer.Option(
+            metavar="KIND", help="Store it as this kind. The default follows the extension."
+        ),
+    ] = None,
+    ext: Annotated[
+        str | None, typer.Option(metavar="EXT", help="Give standard input this extension.")
+    ] = None,
+    note: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="Say why this take was made.")
+    ] = None,
+    meta: Annotated[
+        list[str] | None,
+        typer.Option(metavar="KEY=VALUE", help="Keep this with the version. It can be repeated."),
+    ] = None,
     inputs: Annotated[
-        list[str] | None, typer.Option("--from", metavar="REF", help="An input. Repeatable.")
+        list[str] | None,
+        typer.Option(
+            "--from", metavar="REF", help="Name an input of this take. It can be repeated."
+        ),
     ] = None,
     log: Annotated[
-        str | None, typer.Option(metavar="JSON", help="A generation entry for the same commit.")
+        str | None,
+        typer.Option(metavar="JSON", help="Log this generation entry in the same commit."),
     ] = None,
     no_ref_consent: Annotated[
-        str | None, typer.Option(metavar="REASON", help="Log that no reference was used.")
+        str | None, typer.Option(metavar="REASON", help="Log why no reference picture was used.")
     ] = None,
-    move: Annotated[bool, typer.Option("--move", help="Remove the source once stored.")] = False,
+    move: Annotated[
+        bool, typer.Option("--move", help="Remove each source once it is stored.")
+    ] = False,
     force_overwrite: Annotated[
         bool, typer.Option("--force-overwrite", help="Give the old version no .vN name.")
     ] = False,
@@ -85,9 +111,14 @@ def put(
 
 @app.command(epilog=examples("promote scene-01-bg v1", "promote assets/scene-01-bg.v1.png"))
 def promote(
-    slot: Annotated[str, typer.Argument(help="The slot, SLOT@v2, or a version's file.")],
+    slot: Annotated[
+        str, typer.Argument(metavar="REF", help="The version to make current, or just its slot.")
+    ],
     version: Annotated[
-        str | None, typer.Argument(help="After a slot: vN, a tag, a hash or a file.")
+        str | None,
+        typer.Argument(
+            metavar="VERSION", help="The version of that slot: v2, a tag, a hash or a file."
+        ),
     ] = None,
     as_json: Json = False,
     where: Where = None,
@@ -103,7 +134,7 @@ def promote(
 @app.command(epilog=examples("tag scene-01-bg@v2 approved"))
 def tag(
     ref: Ref,
-    name: Annotated[str, typer.Argument(help="The tag.")],
+    name: Annotated[str, typer.Argument(metavar="TAG", help="The name to give it.")],
     delete: Annotated[bool, typer.Option("--delete", help="Take the tag away.")] = False,
     as_json: Json = False,
     where: Where = None,
@@ -118,8 +149,10 @@ def tag(
 
 @app.command(epilog=examples("mv scnee-01-bg scene-01-bg", "mv assets/drafts assets/final"))
 def mv(
-    old: Annotated[str, typer.Argument(help="A slot, its file, or a folder of slots.")],
-    new: Annotated[str, typer.Argument(help="Its new name or path.")],
+    old: Annotated[
+        str, typer.Argument(metavar="OLD", help="The slot, its file, or a folder of slots.")
+    ],
+    new: Annotated[str, typer.Argument(metavar="NEW", help="Its new name or path.")],
     as_json: Json = False,
     where: Where = None,
 ) -> None:
@@ -134,7 +167,10 @@ def mv(
 
 @app.command(epilog=examples("rm scene-07-bg", "rm assets/drafts"))
 def rm(
-    slots: Annotated[list[str], typer.Argument(help="Slots, their files, or folders of them.")],
+    slots: Annotated[
+        list[str],
+        typer.Argument(metavar="SLOT...", help="The slots, their files, or folders of slots."),
+    ],
     as_json: Json = False,
     where: Where = None,
 ) -> None:
@@ -150,9 +186,19 @@ def rm(
 
 @app.command(epilog=examples("ls 'scene-*'", "ls --rescued"))
 def ls(
-    pattern: Annotated[str | None, typer.Argument(help="A name, a folder or a glob.")] = None,
-    rescued: Annotated[bool, typer.Option("--rescued", help="List rescued bytes.")] = False,
-    removed: Annotated[bool, typer.Option("--removed", help="List removed slots.")] = False,
+    pattern: Annotated[
+        str | None,
+        typer.Argument(
+            metavar="PATTERN", help="The name, folder or glob to list. The default is all."
+        ),
+    ] = None,
+    rescued: Annotated[
+        bool,
+        typer.Option("--rescued", help="List the bytes that were rescued from being replaced."),
+    ] = False,
+    removed: Annotated[
+        bool, typer.Option("--removed", help="List the slots that were removed.")
+    ] = False,
     as_json: Json = False,
     where: Where = None,
 ) -> None:
@@ -188,12 +234,12 @@ def ls(
 def get(
     ref: Ref,
     output: Annotated[
-        str | None, typer.Option("-o", "--output", metavar="PATH", help="Write a copy here.")
+        str | None, typer.Option("-o", "--output", metavar="PATH", help="Write to this file.")
     ] = None,
     as_json: Json = False,
     where: Where = None,
 ) -> None:
-    """Write a version's bytes, checked, to standard output or a file."""
+    """Check a version's bytes, and write them to standard output or a file."""
     project = open_project(where)
     if _is_standard_output(output):
         if as_json:
@@ -221,7 +267,7 @@ def _is_standard_output(path: str | None) -> bool:
 
 
 class _Terminal(io.BytesIO):
-    """VersionedFile only what is reasonable to print."""
+    """Holds only what is reasonable to print."""
 
     def write(self, data: "ReadableBuffer", /) -> int:
         if self.tell() > _MOST_PRINTED_BYTES or b"\0" in bytes(data):

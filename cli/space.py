@@ -7,7 +7,7 @@ import typer
 from cas.model.text import counted, human_size
 
 from .all_projects import All, report_all
-from .options import Json, Where, examples, new_app, open_project
+from .options import DryRun, Json, Where, Yes, check_yes, examples, new_app, open_project
 from .output import print_json, print_table, say
 
 app = new_app()
@@ -62,24 +62,35 @@ def du(every: All = False, as_json: Json = False, where: Where = None) -> None:
 )
 def purge(
     refs: Annotated[
-        list[str] | None, typer.Argument(help="Versions, PATH@v1..v12, paths, or hashes.")
+        list[str] | None,
+        typer.Argument(
+            metavar="REF...", help="The versions, ranges such as PATH@v1..v12, paths or hashes."
+        ),
     ] = None,
-    rejected: Annotated[bool, typer.Option("--rejected", help="Every take not chosen.")] = False,
-    rescued: Annotated[bool, typer.Option("--rescued", help="All rescued bytes.")] = False,
+    rejected: Annotated[
+        bool, typer.Option("--rejected", help="Select every take that was not chosen.")
+    ] = False,
+    rescued: Annotated[
+        bool,
+        typer.Option("--rescued", help="Select the bytes that were rescued from being replaced."),
+    ] = False,
     unrecorded: Annotated[
-        bool, typer.Option("--unrecorded", help="What stopped commands left in the store.")
+        bool, typer.Option("--unrecorded", help="Select what stopped commands left in the store.")
     ] = False,
     keep_last: Annotated[
-        int | None, typer.Option(metavar="N", min=1, help="All but each path's last N versions.")
+        int | None, typer.Option(metavar="N", min=1, help="Spare each path's last N versions.")
     ] = None,
     older_than: Annotated[
-        str | None, typer.Option(metavar="AGE", help="Only what is older: 14d, 12h, or a date.")
+        str | None,
+        typer.Option(metavar="TIME", help="Take only what is older than this time or age."),
     ] = None,
-    yes: Annotated[bool, typer.Option("--yes", help="Delete; without it, only list.")] = False,
+    dry_run: DryRun = False,
+    yes: Yes = False,
     as_json: Json = False,
     where: Where = None,
 ) -> None:
     """Delete versions for good."""
+    check_yes(yes=yes, dry_run=dry_run)
     if sum((bool(refs), rejected, rescued, unrecorded)) != 1:
         raise typer.BadParameter("give REFs, or one of --rejected, --rescued and --unrecorded")
     done = open_project(where).purge(

@@ -6,8 +6,17 @@ import typer
 
 from cas.model.text import counted, human_size, shortened
 
-from .logs import Since
-from .options import DryRun, Json, Where, examples, new_app, open_project, problems_found
+from .options import (
+    DryRun,
+    Json,
+    Since,
+    Tail,
+    Where,
+    examples,
+    new_app,
+    open_project,
+    problems_found,
+)
 from .output import print_json, print_table, progress_bar, say, warn
 
 if TYPE_CHECKING:
@@ -30,9 +39,14 @@ def status(as_json: Json = False, where: Where = None) -> None:
 
 @app.command(epilog=examples("history", "history data --since 2h", "history --tail 20 --json"))
 def history(
-    path: Annotated[str | None, typer.Argument(help="Only the steps that touched this.")] = None,
+    path: Annotated[
+        str | None,
+        typer.Argument(
+            metavar="PATH", help="The file or folder whose steps to list. The default is all."
+        ),
+    ] = None,
     since: Since = None,
-    tail: Annotated[int | None, typer.Option(min=0, metavar="N", help="Only the last N.")] = None,
+    tail: Tail = None,
     as_json: Json = False,
     where: Where = None,
 ) -> None:
@@ -51,10 +65,14 @@ def history(
 @app.command(epilog=examples("undo", "undo 43", "undo --to 40 --dry-run", "undo --to 2h"))
 def undo(
     step: Annotated[
-        int | None, typer.Argument(help="The step to take back; else the last.")
+        int | None,
+        typer.Argument(metavar="STEP", help="The step to take back. The default is the last."),
     ] = None,
     to: Annotated[
-        str | None, typer.Option(metavar="N|TIME", help="Go back to just after this step or time.")
+        str | None,
+        typer.Option(
+            metavar="STEP|TIME", help="Go back to just after this step, time, or age such as 2h."
+        ),
     ] = None,
     dry_run: DryRun = False,
     force: Annotated[bool, typer.Option("--force", help="Go on where it would refuse.")] = False,

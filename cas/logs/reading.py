@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from ..model.errors import NotFound, Rejected
+from ..model.errors import NotFound
 from ..model.names import ASSETS, split_name
 from ..model.text import counted, shortened
 from ..model.times import format_time, parse_time
@@ -223,8 +223,6 @@ class Selection(msgspec.Struct, frozen=True):
     stage: str | None = None
 
     def of(self, rows: Iterable[Row], reader: Reader) -> Iterator[Row]:
-        if self.tail is not None and self.tail < 0:
-            raise Rejected("the tail is a number of entries, 0 or more")
         kept = (row for row in rows if self._matches(row, reader) and self._is_recent(row, reader))
         yield from kept if self.tail is None else deque(kept, maxlen=self.tail)
         reader.finish()

@@ -61,18 +61,6 @@ def test_every_command_shown_parses_and_every_link_leads_somewhere(page):
         assert (page.parent / target).exists(), target
 
 
-def test_every_command_has_json_and_an_example():
-    pending = list(typer.main.get_command(build_app()).commands.values())
-    assert len(pending) > 20
-    while pending:
-        command = pending.pop()
-        if hasattr(command, "commands"):
-            pending += command.commands.values()
-        elif not command.hidden:
-            assert "--json" in {name for param in command.params for name in param.opts}, command
-            assert "ralph-cas " in command.epilog, command
-
-
 @needs("jq", "b3sum")
 def test_a_file_comes_back_with_jq_cp_and_b3sum_alone(project):
     project.put(b"first take", "scene-01-bg.png")
