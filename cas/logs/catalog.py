@@ -178,6 +178,8 @@ class Catalog:
 
     def _is_changed(self, line: Line) -> bool:
         status = files.status_of(self.store.path(line.path))
+        if isinstance(line.series, Slot) and line.series.removed:
+            return status is not None  # `rm` records the last take before it removes the file.
         if status is None or line.current is None:
             return True
         last = max([line.takes[-1].recorded, *(time for time, _ in line.returns)])
