@@ -1,8 +1,9 @@
 """Bringing files and folders back. What is in the way is stored first; unknown files are left."""
 
 import re
-from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
+from typing import NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -16,6 +17,7 @@ from ..model.steps import Key, Kind, marked, present
 from ..model.times import parse_span
 from ..reconcile.converge import Work, converge, newest_here, slot_work
 from ..reconcile.outside_takes import catch_up, new_takes
+from ..reconcile.private import PrivateTransaction
 from ..reconcile.record import bring
 from ..reconcile.rules import Rules
 from ..reconcile.transaction import Transaction
@@ -36,6 +38,21 @@ class Restored(Struct, frozen=True):
     has_earlier: bool = False  # There are versions before this one.
 
 
+class _Choice(NamedTuple):
+    """A slot or a file to restore."""
+
+    side: Transaction  # The project's transaction, or that of the private files.
+    series: Series
+    which: str | None = None  # A version's number, `_NAMES_ONLY`, or None for the last recorded.
+
+    @property
+    def is_private(self) -> bool:
+        return isinstance(self.side, PrivateTransaction)
+
+    def at(self, number: int) -> "_Choice":
+        return self._replace(which=str(number))
+
+
 def restore(
     store: Store,
     paths: Sequence[str],
@@ -51,35 +68,31 @@ def restore(
     if at is not None and marks is not None:
         raise Rejected("give a step, or a version or time, and not both")
     with Writer(store, rehearses=dry_run) as writer, writer.transaction(operations.RESTORE) as txn:
-        chosen: dict[int, tuple[Series, str | None]] = {}
+        matched: dict[int, _Choice] = {}
         logs: set[str] = set()
-        private: dict[int, tuple[Series, str | None]] = {}
         for text in paths:
             path = working_path(store, text)
             logs.update(found := [log for log in txn.state.summary.logs if _is_under(log, path)])
-            secrets = _private_matching(txn, text, path)
-            private.update((id(series), (series, which)) for series, which in secrets)
-            for series, which in _matching(txn, text, path, may_be_empty=bool(found or secrets)):
-                database = database_of(txn.state, _path(series))
-                if database and _path(series) == path:
+            private = _private_matching(txn, text, path)
+            matched.update((id(choice.series), choice) for choice in private)
+            for choice in _matching(txn, text, path, may_be_empty=bool(found or private)):
+                database = database_of(txn.state, _path(choice.series))
+                if database and _path(choice.series) == path:
                     raise Rejected(f"{path} is part of {database.name}; restore that instead")
                 if not database:
-                    chosen[id(series)] = series, which
-        matched = [*chosen.values(), *private.values()]
-        if marks is None:
-            wanted = _at(txn, matched, at, private.keys())
-        else:
-            wanted = list(_at_step((series for series, _ in matched), marks, private.keys()))
+                    matched[id(choice.series)] = choice
+        chosen = sorted(matched.values(), key=lambda choice: choice.is_private)
+        if marks is not None:
+            wanted = list(_at_step(chosen, marks))
             if not (wanted or logs):
                 raise NotFound("nothing was at that path just after that step")
-        if at is not None and logs and not (chosen or private):
+        else:
+            wanted = _without_clashes(chosen) if at is None else _at(txn, chosen, at)
+        if at is not None and logs and not chosen:
             raise Rejected(
                 "a log only grows, so it cannot be set back; `log --since` reads part of it"
             )
-        restored = [
-            _restore(txn.private if id(series) in private else txn, series, which)
-            for series, which in wanted
-        ]
+        restored = [_restore(*choice) for choice in wanted]
         for log in sorted(logs) if at is None else ():
             before = len(txn.events)
             converge(txn, Work(damaged_logs=[log]))
@@ -87,33 +100,31 @@ def restore(
     return sorted(restored, key=lambda each: each.path)
 
 
-def _matching(
-    txn: Transaction, text: str, path: str, *, may_be_empty: bool
-) -> list[tuple[Series, str | None]]:
+def _matching(txn: Transaction, text: str, path: str, *, may_be_empty: bool) -> list[_Choice]:
     exact = txn.state.files.get(path)
     if exact and not exact.deleted and exact.current.kind != "folder":
-        return [(exact, None)]
+        return [_Choice(txn, exact)]
     under = [series for series in all_series(txn.state) if _is_under(_path(series), path)]
     if under or may_be_empty:
-        return [(series, None) for series in _restorable(txn, under, path)]
+        return [_Choice(txn, series) for series in _restorable(txn, under, path)]
     target = as_version(txn.state, find(txn.store, txn.state, text))
     if target.series is None or target.take is None:
         raise NotFound(f"{text} is only a hash; `ralph-cas get {text} -o PATH` writes it out")
     if target.take.file == path:
-        return [(target.series, _NAMES_ONLY)]
-    return [(target.series, str(target.take.version) if target.exact else None)]
+        return [_Choice(txn, target.series, _NAMES_ONLY)]
+    return [_Choice(txn, target.series, str(target.take.version) if target.exact else None)]
 
 
-def _private_matching(txn: Transaction, text: str, path: str) -> list[tuple[Series, str | None]]:
+def _private_matching(txn: Transaction, text: str, path: str) -> list[_Choice]:
     private = txn.private
     names = (name for name in private.state.files if path.startswith(f"{name}@"))
     is_a_version = any(map(private.covers, names))
     found = _matching(private, text, path, may_be_empty=not is_a_version)
-    return [(series, which) for series, which in found if private.covers(series.name)]
+    return [choice for choice in found if private.covers(choice.series.name)]
 
 
 def _restorable(txn: Transaction, under: list[Series], asked: str) -> Iterator[Series]:
-    """What to restore of these. What is purged, ignored, absent or removed must be named."""
+    """Whatever is purged, ignored, absent or removed is restored only if it was named itself."""
     state, rules = txn.state, Rules(txn.settings)
     taken_over = {path for slot in under if isinstance(slot, Slot) for path, _ in slot.names()}
     for series in under:
@@ -129,9 +140,9 @@ def _restorable(txn: Transaction, under: list[Series], asked: str) -> Iterator[S
             yield series
 
 
-def _without_clashes(chosen: list[tuple[Series, str | None]]) -> list[tuple[Series, str | None]]:
+def _without_clashes(chosen: list[_Choice]) -> list[_Choice]:
     """Where one name has been both a file and a folder, the later use wins."""
-    by_path = {_path(series): series for series, _ in chosen}
+    by_path = {_path(choice.series): choice.series for choice in chosen}
 
     def recency(series: Series) -> tuple[bool, str]:
         return not (isinstance(series, Tracked) and series.deleted), series.current.created
@@ -143,67 +154,58 @@ def _without_clashes(chosen: list[tuple[Series, str | None]]) -> list[tuple[Seri
                 # An empty folder is no rival of the files that come back into it.
                 is_folder = above.current.kind == "folder"
                 losers.add(_path(above if is_folder else min(above, series, key=recency)))
-    return [pair for pair in chosen if _path(pair[0]) not in losers]
+    return [choice for choice in chosen if _path(choice.series) not in losers]
 
 
-def _at(
-    txn: Transaction,
-    chosen: list[tuple[Series, str | None]],
-    at: str | int | datetime | None,
-    private: Container[int],
-) -> list[tuple[Series, str | None]]:
-    if at is None:
-        return _without_clashes(chosen)
+def _at(txn: Transaction, chosen: list[_Choice], at: str | int | datetime) -> list[_Choice]:
     is_version = isinstance(at, int) or (isinstance(at, str) and _is_version(at, chosen))
     if len(chosen) == 1 and not isinstance(at, datetime):
-        series = chosen[0][0]
-        state = txn.private.state if id(series) in private else txn.state
+        [only] = chosen
         try:
-            take = version_of(txn.store, state, series, str(at), txn.survey)
+            take = version_of(txn.store, only.side.state, only.series, str(at), txn.survey)
         except NotFound:
             if is_version:
                 raise
         else:
-            return [(series, str(take.version))]
+            return [only.at(take.version)]
     if is_version or isinstance(at, int):
         if chosen:
             raise Rejected("each file has its own version numbers; for several, give a time")
         return []
+    return _at_time(txn, chosen, *parse_span(at))
+
+
+def _at_time(txn: Transaction, chosen: list[_Choice], first: str, last: str) -> list[_Choice]:
     # Only a time needs the logs, which say when takes were made.
     from ..logs.catalog import Catalog, version_at
 
-    span = parse_span(at)
     catalog = Catalog(txn.store, txn.state)
-    earlier = [
-        (series, version_at(catalog.line_of(series), catalog.past, *span, is_alone=len(chosen) < 2))
-        for series, _ in chosen
-        if id(series) not in private
-    ]
-    # A private version is dated by its record, and no log names it.
-    earlier += (
-        (series, max((t.version for t in series.versions if t.created <= span[1]), default=None))
-        for series, _ in chosen
-        if id(series) in private
-    )
-    if chosen and not any(number for _, number in earlier):
-        raise NotFound(f"nothing at that path had been recorded by {span[1]}")
-    return [(series, str(number)) for series, number in earlier if number]
+
+    def number_then(choice: _Choice) -> int | None:
+        if choice.is_private:  # It is dated by its record, and no log names it.
+            earlier = (take.version for take in choice.series.versions if take.created <= last)
+            return max(earlier, default=None)
+        line = catalog.line_of(choice.series)
+        return version_at(line, catalog.past, first, last, is_alone=len(chosen) == 1)
+
+    found = [choice.at(number) for choice in chosen if (number := number_then(choice))]
+    if chosen and not found:
+        raise NotFound(f"nothing at that path had been recorded by {last}")
+    return found
 
 
-def _at_step(
-    matched: Iterable[Series], marks: Mapping[Key, str | None], private: Container[int]
-) -> Iterator[tuple[Series, str | None]]:
-    for series in matched:
+def _at_step(chosen: Iterable[_Choice], marks: Mapping[Key, str | None]) -> Iterator[_Choice]:
+    for choice in chosen:
+        series = choice.series
         kind: Kind = "slot" if isinstance(series, Slot) else "file"
-        key: Key = "private" if id(series) in private else kind, series.name
-        take = marked(series, marks[key] or "0") if key in marks else present(series)
-        if take:
-            yield series, str(take.version)
+        key: Key = "private" if choice.is_private else kind, series.name
+        if take := marked(series, marks[key]) if key in marks else present(series):
+            yield choice.at(take.version)
 
 
-def _is_version(at: str, chosen: list[tuple[Series, str | None]]) -> bool:
+def _is_version(at: str, chosen: list[_Choice]) -> bool:
     """Whether this cannot be a time."""
-    is_tag = at == BEST or any(at in series.tags for series, _ in chosen)
+    is_tag = at == BEST or any(at in choice.series.tags for choice in chosen)
     return is_tag or bool(re.fullmatch("[vV][0-9]+|[0-9]{1,6}|.+@.+", at))
 
 

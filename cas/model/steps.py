@@ -60,19 +60,24 @@ class Step(Struct, omit_defaults=True):
 
 
 def mark(take: Version | None, kind: Kind = "file") -> str | None:
-    """A private version's has its modified time, since a digest would let a guess be tested."""
+    """How a step names a version.
+
+    A private one is named by its modified time, since a digest would let a guess be tested.
+    """
     if take and kind == "private":
         return f"{take.version}@{take.mtime_ns}"
     return f"{take.version}:{take.blake3[:_HASH_DIGITS]}" if take else None
 
 
-def marked(series: Series | None, text: str) -> Version | None:
-    """The version with that mark. A join may have given it a higher number since."""
+def marked(series: Series | None, text: str | None) -> Version | None:
+    """The version with that mark, if any. A join may have given it a higher number since."""
+    if not (series and text):
+        return None
     if "@" in text:
-        take = series.find(int(text.partition("@")[0])) if series else None
+        take = series.find(int(text.partition("@")[0]))
         return take if mark(take, "private") == text else None
     number, _, start = text.partition(":")
-    later = series.versions[series.position(int(number)) :] if series else ()
+    later = series.versions[series.position(int(number)) :]
     return next((take for take in later if take.blake3.startswith(start)), None)
 
 
@@ -123,8 +128,9 @@ def path_of(state: State, change: Change) -> str:
         ext = slot.current.ext if slot else ""
         stems = (name_and_stem(each or "")[1] for each in (change.before, change.after))
         return " -> ".join(stem + ext for stem in stems)
-    take = marked(slot, change.after or change.before or "0")
-    return slot.stem + take.ext if isinstance(slot, Slot) and take else change.name
+    if slot is None:
+        return change.name
+    return slot.stem + (marked(slot, change.after or change.before) or slot.current).ext
 
 
 def changes_between(old: State, new: State) -> Iterator[Change]:
@@ -150,7 +156,6 @@ def _earlier(old: State, slot: Slot) -> Slot | None:
     """The slot in an earlier state that has since been renamed to this one."""
     for former in slot.former:
         was = old.slots.get(former.name)
-        first = was.versions[0] if was else None
-        if was and first and former not in was.former and marked(slot, mark(first) or ""):
+        if was and former not in was.former and marked(slot, mark(was.versions[0])):
             return was
     return None

@@ -133,7 +133,7 @@ def _gone(catalog: Catalog, step: Step) -> set[str]:
     state = catalog.state
 
     def content(change: Change, mark: str | None) -> str | None:
-        take = marked(series_of(state, (change.kind, change.name)), mark) if mark else None
+        take = marked(series_of(state, (change.kind, change.name)), mark)
         return take.blake3 if take and take.size else None
 
     moved = {content(each, each.after) for each in step.changes if not each.before} - {None}

@@ -70,7 +70,7 @@ def _patch(store: Store, state: State, change: Change, path: str, hidden: set[st
 
 
 def _version(series: Series, mark: str | None) -> Version | None:
-    take = marked(series, mark) if mark else None
+    take = marked(series, mark)
     if mark and (take is None or take.purged):
         raise _NoPatch("one of its two versions was purged")
     return take

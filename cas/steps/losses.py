@@ -25,12 +25,12 @@ def _lost_tracked(root: str, step: Step) -> set[str]:
     if not gone:
         return set()
     state = history.load(root).state
-    written = (marked(state.files.get(c.name), c.after) for c in changes if c.after)
+    written = (marked(state.files.get(c.name), c.after) for c in changes)
     moved = {take.blake3 for take in written if take}
     takes = {
         change.name: take
         for change in gone
-        if (take := marked(state.files.get(change.name), change.before or "0"))
+        if (take := marked(state.files.get(change.name), change.before))
         if take.size and take.blake3 not in moved
     }
     return takes.keys() - _in_git(root, takes)

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from itertools import takewhile
 
@@ -99,7 +99,7 @@ def undo(
             steps, then = _choose(txn, number, to)
             changes = [change for change in net_changes(steps) if _is_ours(txn, change)]
             if not force:
-                _check_place(txn, steps, then, changes if to is None else ())
+                _check_unmoved(txn, steps, then, changes if to is None else ())
             result = _Plan(txn, force).take_back(changes)
             result.undid = txn.steps.undid = [steps[0].step, steps[-1].step] if steps else []
             result.notes += _git_notes(store.root, steps)
@@ -120,10 +120,10 @@ def _series(txn: Transaction, change: Change) -> Series | None:
 
 
 def _is_ours(txn: Transaction, change: Change) -> bool:
-    """Not so a private file that is no longer one, or that came with a copy of the project."""
+    """False for a private file that is no longer one, or that came with a copy of the project."""
     if change.kind != "private":
         return True
-    is_known = change.before or marked(_series(txn, change), change.after or "")
+    is_known = change.before or marked(_series(txn, change), change.after)
     return bool(is_known) and txn.private.covers(change.name)
 
 
@@ -208,8 +208,11 @@ def _asking_which(txn: Transaction, found: Step) -> Rejected:
     return error
 
 
-def _check_place(txn: Transaction, steps: list[Step], then: Step, left: Iterable[Change]) -> None:
-    """Refuse where the project is no longer as those steps left it."""
+def _check_unmoved(txn: Transaction, steps: list[Step], then: Step, left: Sequence[Change]) -> None:
+    """Refuse where git is on another branch, or files are no longer as the changes `left` them.
+
+    Going back to a step has no such changes, as it takes back all the later ones too.
+    """
     branch, _ = git_head(txn.store.root)
     if branch != then.branch and (branch or then.branch) and (then.branch or then.commit):
         now, was = (f"the branch {each}" if each else "no branch" for each in (branch, then.branch))
@@ -221,8 +224,7 @@ def _check_place(txn: Transaction, steps: list[Step], then: Step, left: Iterable
         for change in left
         if change.kind in _VERSIONED
         and (
-            change.kind != "private"
-            or marked(_series(txn, change), change.before or change.after or "")
+            change.kind != "private" or marked(_series(txn, change), change.before or change.after)
         )
         and not any(_is_at(txn, change, each) for each in (change.after, change.before))
     ]
@@ -240,13 +242,15 @@ def _moves(txn: Transaction, changes: Iterable[Change]) -> list[Change]:
 
 def _is_at(txn: Transaction, change: Change, wanted: str | None) -> bool:
     series = _series(txn, change)
-    now, take = present(series), marked(series, wanted) if wanted else None
+    now, take = present(series), marked(series, wanted)
     return is_same_state(now, take) and (take is not None or wanted is None)
 
 
 def _git_notes(root: str, steps: list[Step]) -> list[str]:
+    if not steps:
+        return []
     earlier = (step for step in step_journal.newest_first(root) if step.step < steps[0].step)
-    then, now = next(earlier, None) if steps else None, git_head(root)[1]
+    then, now = next(earlier, None), git_head(root)[1]
     if then and then.commit and now and now != then.commit:
         return [f"git's HEAD was at {then.commit[:12]} then and is at {now[:12]} now; it was left"]
     return []
@@ -289,11 +293,9 @@ class _Plan:
         staying = {path + suffix for path in self._unavailable for suffix in SIDES}
         wanted = [pair for pair in wanted if pair[0].name not in staying]
         going = [change for change in due if change.before is None and change.name not in staying]
-        self._check_files(path_of(txn.state, c) for c in (*going, *(c for c, _ in wanted)))
-        made = [
-            Change(c.kind, c.name, self._now(c), c.before)
-            for c in (*going, *(c for c, _ in wanted))
-        ]
+        taken_back = [*going, *(change for change, _ in wanted)]
+        self._check_files(path_of(txn.state, change) for change in taken_back)
+        made = [Change(c.kind, c.name, self._now(c), c.before) for c in taken_back]
         moves = _moves(txn, changes)
         made += (replace(c, before=place(txn.state.slots[c.name]), after=c.before) for c in moves)
         gone = [
@@ -310,7 +312,7 @@ class _Plan:
 
     def _earlier(self, change: Change) -> Version | None:
         txn = self._txn
-        take = marked(_series(txn, change), change.before or "")
+        take = marked(_series(txn, change), change.before)
         if take and not take.purged and all(map(_side(txn, change).secure, take.digests)):
             return take
         self._unavailable.append(path_of(txn.state, change))

@@ -279,3 +279,22 @@ def test_restore_at_a_step_leaves_what_was_already_deleted_then(kept, cli):
     assert [each.path for each in restored if each.changed] == ["data/b/c.csv", "notes.txt"]
     assert (kept.root / "notes.txt").read_text() == "two\n"
     assert not (kept.root / "data/a.csv").exists()
+
+
+def test_restore_at_a_step_leaves_the_files_that_did_not_exist_then(kept):
+    then = step(kept, "rm notes.txt")
+    step(kept, "echo again > notes.txt; echo draft > later.txt")
+    step(kept, "echo final > later.txt")
+
+    assert [each.path for each in kept.restore(kept.root, step=then) if each.changed] == []
+    assert (kept.root / "notes.txt").read_text() == "again\n"
+    assert (kept.root / "later.txt").read_text() == "final\n"
+    with pytest.raises(cas.NotFound, match="nothing was at that path"):
+        kept.restore(kept.root / "later.txt", step=then)
+
+
+def test_undo_names_a_slot_that_it_removes_by_its_current_file(kept):
+    before = kept.history()[-1].step
+    kept.put(b"drawn", "scene.png")
+    kept.put(b"photographed", "scene.jpg")
+    assert kept.undo(to=before).removed == ["assets/scene.jpg"]
