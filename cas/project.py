@@ -98,7 +98,7 @@ class Project:
         """This copy's steps, oldest first. With a path, only those that touched it."""
         from .steps.history import history
 
-        return history(self._store, None if path is None else os.fspath(path), since, _tail(tail))
+        return history(self._store, _optional_path(path), since, _tail(tail))
 
     @_public
     def undo(
@@ -181,21 +181,16 @@ class Project:
     @_public
     def ls(self, pattern: str | None = None, *, removed: bool = False) -> list[results.Item]:
         """Slots and tracked files, or with `removed`, the slots that were removed."""
-        from .slots.listing import items, private_items
-        from .store.private import PrivateHistory
+        from .slots.listing import ls
 
-        found = items(history.read_state(self._store), pattern, removed=removed)
-        found += () if removed else private_items(PrivateHistory(self._store.root).state, pattern)
-        return sorted(found, key=lambda item: item.name)
+        return ls(self._store, pattern, removed=removed)
 
     @_public
     def rescued(self, pattern: str | None = None) -> list[results.Rescue]:
         """Bytes that were in the store's way, which `get` reads by their hash."""
         from .slots.listing import rescued
-        from .store.private import PrivateHistory
 
-        states = history.read_state(self._store), PrivateHistory(self._store.root).state
-        return [each for state in states for each in rescued(state, pattern)]
+        return rescued(self._store, pattern)
 
     @_public
     def get(self, ref: str) -> bytes:
@@ -613,7 +608,6 @@ class Project:
         """Refuse now what `put` would refuse whatever the content."""
         from .model.state import State
         from .slots.sources import gather, guarded_paths
-        from .store import history
 
         root = self._store.root
         state = history.load(root).state if history.exists(root) else State()
@@ -663,5 +657,5 @@ def _masked_rows(root: str, rows: Iterator[results.Row]) -> Iterator[results.Row
         raise failure(error) from error
 
 
-def _optional_path(remote: AnyPath | None) -> str | None:
-    return None if remote is None else os.fspath(remote)
+def _optional_path(given: AnyPath | None) -> str | None:
+    return None if given is None else os.fspath(given)

@@ -137,7 +137,7 @@ def print_details(details: Details) -> None:
 
 
 def print_diff(diff: Diff) -> None:
-    from cas.report.diff import changed_words
+    from cas.report.patches import changed_words
 
     old, new = diff.old, diff.new
     if not diff.patch:

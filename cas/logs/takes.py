@@ -178,6 +178,11 @@ class Line(Struct, eq=False):
     def path(self) -> str:
         return self.series.path if isinstance(self.series, Slot) else self.series.name
 
+    def made(self, version: Version) -> str:
+        """When a version was made. A copy has its own date, and not that of its original."""
+        take = self.by_number[version.version]
+        return take.since if take.version.version == version.version else version.created
+
 
 class Change(Struct, frozen=True):
     """A commit made a version current, or with no version, deleted the file."""

@@ -6,12 +6,10 @@ journal records, the chronology, the feedback before each retake, the scores, an
 
 import os
 import re
-from bisect import bisect_right
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from datetime import datetime
 from decimal import Decimal
-from itertools import pairwise, product
-from typing import Any
+from itertools import product
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -20,20 +18,15 @@ from ..capture.scan import left_out
 from ..logs import names
 from ..logs.catalog import Catalog
 from ..logs.entry_notes import is_gone
-from ..logs.masking import program_only
-from ..logs.reading import stated_slot, text, word
 from ..logs.scores import Scoreboard
 from ..logs.takes import Entry, Line, Past
-from ..model import records
 from ..model.clock import timestamp
 from ..model.errors import CasError, Rejected
 from ..model.fold import fold
-from ..model.names import MEDIA_EXTENSIONS, split_name
-from ..model.records import Commit
-from ..model.renames import Renames, with_stem
+from ..model.names import MEDIA_EXTENSIONS
 from ..model.settings import Owner
 from ..model.state import Slot, Tracked
-from ..model.text import counted, printable
+from ..model.text import printable
 from ..model.times import format_time
 from ..reconcile.findings import Finding, Verdict
 from ..reconcile.rules import Rules
@@ -41,228 +34,18 @@ from ..remote.remotes import Unpushed, unpushed
 from ..steps.history import steps_back
 from ..store import history
 from ..store.handle import Progress, Store
-from ..store.layout import MANIFEST
 from ..tools.formats import loop_logs, ml_ralph_log
 from ..tools.formats.ml_ralph_log import Hypothesis, Objective, Score
 from .chronology import Event, chronology
 from .cost import Cost, CostGroup, agent_charges, calls_since, charges_since, cost_of_calls
+from .journal_summary import Action, Breach, JournalSummary, Run
 from .lineage import Lineage
+from .retakes import CONSENT, Prompt, Retake, prompts, retakes
 from .rounds import Rounds
 from .secrets import without_secrets
 from .verdict import verdict
 from .versions import VersionView, version_view
 from .wording import moment
-
-
-class Breach(Struct):
-    """A log or a stored version that was changed, where only adding is allowed."""
-
-    time: str | None  # When it was noticed; None if this audit is the first to notice.
-    path: str
-    kind: str
-    line: int | None
-    found: str | None = None  # The hash by which `get` gives the file as it was found.
-    status: str = "open"  # open, repaired, accepted or undone
-    resolved: str | None = None
-    reason: str | None = None
-
-
-class Action(Struct, frozen=True):
-    time: str
-    action: str  # repaired, rescued, thinned, purged or redacted
-    path: str
-    detail: str
-
-
-class Run(Struct, frozen=True):
-    id: str
-    command: list[str]
-    started: str
-    ended: str | None = None  # None while it runs, and for ever if it was killed.
-    exit_code: int | None = None
-    guard: bool = False
-    user_files_changed: list[str] = []
-    put_back: list[str] = []
-    dropped_tasks: list[str] = []
-    deleted: list[str] = []  # Those of `user_files_changed` that were gone when it ended.
-
-
-_BREAKS_APPEND_ONLY = ("missing", "edited", "log-truncated", "log-edited", "log-reordered")
-_PUT_NAMES_BACK = ("put", "promote", "restore", "recover", "pull")
-
-
-class _JournalSummary:
-    """The breaches, repairs, purges and runs that a journal records."""
-
-    def __init__(self, commits: Iterable[tuple[str, Commit]], problems: list[Finding]) -> None:
-        self.breaches: list[Breach] = []
-        self.actions: list[Action] = []
-        self.runs: dict[str, Run] = {}
-        self._open: dict[str, list[Breach]] = {}
-        self._archives: dict[str, tuple[str, int]] = {}  # The version at each .vN name.
-        self._deleted: set[str] = set()
-        for _, commit in commits:
-            self._follow_deletions(commit)
-            self._read(commit)
-            self._follow_archives(commit)
-        present = {each.path: each for each in problems if each.kind in _BREAKS_APPEND_ONLY}
-        for path in self._open.keys() - present.keys():
-            self._close(path, "undone", None)
-        self.breaches += (
-            Breach(None, path, each.kind, each.line)
-            for path, each in present.items()
-            if path not in self._open
-        )
-
-    def _read(self, commit: Commit) -> None:
-        time = commit.time
-        rescued = {e.path: e.blake3 for e in commit.events if isinstance(e, records.Rescued)}
-        mended = set()
-        for event in commit.events:
-            match event:
-                case records.Breached():
-                    self._breached(event, time)
-                case records.Mended():
-                    self._close(event.path, "repaired", time)
-                    mended.add(event.path)
-                case records.Accepted():
-                    self._close(event.path, "accepted", time, event.reason)
-                case records.Repaired() if event.kind in _BREAKS_APPEND_ONLY:
-                    if event.path in self._archives and event.path in self._open:
-                        self._close(event.path, "repaired", time)
-                    elif event.path not in mended:
-                        found = rescued.get(event.path)
-                        breach = Breach(time, event.path, event.kind, None, found, "repaired", time)
-                        self.breaches.append(breach)
-                case records.Repaired():
-                    detail = f"{event.kind}: {event.detail}"
-                    self.actions.append(Action(time, "repaired", event.path, detail))
-                case records.Rescued() if event.path in self._archives:
-                    self.breaches.append(Breach(time, event.path, "edited", None, event.blake3))
-                    self._open.setdefault(event.path, []).append(self.breaches[-1])
-                    if commit.op in _PUT_NAMES_BACK:
-                        self._close(event.path, "repaired", time)
-                case records.Rescued() if (
-                    event.path != MANIFEST
-                ):  # Rescuing the manifest is routine.
-                    detail = f"ralph-cas get {event.blake3[:16]}"
-                    self.actions.append(Action(time, "rescued", event.path, detail))
-                case records.Redacted():
-                    what = ", ".join(event.logs) or "history"
-                    detail = f"a secret, in {counted(len(event.records), 'record')}"
-                    detail += f" and {counted(len(event.erased), 'stored file')}"
-                    self.actions.append(Action(time, "redacted", what, detail))
-                case records.Thinned():
-                    detail = counted(len(event.digests), "earlier state")
-                    self.actions.append(Action(time, "thinned", "history", detail))
-                case records.Purged():
-                    gone = [(name, f"v{number}") for name, number in event.versions + event.files]
-                    gone += ((digest[:16], "rescued bytes") for digest in event.rescued)
-                    self.actions += (Action(time, "purged", *each) for each in gone)
-                case records.Noted(subject="run" | "run-start"):
-                    self.runs[event.data["id"]] = _run(event.data, self._deleted)
-                case records.Noted(
-                    subject="overwritten", data={"path": str(path), "blake3": str(new)}
-                ):
-                    reason = "it became a version, and the one before is kept"
-                    breach = Breach(time, path, "overwritten", None, new, "accepted", time, reason)
-                    self.breaches.append(breach)
-
-    def _follow_deletions(self, commit: Commit) -> None:
-        for event in commit.events:
-            if isinstance(event, records.FileDeleted):
-                self._deleted.add(event.path)
-            elif isinstance(event, records.FileChanged):
-                self._deleted.discard(event.path)
-
-    def _follow_archives(self, commit: Commit) -> None:
-        for event in commit.events:
-            match event:
-                case records.Added(take=take) if take.file:
-                    self._archives[take.file] = event.slot, take.version
-                case records.Archived():
-                    self._archives[event.file] = event.slot, event.version
-                case records.Moved():
-                    for path in [
-                        p for p, (slot, _) in self._archives.items() if slot == event.slot
-                    ]:
-                        new = with_stem(path, split_name(path)[0], event.stem)
-                        self._archives[new] = event.name, self._archives.pop(path)[1]
-                case records.Purged():
-                    gone = set(event.versions)
-                    self._archives = {p: v for p, v in self._archives.items() if v not in gone}
-
-    def _breached(self, event: records.Breached, time: str) -> None:
-        earlier = self._open.setdefault(event.path, [])
-        # Each command that meets the same damage records it again.
-        if not earlier or (earlier[-1].kind, earlier[-1].line) != (event.kind, event.line):
-            earlier.append(Breach(time, event.path, event.kind, event.line, event.found))
-            self.breaches.append(earlier[-1])
-
-    def _close(self, path: str, status: str, time: str | None, reason: str | None = None) -> None:
-        for breach in self._open.pop(path, ()):
-            breach.status, breach.resolved, breach.reason = status, time, reason
-
-
-def _run(data: dict[str, Any], deleted: set[str]) -> Run:
-    known = {key: data[key] for key in Run.__struct_fields__ if key in data}
-    known["command"] = program_only(data["command"])
-    known["deleted"] = sorted(deleted.intersection(data.get("user_files_changed", ())))
-    return Run(**known)
-
-
-CONSENT = "no-ref-consent"
-# Only the last few prompts before a retake are listed, or a long chat would repeat for every slot.
-MOST_FEEDBACK = 3
-_SLOT_IN_NOTE = re.compile(r"slot=(.+)", re.DOTALL)
-
-
-class Prompt(Struct, frozen=True):
-    time: str | None
-    line: int
-    stage: str | None
-    text: str | None
-    slot: str | None
-
-
-class Retake(Struct, frozen=True):
-    slot: str
-    version: int
-    time: str
-    feedback: list[Prompt]
-    earlier_feedback: int  # How many more prompts came since the take before.
-
-
-def prompts(catalog: Catalog) -> Iterator[Prompt]:
-    for row in catalog.other_reader.rows(names.PROMPTS):
-        get = row.fields.get
-        noted = _SLOT_IN_NOTE.fullmatch(text(get("note")) or "")
-        slot = stated_slot(row.fields) or (noted[1] if noted else None)
-        yield Prompt(row.timestamp, row.line, word(get("stage")), text(get("text")), slot)
-
-
-def retakes(catalog: Catalog, said: Iterable[Prompt]) -> Iterator[Retake]:
-    """A retake's feedback is the prompts since the take before, except those for other slots."""
-    about: dict[Line | None, list[Prompt]] = {}
-    for prompt in sorted(said, key=_time):
-        if prompt.time and prompt.stage != CONSENT:
-            line = catalog.line_named(prompt.slot, prompt.time) if prompt.slot else None
-            if line or not prompt.slot:
-                about.setdefault(line, []).append(prompt)
-    for name, line in catalog.slots.items():
-        for before, take in pairwise(line.takes):
-            count, nearest = 0, list[Prompt]()
-            for pool in (about.get(None, []), about.get(line, [])):
-                start, end = (bisect_right(pool, t.time, key=_time) for t in (before, take))
-                count += max(end - start, 0)
-                nearest += pool[max(start, end - MOST_FEEDBACK) : end]
-            nearest = sorted(nearest, key=_time)[-MOST_FEEDBACK:]
-            yield Retake(name, take.version.version, take.time, nearest, count - len(nearest))
-
-
-def _time(prompt: Prompt) -> str:
-    return prompt.time or ""
-
 
 IsRecent = Callable[[str | None], bool]
 
@@ -346,7 +129,7 @@ def audit(store: Store, since: datetime | None, progress: Progress | None = None
     commits = list(history.read_commits(store.root))
     catalog = Catalog(store, fold(commits), commits)
     lineage = Lineage(catalog)
-    journal = _JournalSummary(commits, checked.problems)
+    journal = JournalSummary(commits, checked.problems)
     said = list(prompts(catalog))
     board = Scoreboard(catalog)
     scored = list(board.scores.values())
@@ -445,7 +228,7 @@ def _paid_and_gone(catalog: Catalog) -> list[CostGroup]:
         is_stored = entry.ref or mention.digest in catalog.state.objects
         if entry.file and entry.cost_usd != 0 and not (entry.failed or is_stored):
             by_path.setdefault(entry.file, CostGroup(entry.file)).count(entry.cost_usd, False)
-    root, state, renames = catalog.store.root, catalog.state, Renames(catalog.state)
+    root, state, renames = catalog.store.root, catalog.state, catalog.renames
     gone = [paid for path, paid in by_path.items() if is_gone(root, state, renames, path)]
     return sorted(gone, key=lambda paid: paid.total_usd, reverse=True)
 

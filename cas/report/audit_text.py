@@ -14,9 +14,11 @@ from ..capture.scan import first_few
 from ..model.text import counted, human_size
 from ..reconcile.findings import Finding
 from ..tools.formats.ml_ralph_log import Hypothesis, ranked
-from .audit import Audit, Breach, Retake
+from .audit import Audit
 from .chronology_text import Line, lines
 from .cost import CostGroup
+from .journal_summary import Breach
+from .retakes import Retake
 from .wording import (
     SCORE_HEADER,
     cost_of,

@@ -21,8 +21,6 @@ def rejected_takes(store: Store, before: str | None, state: State) -> Choice:
         for version in slot.versions:
             if version.purged or version.blake3 in kept or version.blake3 in spared:
                 continue
-            take = line.by_number[version.version]
-            made = take.since if take.version.version == version.version else version.created
-            if before is None or made < before:
+            if before is None or line.made(version) < before:
                 choice.versions.append((slot, version))
     return choice

@@ -177,9 +177,7 @@ class _Chooser:
             return True
         if self._state.summary.started is None:  # A private version is dated by its record.
             return version.created < self._before
-        take = self._catalog.line_of(series).by_number[version.version]
-        made = take.since if take.version.version == version.version else version.created
-        return made < self._before
+        return self._catalog.line_of(series).made(version) < self._before
 
     @cached_property
     def _catalog(self) -> Catalog:

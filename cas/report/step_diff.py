@@ -15,7 +15,8 @@ from ..slots import get
 from ..steps.history import find_step
 from ..store import history
 from ..store.handle import Store
-from .diff import MAX_TEXT_BYTES, NOT_TEXT, TOO_LARGE, as_text, unified
+from .diff import MAX_TEXT_BYTES, NOT_TEXT, TOO_LARGE, as_text
+from .patches import unified
 from .secrets import hidden_digests
 
 

@@ -16,8 +16,7 @@ from ..model.state import Slot, State
 from ..reconcile.findings import Finding
 from ..reconcile.private import is_private
 from ..reconcile.rules import Rules
-from ..slots.lookup import find, project_relative
-from ..slots.private_refs import find_private
+from ..slots.lookup import find, find_private, project_relative
 from ..store import files
 from ..store.handle import Store
 from .cost import CostGroup
@@ -127,6 +126,9 @@ def version_view(lineage: Lineage, line: Line, version: Version) -> VersionView:
     for each in calls:
         paid.count(each.cost_usd, failed=False)
     series = line.series
+    file = line.path if current else None
+    if isinstance(series, Slot):
+        file = series.file_of(version)
     meta, catalog = version.meta or {}, lineage.catalog
     return VersionView(
         ref=label(series, version),
@@ -134,11 +136,7 @@ def version_view(lineage: Lineage, line: Line, version: Version) -> VersionView:
         version=version.version,
         blake3=version.blake3,
         size=version.size,
-        file=series.file_of(version)
-        if isinstance(series, Slot)
-        else line.path
-        if current
-        else None,
+        file=file,
         created=version.created if is_copy else take.time,
         origin=version.origin,
         current=current,

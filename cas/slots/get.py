@@ -20,8 +20,7 @@ from ..store.handle import Store
 from ..store.layout import MANIFEST, object_path
 from ..store.private import PrivateHistory
 from ..store.vault import Mismatch, Vault, checked
-from .lookup import find, project_relative
-from .private_refs import find_private
+from .lookup import find, find_private, project_relative
 
 
 class Written(Struct, frozen=True):

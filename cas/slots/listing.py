@@ -7,6 +7,9 @@ from msgspec.structs import replace
 
 from ..model.refs import all_series
 from ..model.state import Rescue, Series, Slot, State, Tracked
+from ..store import history
+from ..store.handle import Store
+from ..store.private import PrivateHistory
 
 
 class Item(Struct, frozen=True):
@@ -24,20 +27,24 @@ class Item(Struct, frozen=True):
     tags: dict[str, int]
 
 
-def items(state: State, pattern: str | None = None, *, removed: bool = False) -> list[Item]:
+def ls(store: Store, pattern: str | None, *, removed: bool) -> list[Item]:
     """With `removed`, the removed slots, which are otherwise left out."""
-    found = (_item(s) for s in all_series(state) if removed == (isinstance(s, Slot) and s.removed))
+    public, private = _states(store)
+    found = [_item(s) for s in all_series(public) if removed == (isinstance(s, Slot) and s.removed)]
+    # A private file's digest is not given, since it could be used to test a guess at a secret.
+    for series in () if removed else all_series(private):
+        found.append(replace(_item(series), type="private", blake3=""))
     return sorted((i for i in found if _matches(pattern, i.name, i.file)), key=lambda i: i.name)
 
 
-def private_items(private: State, pattern: str | None = None) -> list[Item]:
-    """Without their digests, with which a guess at a secret could be tested."""
-    return [replace(item, type="private", blake3="") for item in items(private, pattern)]
-
-
-def rescued(state: State, pattern: str | None = None) -> list[Rescue]:
-    found = (each for each in state.rescued.values() if _matches(pattern, each.path))
+def rescued(store: Store, pattern: str | None) -> list[Rescue]:
+    every = (each for state in _states(store) for each in state.rescued.values())
+    found = (each for each in every if _matches(pattern, each.path))
     return sorted(found, key=lambda each: (each.time, each.path))
+
+
+def _states(store: Store) -> tuple[State, State]:
+    return history.read_state(store), PrivateHistory(store.root).state
 
 
 def _item(series: Series) -> Item:

@@ -7,6 +7,7 @@ from ..model.errors import NotFound, Rejected
 from ..model.refs import Target, resolve
 from ..model.state import Series, Slot, State
 from ..store.handle import Store
+from ..store.private import PrivateHistory
 
 BEST = "best"  # The version with the best score, unless a tag has this name.
 # `a@=v2` is version 2 even where a file called a.v2.png holds another take.
@@ -76,3 +77,15 @@ def slots_meant(store: Store, state: State, ref: str, command: str) -> tuple[lis
             f"{'removes' if command == 'rm' else 'renames'} the whole slot"
         )
     return [target.series], False
+
+
+def find_private(store: Store, ref: str) -> tuple[State, Target] | None:
+    """The private files' state and the version that is meant, if the reference names one."""
+    state = PrivateHistory(store.root).state
+    for name in (ref, ref.rpartition("@")[0]) if state.objects or state.files else ():
+        try:
+            find(store, state, name)
+        except NotFound:
+            continue
+        return state, find(store, state, ref)  # A wrong version is an error of its own.
+    return None

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import cas
-from cas.report.diff import unified
+from cas.report.patches import unified
 from tests.report.scenes import HOSTILE, append, make, write
 
 TOKEN = "sk-dummy-41"
