@@ -74,7 +74,7 @@ def restamp(root, stamps):
 
 def settle_shelter(project):
     """The copied files have new inodes. Have the shelter know them, as in a real project."""
-    identity.claim(str(project.root))
+    identity.ensure_mark(str(project.root))
     keeper = shelter.Keeper(project._store)
     keeper._note(keeper._sign(shelter.find(str(project.root))))
 

@@ -21,7 +21,8 @@ def seal_log(txn: Transaction, path: str, *, appending: bool = False) -> bool:
     log = txn.state.summary.logs.get(path) or Log()
     seen = txn.history.seen.logs
     unchanged = status and seen.get(path) == (files.fingerprint(status), log.chain)
-    if log.breach if unchanged else not is_intact(location, status, log):
+    is_damaged = log.breach is not None if unchanged else not is_intact(location, status, log)
+    if is_damaged:
         if status and not unchanged and txn.checkout.has_switched_log(path, log):
             accept(txn, path, "git switched to another branch, which has this copy")
             _remember(txn, path, status)
@@ -52,9 +53,7 @@ def append(txn: Transaction, path: str, data: bytes) -> None:
         breach = txn.state.summary.logs[path].breach
         where = f" at line {breach.line}" if breach else ""
         txn.store.warn(f"{path} was changed{where}; the entry is kept. Run `ralph-cas repair`")
-        status = files.status_of(location)
-        at = status.st_size if status else 0
-        event = seal(txn, path, io.BytesIO(data), ours=len(data), at=at)
+        event = seal(txn, path, io.BytesIO(data), ours=len(data), at=files.size_of(location))
     assert event
     txn.afterwards.append(lambda: _land(txn, event, checked=True)[0])
 
@@ -63,9 +62,7 @@ def check_appendable(location: str, path: str) -> str:
     status = files.status_of(location)
     if status and not files.is_file(status):
         raise Rejected(f"{path} is not a regular file, so nothing can be appended to it")
-    nearest = location
-    while not os.path.exists(nearest):
-        nearest = os.path.dirname(nearest)
+    nearest = files.nearest_existing(location)
     if not os.access(nearest, os.W_OK) or not (status or os.path.isdir(nearest)):
         raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), nearest)
     return location
@@ -134,8 +131,8 @@ def _written_before(tail: bytes, ours: bytes) -> int:
 
 
 def _ending(location: str) -> bytes:
-    status = files.status_of(location)
-    size = status.st_size if status else 0
+    """The newline that a torn last line needs before another can follow it."""
+    size = files.size_of(location)
     last = next(files.lines(location, max(size - 1, 0), size), b"\n")
     return b"" if last == b"\n" else b"\n"
 

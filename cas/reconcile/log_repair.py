@@ -33,6 +33,8 @@ class Diagnosis(msgspec.Struct, frozen=True):
 
 
 class _Stranger(msgspec.Struct):
+    """A line of the damaged file that does not stand for a sealed one."""
+
     number: int
     stamp: bytes | None
     is_json: bool
@@ -41,6 +43,7 @@ class _Stranger(msgspec.Struct):
 
 
 def diagnose(sealed: Iterator[bytes], found: Iterator[bytes]) -> Diagnosis | None:
+    """How a file's lines depart from the sealed ones. None if it starts with all of them."""
     number, offset = 1, 0
     before: set[bytes] = set()
     for expected in sealed:
@@ -126,8 +129,7 @@ def _differ_by_a_byte(one: bytes, other: bytes) -> bool:
 
 
 def found_lines(location: str) -> Iterator[bytes]:
-    status = files.status_of(location)
-    return files.lines(location, 0, status.st_size if status and files.is_file(status) else 0)
+    return files.lines(location, 0, files.size_of(location))
 
 
 def record_breach(txn: Transaction, path: str, *, finished: bool = True) -> Diagnosis | None:
@@ -163,8 +165,7 @@ def _is_all_stored(txn: Transaction, path: str, earlier: Breached) -> bool:
         blob = txn.state.objects.get(earlier.found)
         if blob is None or files.hash_range(location, 0, size := blob.size) != earlier.found:
             return False
-    status = files.status_of(location)
-    added = whole_lines(location, size, status.st_size if status and files.is_file(status) else 0)
+    added = whole_lines(location, size, files.size_of(location))
     sealed = tally(sealed_lines(seals_of(txn, path), txn.content))
     return not any(line.strip() for line in without(added, sealed))
 
@@ -185,8 +186,7 @@ def mend(txn: Transaction, path: str) -> None:
             raise Damaged(f"no good copy is left of some sealed lines of {path}")
     txn.emit(Mended(path))
 
-    status = held.status if held else None
-    _plan_rewrite(txn, path, seals, found.offset, status)
+    _plan_rewrite(txn, path, seals, found.offset, held.status if held else None)
 
 
 def bring_pulled(
@@ -300,9 +300,8 @@ def accept(txn: Transaction, path: str, reason: str) -> None:
     txn.emit(Accepted(path, reason, old))
     if lost:
         txn.emit(purge_event(txn.state, [], sorted(lost))[0])
-    status = files.status_of(txn.store.path(path))
-    if status and files.is_file(status):
-        seal_found(txn, path, 0, status.st_size)
+    if size := files.size_of(txn.store.path(path)):
+        seal_found(txn, path, 0, size)
 
 
 def seal_found(txn: Transaction, path: str, start: int, end: int) -> None:

@@ -60,8 +60,7 @@ def repair(
         with writer.transaction(operations.REPAIR) as txn:
             unmended = _plan(txn, problems, vault_alone, only_losses)
     if vault_alone and not dry_run:
-        with suppress(FileNotFoundError):
-            disk.remove(comeback.rebuilding(store))
+        disk.remove_if_there(comeback.rebuilding(store))
     if not dry_run:
         unmended = [fault.finding for fault in verify(store, survey=writer.survey).faults]
     left = {(finding.kind, finding.path) for finding in unmended}

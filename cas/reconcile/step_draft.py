@@ -12,8 +12,7 @@ from ..model.operations import Operation
 from ..model.records import Event
 from ..model.state import State
 from ..model.steps import YOU, Cause, Change, Key, Kind, Step, mark, place, present, series_of
-from ..store import step_journal
-from ..store.git_head import git_head
+from ..store import git, step_journal
 from ..store.handle import Store
 from ..store.history import History
 from ..store.staging import Staging
@@ -140,12 +139,12 @@ class StepDraft:
         if any(step.private for step in earlier):
             new = [each for each in new if each.kind != "private"]
         logs = (Change("log", path, "" if bad else None, "") for path, bad in self._logs.items())
-        others, git = [*self.others, *logs], git_head(root)
+        others, git_head = [*self.others, *logs], git.head(root)
 
         def add(by: Cause, changes: list[Change], first_stored: int = 0) -> None:
             number = (last.step if last else 0) + len(self.written) + 1
             head = self._state.summary.head
-            step = Step(number, now, by.by, head, offset, changes, first_stored, *git)
+            step = Step(number, now, by.by, head, offset, changes, first_stored, *git_head)
             step.unsure, step.private = by.is_unsure, private
             self.written.append(step)
             step_journal.keep_words(root, number, by.words)

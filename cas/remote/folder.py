@@ -36,7 +36,7 @@ class Folder:
 
     def read(self, key: str, start: int, length: int) -> Iterator[bytes]:
         try:
-            with open(files.open_to_read(f"{self.url}/{key}"), "rb", buffering=0) as file:
+            with files.open_file(f"{self.url}/{key}") as file:
                 file.seek(start)
                 while length and (chunk := file.read(min(length, files.CHUNK_BYTES))):
                     length -= len(chunk)

@@ -41,8 +41,7 @@ from ..reconcile.rules import Rules
 from ..reconcile.transaction import Transaction
 from ..reconcile.writer import Writer
 from ..slots.promote import make_current
-from ..store import files, runs, step_journal
-from ..store.git_head import git_head
+from ..store import files, git, runs, step_journal
 from ..store.handle import Progress, Store
 from .history import (
     change_line,
@@ -213,7 +212,7 @@ def _check_unmoved(txn: Transaction, steps: list[Step], then: Step, left: Sequen
 
     Going back to a step has no such changes, as it takes back all the later ones too.
     """
-    branch, _ = git_head(txn.store.root)
+    branch, _ = git.head(txn.store.root)
     if branch != then.branch and (branch or then.branch) and (then.branch or then.commit):
         now, was = (f"the branch {each}" if each else "no branch" for each in (branch, then.branch))
         raise _refusal(f"git is on {now}, and was on {was} at step {then.step}")
@@ -250,7 +249,7 @@ def _git_notes(root: str, steps: list[Step]) -> list[str]:
     if not steps:
         return []
     earlier = (step for step in step_journal.newest_first(root) if step.step < steps[0].step)
-    then, now = next(earlier, None), git_head(root)[1]
+    then, now = next(earlier, None), git.head(root)[1]
     if then and then.commit and now and now != then.commit:
         return [f"git's HEAD was at {then.commit[:12]} then and is at {now[:12]} now; it was left"]
     return []

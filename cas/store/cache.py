@@ -31,8 +31,7 @@ def save(root: str, name: str, value: object) -> None:
         path = f"{Layout(root).cache}/{name}"
         disk.make_folders(os.path.dirname(path))
         # No rename: on ext4 it would flush the file, and a torn one fails its checksum anyway.
-        with suppress(FileNotFoundError):
-            disk.remove(path)
+        disk.remove_if_there(path)
         disk.write_new(path, [_checksum(data), data])
 
 

@@ -85,9 +85,7 @@ def with_rules(text: str, rules: list[Rule]) -> str:
     """Add rules ahead of all others."""
     for pattern in (pattern for rule in rules for pattern in rule.patterns):
         check_pattern(pattern, pattern)
-    config = _Config(text)
-    if len(config.rules) != len(config.settings.rule):
-        raise _inline_tables()
+    config = _rules_config(text)
     for rule in reversed(rules):
         config.rules = _put_first(config.rules, rule)
     return config.text(replace(config.settings, rule=[table.rule for table in config.rules]))
@@ -95,9 +93,7 @@ def with_rules(text: str, rules: list[Rule]) -> str:
 
 def with_only_rules(text: str, rules: list[Rule]) -> str:
     """Make these the rules. One that stays, or only loses or gains patterns, keeps its comments."""
-    config = _Config(text)
-    if len(config.rules) != len(config.settings.rule):
-        raise _inline_tables()
+    config = _rules_config(text)
     unused, config.rules = config.rules, []
     for rule in rules:
         same = (table for table in unused if table.rule == rule)
@@ -152,6 +148,13 @@ def without_remote(text: str, name: str) -> str:
     return config.text(replace(config.settings, remotes=others))
 
 
+def _rules_config(text: str) -> _Config:
+    config = _Config(text)
+    if len(config.rules) != len(config.settings.rule):
+        raise _inline_tables()
+    return config
+
+
 def _remotes_config(text: str) -> _Config:
     config = _Config(text)
     if not config.settings.remotes.keys() <= config.remotes.keys():
@@ -181,15 +184,12 @@ def _put_first(tables: list[_RuleTable], rule: Rule) -> list[_RuleTable]:
         top.set_patterns([pattern for pattern in top.rule.patterns if pattern not in patterns])
         top.set_patterns(top.rule.patterns + patterns)
         return [top, *kept]
-    return [*_new_tables([replace(rule, patterns=patterns)]), *([top] if top else []), *kept]
+    new = replace(rule, patterns=patterns)
+    return [_RuleTable(new, render_rule(new)), *([top] if top else []), *kept]
 
 
 def _has_exception(rule: Rule) -> bool:
     return any(pattern.startswith("!") for pattern in rule.patterns)
-
-
-def _new_tables(rules: list[Rule]) -> list[_RuleTable]:
-    return [_RuleTable(rule, render_rule(rule)) for rule in rules]
 
 
 def _tables(text: str) -> list[tuple[str, dict[str, Any]]]:

@@ -7,8 +7,8 @@ import errno
 import fcntl
 import os
 import sys
-from collections.abc import Collection, Iterable
-from contextlib import suppress
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager, suppress
 
 # Past this many files, one sync of the file system is cheaper than a sync of each.
 SYNC_ALL_FROM = 24
@@ -116,8 +116,7 @@ def remove_folder(path: str) -> None:
 
 def sync(path: str) -> None:
     """Make a file's bytes, or a folder's names, survive a power loss."""
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
+    with opened(path) as descriptor:
         if sys.platform == "darwin":
             try:
                 fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
@@ -126,28 +125,30 @@ def sync(path: str) -> None:
                 if error.errno not in _NO_FULL_SYNC:
                     raise
         os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
 
 
 def send_to_drive(path: str) -> None:
     """On macOS, put a file in the drive's cache. The next `sync` on that device empties it."""
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
+    with opened(path) as descriptor:
         os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
 
 
 def sync_file_system(path: str) -> None:
     """Sync everything on the file system that holds `path`. Linux only."""
     import ctypes
 
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
+    with opened(path) as descriptor:
         if ctypes.CDLL(None, use_errno=True).syncfs(descriptor):
             code = ctypes.get_errno()
             raise OSError(code, os.strerror(code), path)
+
+
+@contextmanager
+def opened(path: str) -> Iterator[int]:
+    """A descriptor by which to sync or to lock a file or a folder."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        yield descriptor
     finally:
         os.close(descriptor)
 
@@ -192,16 +193,14 @@ def make_folders(path: str) -> list[str]:
 
 
 def write_new(path: str, chunks: Iterable[bytes | memoryview], mode: int = 0o666) -> None:
-    descriptor = create(path, mode)
-    try:
-        for chunk in chunks:
-            write(descriptor, chunk)
-    finally:
-        os.close(descriptor)
+    _write_and_close(create(path, mode), chunks)
 
 
 def append(path: str, chunks: Iterable[bytes | memoryview]) -> None:
-    descriptor = open_to_append(path)
+    _write_and_close(open_to_append(path), chunks)
+
+
+def _write_and_close(descriptor: int, chunks: Iterable[bytes | memoryview]) -> None:
     try:
         for chunk in chunks:
             write(descriptor, chunk)
@@ -231,6 +230,11 @@ def replace(
         raise
     if durable:
         sync(folder)
+
+
+def remove_if_there(path: str) -> None:
+    with suppress(FileNotFoundError):
+        remove(path)
 
 
 def remove_tree(path: str) -> None:

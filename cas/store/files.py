@@ -61,6 +61,18 @@ def fingerprint_of(path: str) -> Fingerprint | None:
     return None if status is None else fingerprint(status)
 
 
+def size_of(path: str) -> int:
+    """The size of a regular file, and 0 for anything else."""
+    status = status_of(path)
+    return status.st_size if status and is_file(status) else 0
+
+
+def nearest_existing(path: str) -> str:
+    while not os.path.exists(path):
+        path = os.path.dirname(path)
+    return path
+
+
 def is_file(status: os.stat_result | None) -> bool:
     return status is not None and stat.S_ISREG(status.st_mode)
 
@@ -70,11 +82,16 @@ def open_to_read(path: str) -> int:
     return os.open(path, os.O_RDONLY | os.O_NONBLOCK)
 
 
+def open_file(path: str, buffering: int = 0) -> BinaryIO:
+    """The same as a file object. `open` would not close, or name, a folder's bare descriptor."""
+    return open(path, "rb", buffering, opener=lambda path, _flags: open_to_read(path))
+
+
 def read_bytes(path: str, offset: int = 0) -> bytes | None:
     try:
-        with open(open_to_read(path), "rb", buffering=0) as file:
+        with open_file(path) as file:
             file.seek(offset)
-            return file.readall()
+            return file.read()
     except (FileNotFoundError, NotADirectoryError):
         return None
 
@@ -104,7 +121,7 @@ def file_chunks(path: str) -> Iterator[bytes | memoryview]:
 
 def file_pieces(path: str) -> Iterator[bytes]:
     """Like `file_chunks`, for a reader that keeps the pieces."""
-    with open(open_to_read(path), "rb", buffering=0) as file:
+    with open_file(path) as file:
         yield from iter(lambda: file.read(CHUNK_BYTES), b"")
 
 
@@ -144,7 +161,7 @@ def hash_file(path: str, size: int, tick: Tick | None = None) -> str:
 def lines(path: str, start: int, end: int) -> Iterator[bytes]:
     """The lines between two offsets. The last may lack its newline."""
     if start < end:
-        with open(open_to_read(path), "rb", buffering=1 << 16) as file:
+        with open_file(path, 1 << 16) as file:
             file.seek(start)
             while line := file.readline(min(end - start, CHUNK_BYTES)):
                 if len(line) == CHUNK_BYTES:
@@ -213,11 +230,12 @@ def pieces_by_another_process(path: str) -> Iterator[bytes]:
 
 
 def is_open_to_write(path: str) -> bool:
-    if not is_file(status := status_of(path)) or status is None or not os.access(path, os.R_OK):
+    status = status_of(path)
+    if not (status and is_file(status) and os.access(path, os.R_OK)):
         return False
     if (status.st_dev, status.st_ino) in locked_here():
         return True
-    with open(open_to_read(path), "rb", buffering=0) as file:
+    with open_file(path) as file:
         return _has_writer(file.fileno(), status)
 
 
@@ -249,7 +267,7 @@ def hash_range(path: str, offset: int, length: int) -> str:
     """The hash of as much of that range as there is."""
     hasher = blake3()
     if is_file(status_of(path)):
-        with open(open_to_read(path), "rb", buffering=0) as file:
+        with open_file(path) as file:
             for chunk in chunks(file.fileno(), offset, length):
                 hasher.update(chunk)
     return hasher.hexdigest()

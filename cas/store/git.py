@@ -2,12 +2,15 @@
 
 import os
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import cache
 
 from ..model.errors import Failed
+from . import files
 
 # git sets these for its own hooks, and they would point us at another repository.
 _REDIRECTIONS = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR")
+_BRANCH = "ref: refs/heads/"
 
 
 class NoAnswer(Failed):
@@ -78,3 +81,42 @@ def _names(top: str, *arguments: str, given: bytes = b"") -> set[bytes]:
     if (answer := ask(top, *arguments, given=given, fine=1)) is None:
         raise NoAnswer(f"git cannot say which files it ignores in {top}")
     return {name.removeprefix(b"./") for name in answer.split(b"\0") if name}
+
+
+def head(root: str) -> tuple[str | None, str | None]:
+    """The branch and the commit. Either is None where there is none, or where it cannot be read.
+
+    This reads git's files, since running git would double the cost of a hook.
+    """
+    with suppress(OSError):
+        if folders := folders_of(root):
+            own, common = folders
+            text = _text(f"{own}/HEAD")
+            if not text.startswith(_BRANCH):
+                return None, text or None
+            ref = text.removeprefix("ref: ")
+            return text.removeprefix(_BRANCH), _text(f"{common}/{ref}") or _packed(common, ref)
+    return None, None
+
+
+def folders_of(folder: str) -> tuple[str, str] | None:
+    """The git folder of the work tree that holds `folder`, and the one that work trees share."""
+    if (top := top_of(folder)) is None:
+        return None
+    if os.path.isfile(git := f"{top}/.git"):  # A worktree or a submodule.
+        git = os.path.join(top, _pointer(git).removeprefix("gitdir: "))
+    common = os.path.join(git, _pointer(f"{git}/commondir"))
+    return (git, common) if os.path.isfile(f"{common}/HEAD") else None
+
+
+def _packed(common: str, ref: str) -> str | None:
+    rows = (line.partition(" ") for line in _text(f"{common}/packed-refs").splitlines())
+    return next((commit for commit, _, name in rows if name == ref), None)
+
+
+def _pointer(path: str) -> str:
+    return os.fsdecode(files.read_bytes(path) or b"").strip()
+
+
+def _text(path: str) -> str:
+    return (files.read_bytes(path) or b"").decode(errors="replace").strip()

@@ -40,7 +40,7 @@ def private_folder(root: str, create: bool = False) -> str | None:
 
     with suppress(OSError):
         projects = projects_folder()
-        mark = projects and (identity.claim(root) if create else identity.find(root))
+        mark = projects and (identity.ensure_mark(root) if create else identity.find(root))
         if mark:
             private = f"{projects}/{mark.id}/private"
             if create:

@@ -62,7 +62,7 @@ def find(root: str) -> Mark | None:
     return mark if mark and _is_own(root, mark) else None
 
 
-def claim(root: str) -> Mark:
+def ensure_mark(root: str) -> Mark:
     """This copy's own mark, which is first made or brought up to date if need be."""
     if (mark := read_mark(root)) and mark == placed(mark, root) and _is_written(root, mark):
         return mark
@@ -75,8 +75,7 @@ def claim(root: str) -> Mark:
 def changing_mark(root: str) -> Iterator[Mark]:
     """Yields the mark as it should be now, while no other process can give this copy an id."""
     layout = Layout(root)
-    descriptor = os.open(layout.store, os.O_RDONLY)
-    try:
+    with disk.opened(layout.store) as descriptor:
         fcntl.flock(descriptor, fcntl.LOCK_EX)
         disk.make_folders(layout.vault)
         if (mark := read_mark(root)) is None:
@@ -84,8 +83,6 @@ def changing_mark(root: str) -> Iterator[Mark]:
         elif not _is_own(root, mark):
             mark = Mark(new_id(), b"", 0, copy_of=mark.id, own_remotes=[])
         yield placed(mark, root)
-    finally:
-        os.close(descriptor)
 
 
 def write_mark(root: str, mark: Mark) -> None:
@@ -108,7 +105,7 @@ def register(folder: str, root: str) -> None:
     if record is None or record.root != root or record.gone_since:
         make_private(os.path.dirname(folder))
         make_private(folder)
-        write_record(folder, Record(os.fsencode(root), os.fsencode(top_of(root))))
+        write_record(folder, Record(os.fsencode(root), os.fsencode(mount_point_of(root))))
 
 
 def make_private(folder: str) -> None:
@@ -119,7 +116,10 @@ def make_private(folder: str) -> None:
 
 
 def make_durably(folder: str, mode: int = 0o777) -> None:
-    """A folder is filled only once its name is durable. One that is empty may not be yet."""
+    """Make a folder and its parents, and sync their names.
+
+    Nothing is put into a folder before that is done, so one that has files needs no sync.
+    """
     with suppress(FileNotFoundError), os.scandir(folder) as names:
         if next(names, None):
             return
@@ -134,29 +134,24 @@ def make_durably(folder: str, mode: int = 0o777) -> None:
 
 
 def is_ours(folder: str) -> bool:
-    """At the top of a file system, anybody could have made a folder or a link of this name."""
+    """Whether this user owns the folder. At the top of a file system, anybody could make one."""
     return os.path.isdir(folder) and os.lstat(folder).st_uid == os.geteuid()
-
-
-def nearest_existing(path: str) -> str:
-    while not os.path.exists(path):
-        path = os.path.dirname(path)
-    return path
 
 
 def device_of(path: str) -> int:
     """The file system on which a path is, or would be."""
-    return os.stat(nearest_existing(path)).st_dev
+    return os.stat(files.nearest_existing(path)).st_dev
 
 
-def top_of(path: str) -> str:
-    path = os.path.realpath(nearest_existing(path))
+def mount_point_of(path: str) -> str:
+    path = os.path.realpath(files.nearest_existing(path))
     while not os.path.ismount(path):
         path = os.path.dirname(path)
     return path
 
 
 def holds(root: str, copy_id: str) -> bool:
+    """Whether the store at `root` has the mark of this copy."""
     return (mark := read_mark(root)) is not None and mark.id == copy_id
 
 
@@ -179,6 +174,7 @@ def _is_own(root: str, mark: Mark) -> bool:
 
 
 def placed(mark: Mark, root: str) -> Mark:
+    """The mark, with the path and the inode that the store has now."""
     return replace(mark, path=os.fsencode(root), inode=_inode(root))
 
 

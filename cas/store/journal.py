@@ -59,7 +59,10 @@ def scan(root: str, prefer: str | None = None) -> Scan:
 
 
 def _merged(first: bytes, second: bytes) -> tuple[bytes, str, bool]:
-    """Sound copies are equal byte for byte, so each record is looked for at one offset in both."""
+    """The history that two journals give between them, its head, and whether they fork.
+
+    Sound copies are equal byte for byte, so each record is looked for at one offset in both.
+    """
     lines: list[bytes] = []
     offset, head, forked = 0, "", False
     while True:
@@ -144,9 +147,10 @@ def reaches(root: str, length: int) -> bool:
 
 
 def unshare(path: str, staging: Staging) -> os.stat_result:
-    """After `cp -al`, an append would also land in the other project's file.
+    """Replace a file that has other hard links by a copy. Returns its status from before.
 
-    The link in this copy's own shelter is the one that should see the append.
+    After `cp -al`, an append would also land in the other project's file. The link in this copy's
+    own shelter does not count, since it is meant to see the append.
     """
     status = os.stat(path)
     if status.st_nlink > 2 or (status.st_nlink == 2 and not shelter.holds_link(path, status)):

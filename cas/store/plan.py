@@ -14,7 +14,7 @@ from . import disk, files
 from .handle import Store
 from .staging import Staging
 
-# One name will do under the lock, and then recovery reuses what a crash left.
+# Writers hold the lock, so one name serves them all, and each removes what a crash left there.
 _SPARE = ".ralph-cas-copy.tmp"
 
 
@@ -46,6 +46,8 @@ class Action(Struct, frozen=True, gc=False, omit_defaults=True):
 
 
 class Plan:
+    """What a transaction will do to the disk, carried out by `prepare`, `install` and `swap`."""
+
     def __init__(self, store: Store, staging: Staging, *, is_rehearsal: bool = False) -> None:
         self.is_rehearsal = is_rehearsal  # It will only be listed, never carried out.
         self._store = store
@@ -62,12 +64,17 @@ class Plan:
         self.actions: list[Action] = []
 
     def store_copy(self, step: Step, action: Action | None = None) -> None:
-        """New copies go in before the commit. Old ones go after it records their bytes."""
+        """Add a step that writes a stored copy.
+
+        A new copy goes in before the commit. A damaged one is replaced only after the commit,
+        which rescues its bytes.
+        """
         (self._installs if step.expected is None else self._mends).append(step)
         self.targets.add(step.target)
         self.actions += [action] if action else []
 
     def name(self, step: Step, action: Action | None = None) -> None:
+        """Add a step that makes, replaces or removes a name after the commit."""
         self._swaps.append(step)
         self.targets.add(step.target)
         self.actions += [action] if action else []
@@ -221,8 +228,7 @@ class Plan:
 def _spare_beside(target: str) -> str:
     """A free name in the target's folder, which may be on another device than the store."""
     spare = f"{os.path.dirname(target)}/{_SPARE}"
-    with suppress(FileNotFoundError):
-        disk.remove(spare)
+    disk.remove_if_there(spare)
     return spare
 
 

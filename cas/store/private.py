@@ -5,7 +5,7 @@ The project's journal says nothing of it, so no push, clone, join or report can 
 """
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 
 import msgspec
@@ -21,7 +21,6 @@ from .survey import Survey
 from .vault import Vault, checked
 
 _TOP = "files"
-_OWNER_ONLY = 0o600
 
 
 class _Unfinished(Struct):
@@ -38,7 +37,7 @@ def can_be_kept(root: str) -> bool:
     data = home.data_folder()
     if data is None or f"{data}/".startswith(f"{root}/"):
         return False
-    above = identity.nearest_existing(data)
+    above = files.nearest_existing(data)
     return os.path.isdir(above) and os.access(above, os.W_OK)
 
 
@@ -88,12 +87,10 @@ class PrivateHistory:
         return True
 
     def store(self, digest: str, chunks: files.Chunks) -> None:
-        """Durably, and whole. Raises Mismatch, having stored nothing, for other bytes."""
+        """Store content durably. Raises Mismatch, having stored nothing, for other bytes."""
         path = self._location(digest)
         identity.make_private(os.path.dirname(path))
-        with suppress(FileNotFoundError):
-            disk.remove(self._spare)
-        disk.replace(path, checked(chunks, digest), 0o400, via=self._spare)
+        self._replace(path, checked(chunks, digest), 0o400)
 
     def announce(self, head: str) -> str:
         """Call before `append`, whose record counts once the project's journal has `head`.
@@ -172,10 +169,9 @@ class PrivateHistory:
     def _location(self, digest: str) -> str:
         return f"{self._folder}/{self.vault().name_of(digest, raw=True)}"
 
-    def _replace(self, path: str, chunks: Iterable[bytes]) -> None:
-        with suppress(FileNotFoundError):
-            disk.remove(self._spare)
-        disk.replace(path, chunks, _OWNER_ONLY, via=self._spare)
+    def _replace(self, path: str, chunks: files.Chunks, mode: int = 0o600) -> None:
+        disk.remove_if_there(self._spare)
+        disk.replace(path, chunks, mode, via=self._spare)
 
     def _read_marker(self) -> _Unfinished | None:
         with suppress(msgspec.DecodeError, UnicodeDecodeError):
@@ -204,10 +200,8 @@ class PrivateHistory:
     def _erase_unrecorded(self) -> None:
         doomed = [self._location(d) for d in self.vault().digests() if d not in self.state.objects]
         for path in (*doomed, self._known):
-            with suppress(FileNotFoundError):
-                disk.remove(path)
-        folders = self.vault().folders()
-        disk.sync_many([self._top, *folders])
+            disk.remove_if_there(path)
+        disk.sync_many([self._top, *self.vault().folders()])
 
 
 def _is_sound(line: bytes) -> bool:

@@ -13,6 +13,7 @@ from ..model.clock import timestamp
 from ..model.errors import NotFound
 from . import disk, files, home, identity, shelter
 from .identity import Record
+from .layout import Layout
 from .private import can_be_kept
 
 _DAY_S = 24 * 3600
@@ -143,7 +144,7 @@ def _drop(copy: _Copy) -> None:
 
 def _is_closed(root: str) -> bool:
     """A folder that cannot be looked into may well hold the project."""
-    return not os.access(identity.nearest_existing(f"{root}/.ralph-cas/vault"), os.X_OK)
+    return not os.access(files.nearest_existing(Layout(root).vault), os.X_OK)
 
 
 def _described(copy: _Copy) -> Protected:

@@ -3,8 +3,7 @@
 import os
 from contextlib import suppress
 
-from . import disk, files
-from .git_head import git_folders
+from . import disk, files, git
 from .layout import STORE, Layout
 from .staging import Staging
 
@@ -43,12 +42,12 @@ def build(root: str, staging: Staging) -> None:
 
 def _exclude(root: str) -> None:
     """git clean removes our .gitignore, and `git add -A` would then stumble on the vault."""
-    if (found := git_folders(root)) is None:
+    if (found := git.folders_of(root)) is None:
         return
-    _, git = found
-    path = f"{git}/info/exclude"
+    _, common = found
+    path = f"{common}/info/exclude"
     listed = files.read_bytes(path) or b""
     if _EXCLUDE_LINE not in listed.splitlines():
-        disk.make_folders(f"{git}/info")
+        disk.make_folders(f"{common}/info")
         ending = b"\n" if listed and not listed.endswith(b"\n") else b""
         disk.append(path, [ending + _EXCLUDE_LINE + b"\n"])

@@ -11,8 +11,7 @@ from functools import partial
 
 from ..model.chain import valid_prefix
 from ..model.state import State
-from . import cache, disk, files, home, identity, pending
-from .git_head import git_folders
+from . import cache, disk, files, git, home, identity, pending
 from .handle import Store
 from .identity import MARK, RECORD
 from .layout import STORE, Layout
@@ -27,12 +26,12 @@ def places(root: str) -> Iterator[str]:
     """The folders in which this project's shelter may lie, the best first."""
     if projects := home.projects_folder():
         yield projects
-    top = os.environ.get("RALPH_CAS_VOLUME") or identity.top_of(root)
+    top = os.environ.get("RALPH_CAS_VOLUME") or identity.mount_point_of(root)
     yield os.path.join(os.path.realpath(top), f".ralph-cas-shelters-{os.geteuid()}")
     with suppress(OSError):
-        if found := git_folders(root):
-            _, git = found
-            yield f"{os.path.realpath(git)}/ralph-cas-shelters"
+        if found := git.folders_of(root):
+            _, common = found
+            yield f"{os.path.realpath(common)}/ralph-cas-shelters"
 
 
 def folders_in(place: str) -> list[str]:
@@ -144,8 +143,7 @@ def link_all(source: str, target: str, names: Iterable[str], *, thorough: bool =
                 changed.update(disk.make_folders(folder), [folder])
             disk.link(f"{source}/{name}", path)
         elif not _is_same(status, there):
-            with suppress(FileNotFoundError):
-                disk.remove(f"{target}/{_SPARE}")
+            disk.remove_if_there(f"{target}/{_SPARE}")
             disk.link(f"{source}/{name}", f"{target}/{_SPARE}")
             disk.rename(f"{target}/{_SPARE}", path)
             changed.add(folder)
@@ -189,7 +187,9 @@ class Keeper:
         self._store = store
         self._root, self._vault = store.root, store.layout.vault
         self._shelter: str | None = None
-        self._follows = self._is_in_step = self._is_first = False
+        self._follows = False  # Its journal is the same file as the vault's.
+        self._is_in_step = False  # It is known to lack nothing.
+        self._is_first = False  # The store has no journal yet.
         self._touched: set[str] = set()
         with suppress(OSError):
             self._is_first = not any(map(os.path.exists, store.layout.journals))
@@ -225,7 +225,7 @@ class Keeper:
             shelter = self._shelter or self._make()
             if shelter is None:
                 return
-            identity.claim(self._root)
+            identity.ensure_mark(self._root)
             _register(shelter, self._root)
             if self._mirror(shelter, state, thorough=thorough or not self._is_in_step):
                 self._note(self._sign(shelter))
@@ -237,7 +237,7 @@ class Keeper:
             expire_daily(self._root)
 
     def _mirror(self, shelter: str, state: State, *, thorough: bool) -> bool:
-        """False if the shelter keeps content that the vault should have, and lacks."""
+        """Bring the shelter in line. False if it keeps needed content that the vault has lost."""
         content = sorted(self._touched)
         spared: list[str] = []
         if thorough:
@@ -277,7 +277,7 @@ class Keeper:
         """A new shelter, in the first place to which the vault's files can be linked."""
         mark = identity.find(self._root)
         if mark is None or os.fsdecode(mark.path) != self._root:
-            mark = identity.claim(self._root)
+            mark = identity.ensure_mark(self._root)
         device = os.stat(self._vault).st_dev
         for place in places(self._root):
             is_inside = place.startswith(self._root + "/")
@@ -307,10 +307,12 @@ class Keeper:
         return True
 
     def _sign(self, shelter: str) -> bytes:
+        """This changes with every commit, and when the shelter moves."""
         status = os.stat(f"{self._vault}/{JOURNAL}")
         return os.fsencode(f"{shelter} {status.st_ino} {status.st_size} {status.st_mtime_ns}")
 
     def _note(self, sign: bytes) -> None:
+        """Remember for which state of the journal the shelter is whole, or with b"" for none."""
         if cache.load(self._root, _IN_STEP, bytes) != sign:
             cache.save(self._root, _IN_STEP, sign)
 

@@ -8,6 +8,7 @@ import sys
 import pytest
 from ralph_cas_cli.main import main
 
+import cas
 from tests.by_hand import digest
 
 from .looking import JOURNALS, overwrite, put_all, tree
@@ -181,3 +182,14 @@ def test_the_json_of_put_and_verify(command, project):
     assert "content was not read" in command(["verify", "--quick"])[1]
     assert command(["repair"])[0] == 0 and "assets/s.png" in command(["ls", "--rescued"])[1]
     assert command(["get", "s"]) == (0, "piped", "")
+
+
+def test_a_folder_in_the_place_of_a_file_is_named_and_not_left_open(project):
+    project.put(b"take", "scene.png")
+    config = project.root / ".ralph-cas/config.toml"
+    config.unlink()
+    config.mkdir()
+    open_before = len(os.listdir("/dev/fd"))
+    with pytest.raises(cas.Failed, match=r"config\.toml: Is a directory"):
+        project.snapshot()
+    assert len(os.listdir("/dev/fd")) == open_before

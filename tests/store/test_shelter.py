@@ -296,7 +296,10 @@ def test_a_shelter_goes_after_30_days_if_its_disk_is_there(
 ):
     shutil.rmtree(full.root)
     assert cas.projects()[0].expires
-    later, mount = time.time() + days * 24 * 3600, os.fsencode(shelter.identity.top_of(full.root))
+    later, mount = (
+        time.time() + days * 24 * 3600,
+        os.fsencode(shelter.identity.mount_point_of(full.root)),
+    )
     monkeypatch.setattr(time, "time", lambda: later)
     if not is_mounted:
         monkeypatch.setattr(
