@@ -7,11 +7,16 @@ import os
 import platform
 import sys
 import tempfile
+import time
 from pathlib import Path
+
+from .measure import CHOSEN, file_system
 
 HISTORY = ("history-size", "history-memory", "history-speed")
 AGENTS = ("hook", "checkpoint", "steps")
 PARTS = ("ingest", "phases", "calls", "commands", "cost", *AGENTS, "audit", "remote", *HISTORY)
+CASES = ("media", "large", "small", "put", "growth", "memory", "reads")
+PEERS = ("git-lfs", "restic", "dvc", "oxen")
 
 
 def main():
@@ -21,19 +26,41 @@ def main():
     parser.add_argument("--scale", type=float, default=1, help="the share of the full sizes")
     parser.add_argument("--runs", type=int, default=3, help="how many runs a median is taken of")
     parser.add_argument("--folder", help="where to work; it needs about 15 GB at full scale")
+    for option, known, meaning in (
+        ("--cases", CASES, "the only cases of ingest, calls, history-speed and remote to run"),
+        ("--peers", PEERS, "the only peers to run, besides those of --once"),
+        ("--once", PEERS, "peers that are far behind, and get one run"),
+    ):
+        text = f"{meaning}: some of {','.join(known)}"
+        parser.add_argument(option, type=_some_of(known), default=[], metavar="A,B", help=text)
     given = parser.parse_args()
+    CHOSEN.cases, CHOSEN.peers, CHOSEN.once = given.cases, given.peers, given.once
     parts = [each for part in given.parts for each in (HISTORY if part == "history" else [part])]
     if unknown := set(parts) - set(PARTS):
         parser.error(f"no such part: {', '.join(sorted(unknown))}")
-    print(f"{platform.system()}, {os.cpu_count()} cores, Python {platform.python_version()}")
+    machine = f"{platform.system()}, {os.cpu_count()} cores, Python {platform.python_version()}"
+    disk = file_system(given.folder or tempfile.gettempdir())
+    print(f"{machine}, {disk}, load {os.getloadavg()[0]:.1f}")
     sys.stdout.flush()
     for part in parts or PARTS:
         # A command's peak memory starts from its parent's, so no part may inherit another's.
         process = multiprocessing.get_context("fork").Process(target=_run, args=(part, given))
+        start = time.perf_counter()
         process.start()
         process.join()
         if process.exitcode:
             sys.exit(f"the part {part} failed")
+        print(f"\n{part} took {time.perf_counter() - start:.0f} s", flush=True)
+
+
+def _some_of(known):
+    def names(text):
+        given = text.lower().split(",")
+        if unknown := set(given) - set(known):
+            raise argparse.ArgumentTypeError(f"{min(unknown)} is not one of {', '.join(known)}")
+        return given
+
+    return names
 
 
 def _run(part, given):

@@ -1,58 +1,81 @@
 """One call: beside the peers, as history grows, and on a very large file."""
 
 import json
+import os
 import shlex
+import statistics
 import subprocess
 import sys
+from collections import defaultdict
 from pathlib import Path
 
-from .measure import RALPH_CAS, Timing, discard, median, print_table, timed, write_random
-from .peers import OURS, peers
+from .measure import CHOSEN, RALPH_CAS, discard, median, print_table, timed, turns, write_random
+from .peers import OURS, Tool, peers
 
 TAKE_BYTES = 4 << 20
 ENTRY = json.dumps({"text": "warmer light"})
+# It puts each file that its input names, and prints the seconds that this took.
 _THROUGH_API = """
 import cas, sys, time
 project = cas.open(".")
-for path in sys.argv[1:]:
+for path in sys.stdin:
     start = time.perf_counter()
-    project.put(path, "scene")
-    print(time.perf_counter() - start)
+    project.put(path.rstrip(), "scene")
+    print(time.perf_counter() - start, flush=True)
 """
 _GROW = Path(__file__).with_name("grow.py")
+_API = Tool("ralph-cas, Python API", OURS.start, "", None)
+_IMPORTS = Tool("importing the libraries alone", "true", "", None)
 
 
 def run(folder, scale, runs):
     takes = [folder / f"takes/{number}.bin" for number in range(5 * runs + 1)]
     for take in takes:
         write_random(take, TAKE_BYTES)
-    _one_put(folder / "run", takes)
-    _as_history_grows(folder, takes, scale)
-    _memory(folder / "run", int(4e9 * scale))
+    if CHOSEN.has_case("put"):
+        _one_put(folder / "run", takes)
+    if CHOSEN.has_case("growth"):
+        _as_history_grows(folder, takes, scale)
+    if CHOSEN.has_case("memory"):
+        _memory(folder / "run", int(4e9 * scale))
 
 
 def _one_put(folder, takes):
-    results = {}
-    for tool in (OURS, *peers()):
-        env, work = tool.prepare(folder), folder / "work"
-        commands = (
-            [RALPH_CAS, "put", take, "--slot", "scene"]
-            if tool is OURS
-            else f"cp {shlex.quote(str(take))} assets/scene.bin && {tool.add} && sync"
-            for take in takes
-        )
-        results[tool.name] = median([timed(command, work, env) for command in commands][1:])
-        discard(folder)
-    folder.mkdir()
-    printed = subprocess.check_output([sys.executable, "-c", _THROUGH_API, *takes], cwd=folder)
-    api = median([Timing(float(line), 0) for line in printed.split()[1:]]).seconds
-    floor = [sys.executable, "-c", "import blake3, filelock, msgspec, typer"]
-    results["importing the libraries alone"] = median([timed(floor, folder) for _ in takes])
+    tools = [_API, OURS, *peers(), _IMPORTS]
+    places = {tool.name: folder / str(number) for number, tool in enumerate(tools)}
+    envs = {tool.name: tool.prepare(places[tool.name]) for tool in tools}
+    api = subprocess.Popen(
+        [sys.executable, "-c", _THROUGH_API],
+        cwd=places[_API.name] / "work",
+        env=os.environ | envs[_API.name],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        text=True,
+    )
+
+    def put(tool, take):
+        os.sync()  # So that no tool waits for what another left unwritten.
+        if tool is _API:
+            print(take, file=api.stdin, flush=True)
+            return float(api.stdout.readline())
+        command = {
+            OURS.name: [RALPH_CAS, "put", take, "--slot", "scene"],
+            _IMPORTS.name: [sys.executable, "-c", "import blake3, filelock, msgspec, typer"],
+        }.get(tool.name, f"cp {shlex.quote(str(take))} assets/scene.bin && {tool.add} && sync")
+        return timed(command, places[tool.name] / "work", envs[tool.name]).seconds
+
+    seconds = defaultdict(list)
+    with api:
+        for tool in tools:  # Each tool's first call also makes its folders and fills its caches.
+            put(tool, takes[0])
+        for tool, counts in turns(tools, len(takes) - 1):
+            if counts:
+                seconds[tool.name].append(put(tool, takes[len(seconds[tool.name]) + 1]))
     discard(folder)
-    ours = results[OURS.name].seconds
+    medians = {tool.name: statistics.median(seconds[tool.name]) for tool in tools}
     rows = [
-        [name, f"{t.seconds * 1000:.0f} ms", f"{t.seconds / ours:.1f}×", f"{t.seconds / api:.1f}×"]
-        for name, t in {"ralph-cas, Python API": Timing(api, 0), **results}.items()
+        [name, f"{s * 1000:.0f} ms", *(f"{s / medians[t.name]:.2f}×" for t in (OURS, _API))]
+        for name, s in medians.items()
     ]
     print_table("One 4 MiB put", ["Tool", "Time", "Against our command", "Against our API"], rows)
 

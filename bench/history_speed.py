@@ -2,20 +2,26 @@
 
 import os
 import random
+import shutil
 import statistics
 import time
 from collections import defaultdict
 
 from .histories import order
 from .keepers import Ours, Restic
-from .measure import discard, print_table, write_random
+from .measure import CHOSEN, discard, print_table, turns, write_random
 
 
 def run(folder, scale, runs):
     count = max(int(10_000 * scale), 1)
-    beside_restic(folder, f"{count:,} small tracked files", lambda to: write_small(to, count), runs)
-    beside_restic(folder, "Ten tracked files of media", lambda to: write_media(to, scale), runs)
-    late_reads(folder / "reads", max(int(1000 * scale), 2))
+    if CHOSEN.has_case("small"):
+        write_small(folder / "source", count)
+        beside_restic(folder, f"{count:,} small tracked files", runs)
+    if CHOSEN.has_case("media"):
+        write_media(folder / "source", scale)
+        beside_restic(folder, "Ten tracked files of media", runs)
+    if CHOSEN.has_case("reads"):
+        late_reads(folder / "reads", max(int(1000 * scale), 2))
 
 
 def rows_of_text(rng, count):
@@ -28,7 +34,7 @@ def write_small(folder, count):
     rows = rows_of_text(rng, 20_000)
     for number in range(count):
         path = folder / f"{number // 100:03}/table-{number}.csv"
-        path.parent.mkdir(exist_ok=True)
+        path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text("".join(rng.choices(rows, k=rng.randint(15, 450))))
 
 
@@ -37,20 +43,23 @@ def write_media(folder, scale):
         write_random(folder / f"clip-{number}.mp4", int(14e6 * scale))
 
 
-def beside_restic(folder, title, write, runs):
+def beside_restic(folder, title, runs):
+    """Keeps the files in the folder's source/, and then removes them."""
     seconds = defaultdict(list)
-    for kind in (Ours, Restic) * runs:
+    for kind, counts in turns([Ours, Restic], runs):
         keeper = kind(folder / "run")
-        write(keeper.work / "data")
-        for job, work in ("ingest", keeper.record), ("verify", keeper.verify):
-            seconds[job, kind].append(_until_synced(work))
+        shutil.copytree(folder / "source", keeper.work / "data", dirs_exist_ok=True)
+        taken = {"ingest": _until_synced(keeper.record), "verify": _until_synced(keeper.verify)}
         keeper.push()
-        seconds["clone", kind].append(_until_synced(keeper.clone))
+        taken["clone"] = _until_synced(keeper.clone)
         discard(keeper.folder)
+        for job in taken if counts else ():
+            seconds[job, kind].append(taken[job])
+    discard(folder / "source")
     rows = []
     for job in ("ingest", "verify", "clone"):
         ours, theirs = (statistics.median(seconds[job, kind]) for kind in (Ours, Restic))
-        rows.append([job, f"**{theirs / ours:.1f}×**", f"{ours:.2f} s", f"{theirs:.2f} s"])
+        rows.append([job, f"**{theirs / ours:.2f}×**", f"{ours:.2f} s", f"{theirs:.2f} s"])
     print_table(title, ["Work", "Against restic", Ours.name, Restic.name], rows)
 
 

@@ -5,45 +5,43 @@ import random
 import shlex
 from collections import defaultdict
 
-from .measure import discard, disk_mb, median, print_table, timed, write_random
+from .measure import CHOSEN, discard, disk_mb, median, print_table, timed, turns, write_random
 from .peers import BARE, FLOOR, OURS, peers
 
 _ADD = "add in place"
 
 
 def shapes(scale):
+    """By case, its title and the sizes of its files."""
     chance = random.Random(1)
-    media, small = max(int(300 * scale), 1), int(10_000 * scale)
+    media = [chance.randint(200_000, 6_466_000) for _ in range(max(int(300 * scale), 1))]
+    small = [chance.randint(1_000, 30_000) for _ in range(int(10_000 * scale))]
     return {
-        f"{media} media files": [chance.randint(200_000, 6_466_000) for _ in range(media)],
-        "one large file": [int((1 << 30) * scale)],
-        f"{small:,} small files": [chance.randint(1_000, 30_000) for _ in range(small)],
+        "media": (f"{len(media)} media files", media),
+        "large": ("one large file", [int((1 << 30) * scale)]),
+        "small": (f"{len(small):,} small files", small),
     }
 
 
 def write_files(folder, sizes):
+    """They are named as pictures, which `adopt` makes slots of."""
     for number, size in enumerate(sizes):
-        write_random(folder / f"{number // 100:03d}/take-{number}.bin", size)
+        write_random(folder / f"{number // 100:03d}/take-{number}.png", size)
 
 
 def run(folder, scale, runs):
-    rivals = peers()
-    for shape, sizes in shapes(scale).items():
-        tools = [OURS, *rivals, *[FLOOR] * FLOOR.present, *[BARE] * ("small" in shape)]
+    rivals, source = peers(), folder / "source/assets"
+    for case, (title, sizes) in shapes(scale).items():
+        if not CHOSEN.has_case(case):
+            continue
+        tools = [OURS, *rivals, *[FLOOR] * FLOOR.present, *[BARE] * (case == "small")]
         timings, disk = defaultdict(list), {}
-        for _ in range(runs):
-            source = folder / "source/assets"
-            write_files(source, sizes)
-            for tool in (tool for tool in tools if not _is_far_behind(tool, rivals, timings)):
-                disk[tool.name] = _one_round(tool, folder / "run", source, timings)
-            discard(source)
-        _report(f"{shape}, {sum(sizes) / 1e6:,.0f} MB", tools, rivals, timings, disk)
-
-
-def _is_far_behind(tool, rivals, timings):
-    """A peer that took five times as long as another cannot be the best, and is run once."""
-    first = {t.name: runs[0].seconds for t in rivals if (runs := timings.get((_ADD, t.name)))}
-    return tool.name in first and first[tool.name] > 5 * min(first.values())
+        write_files(source, sizes)
+        for tool, counts in turns(tools, runs):
+            kept = timings if counts else defaultdict(list)
+            disk[tool.name] = _one_round(tool, folder / "run", source, kept)
+        discard(source)
+        _report(f"{title}, {sum(sizes) / 1e6:,.0f} MB", tools, rivals, timings, disk)
 
 
 def _one_round(tool, folder, source, timings):
@@ -75,8 +73,12 @@ def _report(title, tools, rivals, timings, disk):
     for job in (_ADD, "copy in and add", "verify"):
         medians = {name: median(runs) for (each, name), runs in timings.items() if each == job}
         cells = [medians.get(tool.name) for tool in tools]
+        ours = medians[OURS.name].seconds
         best = min((medians[t.name].seconds for t in rivals if t.name in medians), default=0)
-        shown = [f"{c.seconds:.2f} s, {c.peak_mb:.0f} MB" if c else "" for c in cells]
-        rows.append([job, f"**{best / medians[OURS.name].seconds:.1f}×**", *shown])
-    rows.append(["disk, files included", "", *(f"{disk[tool.name]:,.0f} MB" for tool in tools)])
-    print_table(title, ["Work", "Against the best peer", *(tool.name for tool in tools)], rows)
+        floor = medians.get(FLOOR.name)
+        ratios = [f"**{best / ours:.2f}×**" * bool(best), floor and f"{ours / floor.seconds:.2f}×"]
+        shown = [c and f"{c.seconds:.2f} s, {c.peak_mb:.0f} MB" for c in cells]
+        rows.append([job, *(cell or "" for cell in (*ratios, *shown))])
+    rows.append(["disk, files included", "", "", *(f"{disk[t.name]:,.0f} MB" for t in tools)])
+    header = ["Work", "Against the best peer", f"Times {FLOOR.name}"]
+    print_table(title, [*header, *(tool.name for tool in tools)], rows)

@@ -7,10 +7,48 @@ import subprocess
 import sys
 import tempfile
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 RALPH_CAS = str(Path(sys.executable).with_name("ralph-cas"))
+
+
+@dataclass
+class Choices:
+    """What the command line narrowed the run to. An empty list of cases or peers means all."""
+
+    cases: list = field(default_factory=list)
+    peers: list = field(default_factory=list)
+    once: list = field(default_factory=list)
+
+    def has_case(self, case):
+        return case in self.cases or not self.cases
+
+    def has_peer(self, name):
+        return name.lower() in (*self.peers, *self.once) or not self.peers
+
+
+CHOSEN = Choices()
+
+
+def turns(tools, runs):
+    """Yields each tool for each run, with whether that run counts.
+
+    The first run is slow whoever makes it, so an extra one comes first and does not count. The
+    order is reversed from run to run, so that no tool always follows the same other.
+    """
+    yield tools[0], False
+    for run in range(runs):
+        for tool in tools if run % 2 else reversed(tools):
+            if run == 0 or tool.name.lower() not in CHOSEN.once:
+                yield tool, True
+
+
+def file_system(folder):
+    """The kind of file system that holds a folder, and where it is mounted."""
+    listing = ["findmnt", "-n", "-o", "FSTYPE,TARGET", "-T"] if sys.platform == "linux" else ["df"]
+    words = subprocess.check_output([*listing, folder], text=True).splitlines()[-1].split()
+    return f"{words[0]} at {words[-1]}"
 
 
 @dataclass
@@ -47,7 +85,9 @@ def timed(command, folder, env=None, codes=(0,), keep_output=False):
 
 
 def median(timings):
-    return Timing(statistics.median(t.seconds for t in timings), max(t.peak_mb for t in timings))
+    seconds = statistics.median(t.seconds for t in timings)
+    cpu_seconds = statistics.median(t.cpu_seconds for t in timings)
+    return Timing(seconds, max(t.peak_mb for t in timings), cpu_seconds=cpu_seconds)
 
 
 def write_random(path, size):

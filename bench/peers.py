@@ -8,7 +8,7 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-from .measure import RALPH_CAS, timed
+from .measure import CHOSEN, RALPH_CAS, timed
 
 # DVC and Oxen bring many packages, so they may live in an environment of their own.
 PYTHON = os.environ.get("BENCH_PEERS_PYTHON", sys.executable)
@@ -32,6 +32,8 @@ class Tool:
             "HOME": str(home),
             "XDG_CONFIG_HOME": str(home / ".config"),
             "XDG_CACHE_HOME": str(home / ".cache"),
+            # The shelter is there, and must go with the store for its disk to be freed.
+            "XDG_DATA_HOME": str(home / ".local/share"),
             "DVC_NO_ANALYTICS": "1",
             "DVC_SITE_CACHE_DIR": str(home / "dvc"),
             "RESTIC_REPOSITORY": str(folder / "restic"),
@@ -47,7 +49,8 @@ def _python(code):
 
 
 def _has_module(name):
-    return subprocess.run([PYTHON, "-c", f"import {name}"], capture_output=True).returncode == 0
+    code = f"import importlib.util, sys; sys.exit(not importlib.util.find_spec({name!r}))"
+    return subprocess.run([PYTHON, "-c", code]).returncode == 0
 
 
 _OURS = shlex.quote(RALPH_CAS)
@@ -99,6 +102,7 @@ def peers():
             _has_module("oxen"),
         ),
     ]
+    tools = [tool for tool in tools if CHOSEN.has_peer(tool.name)]
     for tool in tools:
         if not tool.present:
             print(f"{tool.name} is not installed, and is left out", file=sys.stderr)

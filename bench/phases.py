@@ -31,7 +31,7 @@ _REST = "start and exit"
 
 
 def run(folder, scale, runs):
-    shape, sizes = shapes(scale).popitem()
+    shape, sizes = shapes(scale)["small"]
     samples = defaultdict(list)
     for _ in range(runs):
         write_files(folder / "run/adopted/assets", sizes)

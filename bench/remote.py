@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from tests.remote import minio
 
-from .measure import RALPH_CAS, discard, median, print_table, timed, write_random
+from .measure import CHOSEN, RALPH_CAS, discard, median, print_table, timed, turns, write_random
 from .peers import OURS, PYTHON, peers
 
 _OURS, _DVC = shlex.quote(RALPH_CAS), f"{shlex.quote(PYTHON)} -m dvc"
@@ -53,20 +53,19 @@ def run(folder, scale, runs):
     tools = [OURS, *(tool for tool in peers() if tool.name in STEPS)]
     media, small = max(1, round(50 * scale)), max(1, round(10_000 * scale))
     cases = {
-        f"{media * 20:,} MB in {media} files": (media, 20_000_000),
-        f"{small:,} files of 4 kB": (small, 4000),
+        "media": (f"{media * 20:,} MB in {media} files", media, 20_000_000),
+        "small": (f"{small:,} files of 4 kB", small, 4000),
     }
     rows = []
     with minio.running(folder / "minio") as server:
-        for case, (count, size) in cases.items():
+        for case, count, size in (cases[each] for each in cases if CHOSEN.has_case(each)):
             for number in range(count):
                 write_random(folder / f"data/{number // 100}/{number}.png", size)
-            timings, floors = {tool.name: [] for tool in tools}, []
-            for turn in range(runs):
-                for tool in tools:
-                    prefix = f"{tool.name}-{size}-{turn}".lower()
-                    timings[tool.name].append(_once(tool, folder, server.port, prefix))
-                floors.append(_two_copies(folder))
+            timings = {tool.name: [] for tool in tools}
+            for turn, (tool, counts) in enumerate(turns(tools, runs)):
+                steps = _once(tool, folder, server.port, f"{size}-{turn}")
+                timings[tool.name] += [steps] * counts
+            floors = [_two_copies(folder) for _ in range(runs)]
             discard(folder / "data")
             for step, name in enumerate(("push", "push again", "clone")):
                 medians = {t: median([run[step] for run in each]) for t, each in timings.items()}
