@@ -17,7 +17,7 @@ from ..model.errors import CasError
 from ..model.records import Commit, FileChanged, Thinned
 from ..model.settings import Settings
 from ..model.state import State
-from ..model.text import counted, human_size
+from ..model.text import and_others, counted, human_size
 from ..model.thinning import Lifetimes, expendable, family_of, in_order
 from ..reconcile import config_file
 from ..reconcile.rules import Rules
@@ -59,6 +59,7 @@ class _Ledger(Struct):
     decided_at: float = 0
 
     def bound(self, state: State) -> int:
+        """The most that the history can take by now."""
         return self.used + abs(state.summary.tracked_bytes - self.recorded)
 
     def note(self, root: str, state: State, used: int) -> None:
@@ -160,6 +161,7 @@ def past_budget(
     before, left = ledger.left_out, []
     if budget is not None:
         sizes = {path: each.size for path, each in changed.items()}
+        # An unattended snapshot does not ask again, for a while, about the files that it left out.
         fresh = {p: size for p, size in sizes.items() if before.get(p) != changed[p].mtime_ns}
         is_decided = unattended and 0 <= now - ledger.decided_at < _ASK_AGAIN_S
         asking = fresh if is_decided else sizes
@@ -195,9 +197,10 @@ def _smallest(sizes: Mapping[str, int], room: int) -> set[str]:
 
 
 def _likely_cost(state: State, costs: Mapping[str, int], path: str, size: int) -> int:
-    """A new file may not compress at all. A known one costs about what its last states did.
+    """The disk that a file's next state is expected to take.
 
-    Two are looked at, since now and then one is stored whole among the deltas.
+    A new file may not compress at all. A known one costs about what its last states did. Two are
+    looked at, since now and then one is stored whole among the deltas.
     """
     takes = tracked.versions[-2:] if (tracked := state.files.get(path)) else []
     stored = (take for take in takes if take.size > files.BLOCK_BYTES and costs.get(take.blake3))
@@ -218,9 +221,9 @@ def _asked_for(settings: Settings, paths: Iterable[str]) -> set[str]:
     return set(filter(named.classify, paths))
 
 
-def thin_if_due(snapshot: Transaction, *, unattended: bool) -> None:
+def thin_if_due(txn: Transaction, *, unattended: bool) -> None:
     """Call after a snapshot's commit, which a failure here must not make look failed."""
-    store, state, budget = snapshot.store, snapshot.state, budget_bytes(snapshot.settings)
+    store, state, budget = txn.store, txn.state, budget_bytes(txn.settings)
     ledger = _ledger(store.root)
     # Where the last thinning could not reach the budget, wait until there is more to gain.
     is_stuck = budget is not None and unattended and ledger.used > budget
@@ -229,7 +232,7 @@ def thin_if_due(snapshot: Transaction, *, unattended: bool) -> None:
     if is_over:
         ledger.note(store.root, state, sum(_costs(state, Vault.of(store.root)).values()))
     is_over = is_over and ledger.used > (budget or 0)
-    if is_over or _has_unwanted(snapshot, unattended):
+    if is_over or _has_unwanted(txn, unattended):
         try:
             _thin(store, ledger)
         except (OSError, CasError) as error:
@@ -245,7 +248,8 @@ def _has_unwanted(txn: Transaction, unattended: bool) -> bool:
     sizes: list[int] = []
     for path in changed if unattended else txn.state.files:
         if limit := _keep_last(rules, path):
-            earlier = txn.state.files[path].versions[:-limit][-_SMALL_STATES * unattended :]
+            earlier = txn.state.files[path].versions[:-limit]
+            earlier = earlier[-_SMALL_STATES:] if unattended else earlier
             sizes += (take.size for take in earlier if vault.has(take.blake3))
     return len(sizes) >= (_SMALL_STATES if unattended else 1) or sum(sizes) >= _SMALL_BYTES
 
@@ -267,7 +271,7 @@ def _thin(store: Store, ledger: _Ledger) -> None:
         if not going or budget is None or ledger.used <= budget:
             break
     if thinned:
-        store.warn(_told(state, thinned, max(before - ledger.used, 0)))
+        store.warn(_thinning_message(state, thinned, max(before - ledger.used, 0)))
 
 
 def _choose(options: _Options, costs: Mapping[str, int], budget: int | None) -> list[str]:
@@ -283,12 +287,11 @@ def _choose(options: _Options, costs: Mapping[str, int], budget: int | None) -> 
     return sorted(going)
 
 
-def _told(state: State, thinned: set[str], freed: int) -> str:
+def _thinning_message(state: State, thinned: set[str], freed: int) -> str:
     paths = [
         p for p, kept in state.files.items() if any(t.blake3 in thinned for t in kept.versions)
     ]
-    others = f" and {counted(len(paths) - 1, 'other file')}" if paths[1:] else ""
     return (
-        f"thinned {counted(len(thinned), 'earlier state')} of {paths[0]}{others}, which freed "
+        f"thinned {counted(len(thinned), 'earlier state')} of {and_others(paths)}, which freed "
         f"{human_size(freed)}; see max_history_gb and keep_last in the config"
     )

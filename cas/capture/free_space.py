@@ -4,7 +4,7 @@ import os
 from itertools import accumulate
 
 from ..model.errors import Failed
-from ..model.text import counted, human_size
+from ..model.text import and_others, human_size
 
 
 class DiskTooFull(Failed):
@@ -24,9 +24,8 @@ def free_bytes(root: str) -> int:
 
 
 def floor_message(paths: list[str]) -> str:
-    others = f" and {counted(len(paths) - 1, 'other file')}" if len(paths) > 1 else ""
     return (
-        f"not copying {paths[0]}{others}: too little of the disk would stay free; "
+        f"not copying {and_others(paths)}: too little of the disk would stay free; "
         "make room, or lower store.min_free_mb in the config"
     )
 

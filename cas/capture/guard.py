@@ -16,12 +16,12 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from ..model import operations
-from ..model.errors import Damaged, Rejected
+from ..model.errors import Damaged, Rejected, in_words
 from ..model.records import Version
 from ..model.settings import Rule
 from ..model.state import State, Tracked
 from ..reconcile import log_repair
-from ..reconcile.converge import is_same, newest_here
+from ..reconcile.converge import newest_here
 from ..reconcile.record import bring
 from ..reconcile.rules import Rules
 from ..reconcile.transaction import Transaction
@@ -32,7 +32,6 @@ from ..store.survey import Survey
 from ..store.vault import Vault
 from . import known_files, returning
 from .snapshot import look_ahead
-from .watch import describe
 
 _POLL_S = 0.1
 # Long enough for a save by delete and rewrite, or the rest of an `rm -rf`.
@@ -110,7 +109,7 @@ class Guard:
                     with suppress(NotNow):
                         self._undo_in_git()
             except Exception as error:
-                self._store.warn(f"the guard cannot check the files: {describe(error)}")
+                self._store.warn(f"the guard cannot check the files: {in_words(error)}")
                 rest_s = _RETRY_S
 
     def enforce(self) -> None:
@@ -124,7 +123,7 @@ class Guard:
                 f"since {error}; commit what the guard put back"
             )
         except Exception as error:
-            self._store.warn(f"the guard cannot check the files: {describe(error)}")
+            self._store.warn(f"the guard cannot check the files: {in_words(error)}")
 
     def user_files_changed(self, state: State) -> list[str]:
         """Those that were put back, and those that are now edited, gone or new."""
@@ -166,7 +165,7 @@ class Guard:
         except Exception as error:
             if len(paths) > 1 and isinstance(error, Rejected | Damaged | OSError):
                 return [failed for path in paths for failed in self._mend([path])]
-            self._store.warn(f"{paths[0]} could not be put back: {describe(error)}")
+            self._store.warn(f"{paths[0]} could not be put back: {in_words(error)}")
             return paths
         self.put_back.update(done)
         self.replaced.update(present.intersection(done))
@@ -222,11 +221,17 @@ class Guard:
             return True
         if seen and not known_files.has_stable_times(seen.status, began):
             self._survey.digests.pop(files.fingerprint(seen.status), None)
-        return bool(seen and not is_same(self._originals[path], seen.digest, seen.status.st_mode))
+        if seen is None:
+            return False
+        take = self._originals[path]  # Of its mode, only the executable bit counts.
+        return take.blake3 != seen.digest or bool((take.mode ^ seen.status.st_mode) & 0o100)
 
 
 def _has_fresh_stash(root: str) -> bool:
-    """git notes a stash before it removes any file, and drops it after they are all back."""
+    """Whether a `git stash` may be under way.
+
+    git notes a stash before it removes any file, and drops it after they are all back.
+    """
     with suppress(OSError, ValueError, subprocess.SubprocessError):
         newest = subprocess.run(
             ["git", "stash", "list", "-1", "--format=%ct"],

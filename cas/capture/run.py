@@ -18,7 +18,7 @@ from msgspec import Struct, to_builtins
 from ..logs.masking import program_only
 from ..model import operations
 from ..model.clock import timestamp
-from ..model.errors import CasError, Rejected
+from ..model.errors import CasError, Rejected, in_words
 from ..model.records import Noted
 from ..model.state import State
 from ..model.steps import YOU, Cause
@@ -31,7 +31,7 @@ from ..tools import Tool, all_tools
 from .causes import cause, mark_step
 from .guard import Guard
 from .snapshot import Snapshot
-from .watch import Follower, describe, nudging, prepare, warning_once
+from .watch import Follower, nudging, prepare, warning_once
 
 _NOT_RUNNABLE, _NOT_FOUND = 126, 127
 
@@ -186,7 +186,7 @@ def _sum_up(store: Store, done: Run, guard: Guard, task_files: TaskFiles) -> Non
         done.user_files_changed = guard.user_files_changed(state)
         done.dropped_tasks = task_files.dropped(state)
     except (CasError, OSError) as error:
-        store.warn(f"what the run changed cannot be told: {describe(error)}")
+        store.warn(f"what the run changed cannot be told: {in_words(error)}")
 
 
 def _note(store: Store, subject: str, done: Run, keys: Sequence[str]) -> None:
@@ -195,7 +195,7 @@ def _note(store: Store, subject: str, done: Run, keys: Sequence[str]) -> None:
         with transaction(store, operations.RUN) as txn:
             txn.emit(Noted(subject, data))
     except (CasError, OSError) as error:
-        store.warn(f"the run could not be recorded: {describe(error)}")
+        store.warn(f"the run could not be recorded: {in_words(error)}")
 
 
 def _task_files(state: State) -> list[tuple[str, Tool]]:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
 
 from ..model import operations
-from ..model.errors import Failed, failure
+from ..model.errors import Failed, in_words
 from ..model.steps import Cause
 from ..reconcile.writer import transaction
 from ..remote.auto import AutoPusher
@@ -46,10 +46,6 @@ def warning_once(store: Store) -> Store:
     return twin
 
 
-def describe(error: Exception) -> str:
-    return str(failure(error) if isinstance(error, OSError) else error) or type(error).__name__
-
-
 class Follower:
     """Once started it raises nothing: a snapshot that fails is reported and tried again."""
 
@@ -70,7 +66,7 @@ class Follower:
             if self._shelter:
                 self.came_back.update(returning.bring_back(self._store, self._shelter))
         except Exception as error:
-            self._store.warn(f"the store could not be brought back: {describe(error)}")
+            self._store.warn(f"the store could not be brought back: {in_words(error)}")
 
     def snapshot(self, idle_s: float = 0, cause: Cause | None = None) -> Snapshot | None:
         """Without a `cause`, the step has the store's."""
@@ -84,7 +80,7 @@ class Follower:
             self._shelter = self._shelter or shelter.find(self._store.root)
             self._note_floor(self._last.snapshot.no_room)
         except Exception as error:
-            self._store.warn(f"a snapshot failed: {describe(error)}")
+            self._store.warn(f"a snapshot failed: {in_words(error)}")
             self._has_failed, self._retry_at = True, time.monotonic() + _RETRY_S
             return None
         self._has_failed = False

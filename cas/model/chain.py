@@ -26,7 +26,10 @@ def encode_record(head: str, commit: Commit, *, redactable: bool = False) -> tup
 
 
 def next_hash(head: str, body: bytes | memoryview) -> str:
-    """Damaged free text is hashed with the rest, so that the record's hash comes out wrong."""
+    """The hash of the record that follows `head`.
+
+    Sound free text counts only by its digest. Damaged text is hashed too, so the hash is wrong.
+    """
     if (free := free_text.read(body)) and free.is_sound():
         body = free.rest
     return blake3(head.encode()).update(body).hexdigest()
@@ -97,7 +100,7 @@ def common_length(one: bytes, other: bytes) -> int:
 
 
 def format_of(journal: bytes) -> int:
-    """Read without decoding, which a newer format might not allow. 0 if none is given."""
+    """The format in the first line, or 0. It is not decoded, as a newer one may not allow that."""
     match = re.search(rb'"format": ?([0-9]{1,9})', journal[:4096].partition(b"\n")[0])
     return int(match[1]) if match else 0
 

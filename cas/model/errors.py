@@ -31,12 +31,21 @@ class Unfinished(Failed):
     """The work was committed, and then the disk failed. Doing it again would do it twice."""
 
 
-def failure(error: OSError) -> Failed:
-    """An operating system error, in words for a user."""
+def cause_of(error: OSError) -> str:
+    """What went wrong, and with which file."""
     name = error.filename2 or error.filename
     where = f"{name}: " if isinstance(name, str) else ""
-    cause = error.strerror or str(error)
-    return Failed(f"{where}{cause}. Nothing stored was lost; remove the cause and try again.")
+    return where + (error.strerror or str(error))
+
+
+def failure(error: OSError) -> Failed:
+    """An operating system error, in words for a user."""
+    return Failed(f"{cause_of(error)}. Nothing stored was lost; remove the cause and try again.")
+
+
+def in_words(error: Exception) -> str:
+    """Any error, for a warning."""
+    return str(failure(error) if isinstance(error, OSError) else error) or type(error).__name__
 
 
 def is_out_of_memory(error: Exception) -> bool:

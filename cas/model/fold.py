@@ -47,6 +47,7 @@ def close(state: State, head: str, commit: Commit) -> None:
 
 
 def moves_manifest(state: State, op: operations.Operation, events: list[Event]) -> bool:
+    """Whether a commit of these events changes the manifest."""
     # With no slots there is no manifest: a new file would look like progress to an agent's loop.
     if not (state.summary.slot_count or state.summary.mark):
         return any(isinstance(each, event.ForeignKeys) for each in events)
@@ -59,7 +60,11 @@ def moves_manifest(state: State, op: operations.Operation, events: list[Event]) 
 
 
 def apply(state: State, each: Event, time: str) -> None:
-    """No writer records two holders for a path, but release 0.1.0 did. The earlier one keeps it."""
+    """Change the state by one event.
+
+    A journal of release 0.1.0 may give one path to two holders. A tracked file then gives way,
+    while a slot or a log keeps the path, and the newcomer is recorded without it.
+    """
     refused, entered = set(), 0
     for wanted in clashes.wanted_by(state, each):
         rivals = clashes.rivals(state, wanted)
@@ -157,7 +162,7 @@ def too_new(found: int) -> Rejected:
 
 
 def _content(state: State, digest: str, size: int) -> Blob:
-    """Whoever records content has its bytes, and so no longer lacks them through thinning."""
+    """Note recorded content. It is no longer thinned, since whoever recorded it had its bytes."""
     blob = state.objects.setdefault(digest, Blob(size))
     blob.thinned = False
     return blob
@@ -265,7 +270,7 @@ def _seal(state: State, seal: event.Sealed) -> None:
 
 
 def _give_up_seals(state: State, log: Log, offset: int) -> None:
-    """The bytes of replaced seals stay in the store, but no longer keep a purge from them."""
+    """Forget a log's seals from this offset on. Their bytes stay, and may now be purged."""
     while log.long_seals and log.long_seals[-1][0] >= offset:
         _, digest = log.long_seals.pop()
         in_force = (each for other in state.summary.logs.values() for _, each in other.long_seals)
@@ -283,7 +288,7 @@ def _keep_foreign(state: State, keys: event.ForeignKeys) -> None:
 
 
 def _redact(state: State, redaction: event.Redacted) -> None:
-    """The earlier records have the masked text already. This mends the hashes that they gave."""
+    """Take over the hashes of the masked text. The earlier records hold that text already."""
     for path, log in state.summary.logs.items():
         log.chain_before, log.chain = redaction.logs.get(path, (log.chain_before, log.chain))
         for at, (offset, old) in enumerate(log.long_seals):

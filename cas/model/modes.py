@@ -4,8 +4,9 @@ READERS = 0o044
 READERS_AND_WRITERS = 0o066
 
 
-def is_wider(mode: int, limit: int, bits: int = READERS) -> bool:
-    return bool(mode & bits & ~limit)
+def is_wider(mode: int, limit: int) -> bool:
+    """Whether `mode` lets someone read whom `limit` does not."""
+    return bool(mode & READERS & ~limit)
 
 
 def narrowed(mode: int, limit: int) -> int:

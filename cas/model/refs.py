@@ -34,7 +34,7 @@ def label(series: Series, take: Version) -> str:
 
 
 def resolve(state: State, ref: str, places: Sequence[str] = ()) -> Target:
-    """`places` are other spellings of `ref`, as a path from the project's root."""
+    """What a reference means. `places` are other spellings of it, as paths from the root."""
     names_a_slot = ref in state.slots or ref.rpartition("@")[0] in state.slots
     for spelling in (ref,) if names_a_slot else (*places, ref):
         if target := _named(state, spelling):
@@ -117,7 +117,7 @@ def _composed(text: str) -> str:
 
 
 def _stored_form(name: str, known: Iterable[str]) -> str:
-    """A keyboard and a file system may spell é differently. The form that was typed wins."""
+    """The known name that was meant. A keyboard and a file system may spell é differently."""
     if name.isascii():
         return name
     alike = [each for each in known if _composed(each) == _composed(name)]

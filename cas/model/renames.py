@@ -88,6 +88,10 @@ class Renames:
 
 
 def _holder(holders: list[tuple[Former, Slot]], time: str | None, is_in_use: bool) -> Slot | None:
-    """Another copy of the project may go on using a name after it was given up here."""
+    """The slot that had a former name at that time.
+
+    Where none had and the name is free, its last holder is meant, since another copy of the project
+    may go on using a name after it was given up here.
+    """
     then = (slot for former, slot in holders if time is not None and time < former.until)
     return next(then, None if is_in_use else holders[-1][1])

@@ -1,6 +1,7 @@
 """Users' text and numbers, made safe and short for people to read."""
 
 import re
+from collections.abc import Sequence
 
 # Controls, line separators, direction overrides, and the surrogates of non-UTF-8 names.
 _UNPRINTABLE = "[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
@@ -19,6 +20,11 @@ def shortened(text: str, limit: int = 80) -> str:
 
 def counted(count: int, noun: str, plural: str | None = None) -> str:
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def and_others(paths: Sequence[str]) -> str:
+    """The first path, and how many more there are."""
+    return f"{paths[0]} and {counted(len(paths) - 1, 'other file')}" if paths[1:] else paths[0]
 
 
 def human_size(size: float) -> str:

@@ -34,7 +34,8 @@ class Lifetimes:
                     self._appear(event.path)
                 elif isinstance(event, FileDeleted):
                     self.deleted[event.path] = self._next
-                    self.long_gone.update([event.path] if commit.time < week_ago else ())
+                    if commit.time < week_ago:
+                        self.long_gone.add(event.path)
             self._next += 1
 
     def expect(self, changing: Collection[str], leaving: Iterable[str]) -> None:
@@ -79,7 +80,7 @@ class Expendable(NamedTuple):
 def expendable(
     state: State, lives: Lifetimes, keep_last: Callable[[str], int | None]
 ) -> Expendable:
-    """Content goes only if every state that has it may go."""
+    """The content that may be thinned. A digest may go only if every state that has it may."""
     needed = {digest for digest, blob in state.objects.items() if blob.slot or blob.sealed}
     needed.update(state.rescued)
     takes = (take for slot in state.slots.values() for take in slot.versions)
@@ -114,9 +115,10 @@ def _always_stays(tracked: Tracked, take: Version) -> bool:
 
 
 def _by_worth(digests: list[str]) -> list[str]:
-    """Every second state is worth more, every fourth more still, and all lose worth with age.
+    """A family's states, with those that are most worth keeping first.
 
-    So the states that stay are spread over the whole history, and lie closer together near its end.
+    Every second state is worth more, every fourth more still, and all lose worth with age. So the
+    states that stay are spread over the whole history, and lie closer together near its end.
     """
     count = len(digests)
     places = sorted(range(1, count + 1), key=lambda at: -(at & -at) / (count + 1 - at))
@@ -124,7 +126,7 @@ def _by_worth(digests: list[str]) -> list[str]:
 
 
 def in_order(by_family: Iterable[list[str]], costs: Mapping[str, int]) -> Iterator[str]:
-    """Those that cost anything, each taken from the family whose remaining states cost most."""
+    """The order of thinning. Each digest is from the family whose remaining states cost most."""
     families = [[digest for digest in each if costs.get(digest)] for each in by_family]
     heap = [(-sum(costs[d] for d in each), at) for at, each in enumerate(families) if each]
     heapq.heapify(heap)

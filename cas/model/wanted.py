@@ -1,4 +1,4 @@
-"""The working files that a state calls for. Everything that checks or writes them starts here."""
+"""The working files that a state calls for."""
 
 from collections.abc import Iterator
 

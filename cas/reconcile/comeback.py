@@ -60,7 +60,7 @@ def plan(root: str) -> Comeback | None:
 
 
 def carry_out(store: Store) -> Comeback | None:
-    """It can be interrupted, and run again. The journal comes last, as it names all the rest."""
+    """Link the files back, the journal last as it names the rest. It can be stopped and rerun."""
     root, layout = store.root, store.layout
     if plan(root) is None:
         return None
@@ -84,20 +84,20 @@ def rebuilding(store: Store) -> str:
 
 
 def mark_rebuilding(store: Store) -> None:
-    """The first steps of a repair remove the signs, so one that is killed must leave a mark."""
+    """Note that the store was lost. A repair that is killed will have removed the other signs."""
     with suppress(FileExistsError):
         disk.write_new(rebuilding(store), [])
     disk.sync(store.layout.vault)
 
 
 def _take_identity(root: str, source: str) -> None:
-    """The shelter's mark may be from before a move, and its inode is that of the lost vault."""
+    """Write a mark with the shelter's id. The old one names the lost vault's path and inode."""
     copy_id = os.path.basename(os.path.dirname(source))
     mark = identity.read_mark(root) or identity.Mark(copy_id, b"", 0)
     identity.write_mark(root, identity.placed(replace(mark, id=copy_id), root))
 
 
 def _fits(source: str, root: str) -> bool:
-    """A manifest that names another history shows that another project is at this path now."""
+    """False if the manifest names another history, so that another project is at this path now."""
     head = ManifestFile(root, State()).head
     return not head or head.encode() in (files.read_bytes(f"{source}/{shelter.JOURNAL}") or b"")

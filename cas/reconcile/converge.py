@@ -73,6 +73,17 @@ def slot_work(slot: Slot, digests: set[str] | None = None, *, switched: bool = F
     return Work(slots={slot.name: digests}, leftovers=[*former_names(slot)] if switched else [])
 
 
+def removal_work(state: State, slot: Slot) -> Work:
+    """For a removed slot. Each name that holds one of its versions goes, unless it is another's."""
+    work = slot_work(slot)
+    for take in slot.versions:
+        paths = filter(None, (take.file, slot.stem + take.ext))
+        work.leftovers += (
+            (path, take.blake3) for path in paths if not clashes.is_held(state, path)
+        )
+    return work
+
+
 def purge_work(state: State, purge: Purged) -> Work:
     work = Work(purged=set(purge.freed), claimed=set(purge.heirs))
     for name in dict.fromkeys(name for name, _ in purge.versions):
@@ -131,6 +142,7 @@ def plan_removals(
     """The part of `converge` that removes working files. Bytes that are not stored always stay."""
     attempt = _attempts(on_trouble)
     txn.purged |= work.purged
+    # By path, the digests that it may hold and still go. None stands for a deleted or cleared file.
     doomed: dict[str, set[str] | None] = dict.fromkeys((*work.deleted, *work.cleared))
     for path, digest in work.leftovers:
         if (digests := doomed.setdefault(path, set())) is not None:
@@ -149,18 +161,18 @@ def plan_removals(
             if digests is not None:
                 goes = held.digest in digests
             else:
-                is_known = held.digest in txn.state.objects or held.digest in txn.purged
-                goes = (
-                    path in cleared
-                    or is_known
-                    or bool(held.digest and txn.vault.is_sound(held.digest))
-                )
+                goes = path in cleared or _is_stored_or_purged(txn, held.digest)
             if goes:
                 txn.way.check_name(path)
                 txn.remove(held)
                 txn.way.leaving.add(path)
     for folder in sorted(emptied, reverse=True):
         _plan_pruning(txn, folder)
+
+
+def _is_stored_or_purged(txn: Transaction, digest: str) -> bool:
+    is_recorded = digest in txn.state.objects or digest in txn.purged
+    return is_recorded or bool(digest and txn.vault.is_sound(digest))
 
 
 def _plan_pruning(txn: Transaction, folder: str) -> None:
@@ -172,14 +184,22 @@ def _plan_pruning(txn: Transaction, folder: str) -> None:
             return
     with suppress(OSError):
         held = txn.survey.own_status(folder)
-        if held and is_folder(txn.store.root, folder):
-            inside = {f"{folder}/{name}" for name in os.listdir(txn.store.path(folder))}
-            if inside <= txn.way.leaving:
-                txn.plan.name(Step(folder, None, held), Action("remove", folder))
-                txn.way.leaving.add(folder)
+        if held and is_folder(txn.store.root, folder) and _inside(txn, folder) <= txn.way.leaving:
+            txn.plan.name(Step(folder, None, held), Action("remove", folder))
+            txn.way.leaving.add(folder)
 
 
-def plan_empty_folder(txn: Transaction, path: str) -> None:
+def _is_being_emptied(txn: Transaction, folder: str) -> bool:
+    with suppress(OSError):
+        return bool(inside := _inside(txn, folder)) and inside <= txn.way.leaving
+    return False
+
+
+def _inside(txn: Transaction, folder: str) -> set[str]:
+    return {f"{folder}/{name}" for name in os.listdir(txn.store.path(folder))}
+
+
+def clear_folder(txn: Transaction, path: str) -> None:
     """Remove a folder that stands where a file must go, if only folders will be left in it."""
     if txn.way.check(path):
         for folder, _, _ in os.walk(txn.store.path(path), topdown=False):
@@ -198,18 +218,13 @@ def newest_here(vault: Vault, tracked: Tracked) -> Version | None:
     return None
 
 
-def is_same(take: Version, digest: str, mode: int) -> bool:
-    """Whether a file is this version. Of its mode, only the executable bit counts."""
-    return take.blake3 == digest and not (take.mode ^ mode) & 0o100
-
-
 def is_exactly(take: Version, seen: Seen) -> bool:
     """Whether what `Survey.entry` saw is this version, in kind, content and mode."""
     return (take.kind, take.blake3) == (seen.kind, seen.digest) and has_mode(take, seen.status)
 
 
 def has_mode(take: Version, status: os.stat_result) -> bool:
-    """A version that has no exact mode vouches only for the executable bit."""
+    """Whether a file has this version's mode. Without an exact one, only the x bit counts."""
     if take.exact_mode is None:
         return take.kind == "link" or not (take.mode ^ status.st_mode) & 0o100
     return take.exact_mode == status.st_mode & 0o777
@@ -235,14 +250,13 @@ def _plan_file(txn: Transaction, tracked: Tracked, lost: set[str]) -> None:
     if held and held.kind == "folder" and must_wait:
         if path not in txn.way.leaving and all(t.kind != "folder" for t in tracked.versions[-2:]):
             raise obstructed(path)
-        plan_empty_folder(txn, path)
+        clear_folder(txn, path)
     elif held and take.kind == "folder" and held.kind != "folder":
         txn.remove(held)
         txn.way.leaving.add(path)  # Private files may be coming into the folder.
         must_wait = True
-    if (
-        must_wait or has_stale_sides
-    ):  # Removals come last in a plan, so the next plan makes this name.
+    if must_wait or has_stale_sides:
+        # Removals come last in a plan, so the next plan makes this name.
         txn.plan.add(action)
         txn.is_partial = True
         return
@@ -301,13 +315,6 @@ def _plan_folder_mode(txn: Transaction, folder: str, mode: int) -> None:
         return
     if was.current.own_mode != mode and not os.listdir(txn.store.path(folder)):
         txn.plan.shape(Shaping(folder, held.status, mode), Action("write", folder))
-
-
-def _is_being_emptied(txn: Transaction, folder: str) -> bool:
-    with suppress(OSError):
-        inside = {f"{folder}/{name}" for name in os.listdir(txn.store.path(folder))}
-        return bool(inside) and inside <= txn.way.leaving
-    return False
 
 
 def _needs_only_a_mode(take: Version, held: Seen) -> bool:

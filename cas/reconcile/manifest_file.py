@@ -90,8 +90,7 @@ class ManifestFile:
             if name not in self._state.slots and _has_hashes(entry):
                 return f"lists {name}, which the journal does not have"
         ours = table(self.document.get("cas"))
-        logs = {path: {"length": n, "chain": chain} for path, (n, chain) in mark.logs.items()}
-        if ours.get("head") != mark.head or ours.get("logs") != logs:
+        if ours.get("head") != mark.head or ours.get("logs") != manifest.logs_entry(mark):
             return "does not give the journal's head and sealed lengths"
         return None
 
@@ -188,6 +187,7 @@ def write(txn: Transaction, file: ManifestFile, head_before: str | None) -> bool
 
 
 def table(value: object) -> dict[str, Any]:
+    """A JSON object as it is, and an empty one for any other value."""
     return value if isinstance(value, dict) else {}
 
 

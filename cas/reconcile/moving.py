@@ -65,16 +65,13 @@ def check_move(txn: Transaction, move: Moved, leaving: Container[str] = ()) -> N
         held, is_here = txn.survey.look(new), txn.survey.status(old) is not None
         if held is None or new in leaving:
             continue
-        if is_here and folded(old) == folded(new) and _is_one_file(root, old, new):
+        is_respelt = is_here and folded(old) == folded(new)
+        if is_respelt and os.path.samefile(f"{root}/{old}", f"{root}/{new}"):
             raise Rejected(f"{old} and {new} are one file on this disk; go through another name")
         # A current file that was moved by hand may have been edited since.
         was_moved = old == slot.path and not is_here and not clashes.is_held(txn.state, new)
         if held.digest != take.blake3 and not (was_moved and held.digest):
             raise Rejected(f"{new} is in the way; move it away, or choose another name")
-
-
-def _is_one_file(root: str, old: str, new: str) -> bool:
-    return os.path.samefile(f"{root}/{old}", f"{root}/{new}")
 
 
 def rename(txn: Transaction, moves: Sequence[Moved]) -> Work:
@@ -111,7 +108,7 @@ def _step_aside(txn: Transaction, slot: Slot) -> None:
 
 
 def emit_move(txn: Transaction, move: Moved) -> None:
-    """Another tool's claim on a file of the slot follows it to the new stem."""
+    """Emit one move. Another tool's claim on a file of the slot follows it to the new stem."""
     state, slot = txn.state, txn.state.slots[move.slot]
     claim, old = take_keys.claimed_path(txn.store.root, state, slot), slot.stem
     txn.emit(move)
@@ -121,7 +118,7 @@ def emit_move(txn: Transaction, move: Moved) -> None:
 
 
 def move_work(state: State, slot: Slot) -> Work:
-    """Its new names are made. Each old one that holds one of its versions goes."""
+    """For a renamed slot: its new names are made, and each old one that holds a version goes."""
     work = slot_work(slot)
     for stem, take in itertools.product(stems_just_left(slot), slot.versions):
         paths = (path for path in paths_of(slot, take, stem) if not clashes.is_held(state, path))

@@ -52,7 +52,10 @@ class Way:
         self._open: set[str] = set()
 
     def check(self, path: str) -> bool:
-        """Raises an Obstacle. Returns whether a folder that will be empty stands at the path."""
+        """Raise what keeps a file from being written at this path.
+
+        Returns whether a folder that will be empty stands there.
+        """
         self.check_name(path)
         self._check_folder(path.rpartition("/")[0], path)
         if not is_folder(self.root, path):

@@ -20,6 +20,11 @@ class Wish:
     owner: Owner | None = None
     required: bool = False
 
+    @classmethod
+    def of(cls, rule: Rule) -> "Wish":
+        """What `track` would have been asked for, to write this rule."""
+        return cls(rule.patterns, None if rule.owner == "agent" else rule.owner, rule.required)
+
     def applied_to(self, rule: Rule) -> Rule:
         return replace(
             rule, owner=self.owner or rule.owner, required=self.required or rule.required
@@ -30,7 +35,7 @@ class Wish:
 
 
 def with_wish(rules: list[Rule], wish: Wish, presets: list[Rule]) -> list[Rule]:
-    """If the wish would take files that `presets` protect, their protections are added too."""
+    """The rules after a `track`. If it reaches files that `presets` protect, those come too."""
     wanted = _positive(wish.patterns)
     rules = [kept for rule in rules for kept in _no_longer_ignoring(rule, wanted)]
     presets = [rule for rule in presets if _special_patterns([rule])]
@@ -50,7 +55,7 @@ def with_wish(rules: list[Rule], wish: Wish, presets: list[Rule]) -> list[Rule]:
 
 
 def with_presets(rules: list[Rule], presets: list[Rule]) -> list[Rule]:
-    """A tool's rules go ahead of the tracked ones at the end, whose options then apply to them."""
+    """Add a tool's rules ahead of the tracked ones at the end, whose options apply to them too."""
     added = _missing(rules, presets)
     if not added:
         return rules
@@ -64,8 +69,7 @@ def with_presets(rules: list[Rule], presets: list[Rule]) -> list[Rule]:
     behind = [rule for rule in rules if rule not in ahead]
     for rule in reversed(behind):
         if rule.treat == "tracked":
-            owner = None if rule.owner == "agent" else rule.owner
-            added = _worked_in(added, Wish(rule.patterns, owner, rule.required))
+            added = _worked_in(added, Wish.of(rule))
     if DEFAULT_RULE in fallbacks:
         added.append(fallbacks.pop(fallbacks.index(DEFAULT_RULE)))
     elif fallbacks and DEFAULT_RULE in behind:  # Ralphy has its own, narrower rule for assets/.
@@ -76,12 +80,12 @@ def with_presets(rules: list[Rule], presets: list[Rule]) -> list[Rule]:
 def with_tracked(rules: list[Rule], tracked: list[Rule]) -> list[Rule]:
     """Add another copy's tracked rules as `track` would. The first of them has the last word."""
     for rule in reversed(tracked):
-        owner = None if rule.owner == "agent" else rule.owner
-        rules = with_wish(rules, Wish(rule.patterns, owner, rule.required), [])
+        rules = with_wish(rules, Wish.of(rule), [])
     return rules
 
 
 def _missing(rules: list[Rule], presets: list[Rule]) -> list[Rule]:
+    """The presets, less the patterns that the rules have already."""
     present = {each for rule in rules if rule != DEFAULT_RULE for each in rule.patterns}
     missing = []
     for rule in presets:
@@ -181,7 +185,7 @@ def _without_repeats(rules: Iterable[Rule]) -> list[Rule]:
 
 def ignored_patterns(rules: Iterable[Rule]) -> list[str]:
     ignoring = (rule for rule in rules if rule.treat == "ignored" and not rule.media_only)
-    return [each for rule in ignoring for each in rule.patterns if not each.startswith("!")]
+    return [each for rule in ignoring for each in _positive(rule.patterns)]
 
 
 def sparing(rule: Rule, ignored: Sequence[str]) -> list[Rule]:
@@ -192,8 +196,7 @@ def sparing(rule: Rule, ignored: Sequence[str]) -> list[Rule]:
             for each in ignored
             if overlaps(pattern, each) and not spells_out(pattern, each)
         ]
-        for pattern in rule.patterns
-        if not pattern.startswith("!")
+        for pattern in _positive(rule.patterns)
     }
     if not any(spared.values()):
         return [rule]
@@ -238,6 +241,7 @@ def covers(outer: str, inner: str) -> bool:
 
 
 def _starts(path: Sequence[Part], parts: list[Part]) -> bool:
+    """Whether a pattern with these parts matches the path, or a folder above it."""
     used = {0}
     for part in parts:
         if part is None:

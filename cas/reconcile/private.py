@@ -23,7 +23,7 @@ from .transaction import Transaction
 
 
 def is_private(state: State, rules: Rules, path: str) -> bool:
-    """A secret that the project's own history has ever kept goes on being kept there."""
+    """Whether a file's history is private. One that the project's history ever kept is not."""
     return rules.is_private(path) and not (
         path in state.files or path in state.summary.logs or slot_of_path(state, path)
     )
@@ -85,7 +85,7 @@ class PrivateTransaction(Transaction):
             return True
         return False
 
-    def _keeper_of(self, path: str) -> Transaction:
+    def _side_for(self, path: str) -> Transaction:
         return self
 
     def hide_digests(self) -> None:

@@ -19,6 +19,7 @@ from ..model.records import LATEST_MTIME_NS, FileChanged, FileDeleted, Moved, Ve
 from ..model.refs import slot_of_path
 from ..model.side_files import SIDES
 from ..model.state import Slot, State, Tracked
+from ..model.steps import is_same_state
 from ..store import files
 from ..store.layout import object_path
 from ..store.survey import Seen
@@ -241,6 +242,7 @@ def _sharing_a_stem(families: list[_Family]) -> list[_Family]:
 
 
 def _free_name(state: State, family: _Family, listing: "Listing | None") -> str | None:
+    """A name for the new slot, or None if these files cannot be one."""
     path = family.stem + family.ext
     tracked = state.files.get(path)
     if folded(path) in state.slot_at or (tracked and not tracked.deleted and not listing):
@@ -333,12 +335,14 @@ def bring(txn: Transaction, path: str, take: Version) -> bool:
     tracked = txn.state.files.get(path)
     if tracked and tracked.current.kind == take.kind:
         take = _as_private_as(take, tracked.current)
-    if tracked is None or tracked.deleted or not _is_alike(tracked.current, take):
+    if tracked is None or tracked.deleted or not is_same_state(tracked.current, take):
         _add_next(txn, path, take)
     for side in (path + suffix for suffix in SIDES if take.sides is not None):
         if side not in sides:
             _record_as_gone(txn, side)
-        elif (kept := txn.state.files[side]).deleted or not _is_alike(kept.current, sides[side]):
+        elif (kept := txn.state.files[side]).deleted or not is_same_state(
+            kept.current, sides[side]
+        ):
             put_back(txn, side, sides[side])
     converge(txn, Work(files=[path, *sides]))
     return True
@@ -357,17 +361,6 @@ def _side_versions(txn: Transaction, path: str, take: Version) -> dict[str, Vers
 
 
 def _as_private_as(take: Version, latest: Version) -> Version:
-    """The file may have been made private since that version, and then it stays so."""
+    """The version, closed to anyone whom the latest one keeps out."""
     exact = None if take.exact_mode is None else narrowed(take.exact_mode, latest.own_mode)
     return replace(take, mode=narrowed(take.mode, latest.mode), exact_mode=exact)
-
-
-def _is_alike(one: Version, other: Version) -> bool:
-    bits = 0o100 if None in (one.exact_mode, other.exact_mode) else 0o777
-    differing = (one.own_mode ^ other.own_mode) & bits
-    is_same = (one.kind, one.blake3, one.sides or ()) == (
-        other.kind,
-        other.blake3,
-        other.sides or (),
-    )
-    return is_same and not differing

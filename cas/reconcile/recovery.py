@@ -35,12 +35,19 @@ from ..store.layout import CONFIG
 from ..store.private import folders_of
 from ..store.staging import Staging
 from ..store.vault import Vault
-from .converge import Work, converge, plan_empty_folder, plan_removals, purge_work, slot_work
+from .converge import (
+    Work,
+    clear_folder,
+    converge,
+    plan_removals,
+    purge_work,
+    removal_work,
+    slot_work,
+)
 from .log_repair import with_folders
 from .moving import move_work
 from .obstacles import Obstacle
 from .outside_takes import catch_up
-from .removal import removal_work
 from .seals import is_intact
 from .transaction import Transaction
 
@@ -64,7 +71,7 @@ def announced(root: str) -> Incoming | None:
 
 
 def sync_leftovers(vault: Vault, state: State) -> None:
-    """A killed writer's changes look done, so nothing else would sync them."""
+    """Sync all that a killed writer may have changed. It looks done, so no plan would."""
     layout = vault.survey.layout
     places = {*state.summary.logs, *state.folders, *map(os.path.dirname, state.files)}
     with suppress(FileNotFoundError, NotADirectoryError):
@@ -116,7 +123,10 @@ def _follows_damage(txn: Transaction, seal: Sealed) -> bool:
 
 
 def _clear_the_way(txn: Transaction, work: Incoming) -> bool:
-    """A pull may turn a file into a folder or back, so it removes before it writes."""
+    """Plan a pull's removals alone, and return whether there are any.
+
+    A pull may turn a file into a folder or back, so it removes before it writes.
+    """
     before = len(txn.plan.actions)
     plan_removals(txn, work, lambda error: None)
     txn.way.leaving |= txn.plan.targets
@@ -126,12 +136,12 @@ def _clear_the_way(txn: Transaction, work: Incoming) -> bool:
     for path in (*names, *tracked, *work.logs):
         with suppress(Obstacle):
             if txn.survey.folder_modes(path) is not None:  # Not behind a symbolic link.
-                plan_empty_folder(txn, path)
+                clear_folder(txn, path)
     return len(txn.plan.actions) > before
 
 
 def _config_lags(txn: Transaction, old_text: str | None) -> bool:
-    """An edit that was made since is rescued, as the pulled config replaces it."""
+    """Whether the pulled config is still to be written. An edit made since is rescued first."""
     assert txn.state.summary.config
     data = files.read_bytes(txn.store.layout.config)
     if old_text is None or data == txn.state.summary.config.text.encode():
@@ -153,23 +163,21 @@ def _work_of(txn: Transaction, commits: list[Commit]) -> Work:
     moved: dict[str, None] = {}
     last_of_log: dict[str, Event] = {}
     for commit in commits:
+        swaps = operations.named(commit.op).swaps_names
         for event in commit.events:
             match event:
                 case Added() | Archived() | Promoted() | Removed():
-                    swaps = operations.named(commit.op).swaps_names
                     swapped[event.slot] = swapped.get(event.slot) or swaps
                 case Moved():
-                    swaps = (
-                        swapped.pop(event.slot, False) or operations.named(commit.op).swaps_names
-                    )
+                    swapped[event.name] = swapped.pop(event.slot, False) or swaps
                     moved.pop(event.slot, None)
-                    swapped[event.name], moved[event.name] = swaps, None
+                    moved[event.name] = None
                 case Sealed() | Mended() | Accepted():
                     last_of_log[event.path] = event
                 case FileChanged() if event.take.origin != "found":
                     if _still_holds_old_version(txn, txn.state.files[event.path]):
                         work.files.append(event.path)
-                case FileDeleted() if operations.named(commit.op).swaps_names:
+                case FileDeleted() if swaps:
                     if _still_holds_last_version(txn, txn.state.files[event.path]):
                         work.deleted.append(event.path)
                 case Purged():
@@ -201,13 +209,13 @@ def _work_of(txn: Transaction, commits: list[Commit]) -> Work:
 
 
 def _holds_a_newer_take(txn: Transaction, slot: Slot) -> bool:
-    """Bytes that are no version's were written since, by a tool whose work must not be undone."""
+    """Whether another tool has written at the current name since. Its work must not be undone."""
     held = txn.survey.look(slot.path)
     return held is not None and all(take.blake3 != held.digest for take in slot.versions)
 
 
 def _still_holds_old_version(txn: Transaction, tracked: Tracked) -> bool:
-    """Anything else in the file is newer work, for a snapshot to record."""
+    """Whether the file is yet to be replaced. Other bytes in it are newer work, and stay."""
     held = txn.survey.entry(tracked.name)
     if held is None or held.kind == "folder":
         return not tracked.deleted
@@ -216,13 +224,13 @@ def _still_holds_old_version(txn: Transaction, tracked: Tracked) -> bool:
 
 
 def _still_holds_last_version(txn: Transaction, tracked: Tracked) -> bool:
-    """One that is gone counts too, since its emptied folders may be left."""
+    """Whether a deletion is to be finished. If the file has gone, its folders may be left."""
     held = txn.survey.entry(tracked.name)
     return tracked.deleted and (held is None or held.digest == tracked.current.blake3)
 
 
 def _config_is_as_before(txn: Transaction) -> bool:
-    """Left as it was, the file would pass for an edit that takes the change back."""
+    """Whether the file has the text before the last, which would pass for a user's edit."""
     events = txn.history.events()
     texts = [event.text.encode() for event in events if isinstance(event, Configured)]
     return files.read_bytes(txn.store.layout.config) in texts[-2:-1] and not txn.is_planned(CONFIG)

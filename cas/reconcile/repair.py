@@ -141,6 +141,7 @@ def _as_mended(finding: Finding) -> Finding:
 
 
 def _is_vault_alone(store: Store, *, mark: bool) -> bool:
+    """Whether all of the store but its vault was lost, now or before a repair that was killed."""
     layout = store.layout
     if os.path.exists(layout.journals[1]) or os.path.exists(layout.objects):
         return os.path.exists(comeback.rebuilding(store))
@@ -154,7 +155,7 @@ def _is_a_loss(finding: Finding) -> bool:
 
 
 def _absent_files(txn: Transaction) -> list[str]:
-    """With the rest of the store gone too, an absent file is a loss, not a deletion."""
+    """The tracked files to bring back. With the store gone too, their absence is no deletion."""
     rules = Rules(txn.settings)
     kept = (path for path, tracked in txn.state.files.items() if not tracked.deleted)
     return [path for path in kept if txn.survey.status(path) is None and not rules.ignores(path)]

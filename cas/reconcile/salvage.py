@@ -58,14 +58,14 @@ def salvage(
     ]
     events = (e for piece in pieces if isinstance(piece, records.Commit) for e in piece.events)
     moves = [event for event in events if isinstance(event, records.Moved)]
-    rescue = _Salvage(txn, manifest, combined(redactions.recorded_in(*ends)), moves)
+    replayed = _Salvage(txn, manifest, combined(redactions.recorded_in(*ends)), moves)
     for piece in pieces:
         if isinstance(piece, records.Commit):
-            rescue.replay(piece)
+            replayed.replay(piece)
         else:
-            rescue.lose(piece)
-    loss = rescue.finish()
-    return b"".join([borrowed, *rescue.lines]), loss
+            replayed.lose(piece)
+    loss = replayed.finish()
+    return b"".join([borrowed, *replayed.lines]), loss
 
 
 class _Salvage:
@@ -89,7 +89,7 @@ class _Salvage:
         self.lines: list[bytes] = []
 
     def lose(self, text: bytes) -> None:
-        """The text cannot be trusted, so any series may have got a number from it."""
+        """Count a lost record. It may have given any slot or file a number, which is then spent."""
         self._lost_lines += 1
         count = 1 if text.startswith(b'{"hash"') else 1 + len(text) // _SHORTEST_RECORD_BYTES
         for series in all_series(self._state):
@@ -168,7 +168,8 @@ class _Salvage:
                 if event.slot in self._spent and event.name not in self._listed:
                     self._spent[event.name] = self._spent[event.slot]
             case records.Tagged(version=None):
-                self._series(event.tracked, event.name).tags[event.tag]
+                if event.tag not in self._series(event.tracked, event.name).tags:
+                    raise LookupError(event.tag)
             case records.Tagged(version=int(number)):
                 self._version(event.tracked, event.name, number)
             case records.Narrowed():
@@ -211,9 +212,9 @@ class _Salvage:
 
     def _fits(self, event: records.Sealed) -> bool:
         """Whether a seal follows the log's others, once lost ones are made again from the file."""
-        log = self._state.summary.logs.get(event.path) or Log()
         if not self._lost_lines:
             return True
+        log = self._state.summary.logs.get(event.path) or Log()
         location, between = self._txn.store.path(event.path), []
         if event.offset > log.length and os.path.isfile(location):
             between = list(files.lines(location, log.length, event.offset))

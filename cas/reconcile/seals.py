@@ -64,7 +64,7 @@ def seal_from(
         txn.journal_readers &= readers
         digest, length = blake3(first).hexdigest(), len(first)
     else:
-        staged = txn.stage_bytes((part for parts in ([first], rest) for part in parts), readers)
+        staged = txn.stage_bytes(itertools.chain([first], rest), readers)
         digest, length, text = staged.digest, staged.size, None
     event = Sealed(path, offset, length, digest, chain, text, ours, at)
     txn.emit(event)
@@ -89,7 +89,7 @@ def seals_in_force(events: Iterable[Event]) -> dict[str, list[Sealed]]:
 
 
 def seals_of(txn: Transaction, path: str) -> list[Sealed]:
-    """This reads the whole journal, so it is for a log that is damaged."""
+    """One log's seals in force. This reads the whole journal, so it is only for damaged logs."""
     return seals_in_force(itertools.chain(txn.history.events(), txn.events)).get(path, [])
 
 

@@ -169,8 +169,8 @@ class Transaction:
         if stat.S_ISDIR(seen.status.st_mode):
             raise obstructed(seen.path)
         self.check_readable(seen.path)
-        if (keeper := self._keeper_of(seen.path)) is not self:
-            keeper.rescue(seen)
+        if (side := self._side_for(seen.path)) is not self:
+            side.rescue(seen)
             return
         is_recorded = seen.digest in self.state.objects
         if seen.digest and (is_recorded or seen.digest not in self.purged):
@@ -178,7 +178,8 @@ class Transaction:
             if not is_recorded:
                 self.emit(Rescued(seen.path, seen.digest, seen.size))
 
-    def _keeper_of(self, path: str) -> "Transaction":
+    def _side_for(self, path: str) -> "Transaction":
+        """The side that may keep the bytes at this path: the private one, for a private file."""
         if not (secret_entries(path) and self.state.summary.config and self.private.covers(path)):
             return self
         if not self.private.prepare():
@@ -186,7 +187,7 @@ class Transaction:
         return self.private
 
     def check_readable(self, path: str) -> None:
-        """Bytes that cannot be read cannot be stored, and so must not be replaced."""
+        """Refuse to replace a file that cannot be read, since its bytes cannot be stored."""
         if reason := self.survey.unreadable.get(path):
             raise unreadable(path, reason)
 
@@ -215,7 +216,10 @@ class Transaction:
         self.plan.name(Step(held.path, None, held.status), Action("remove", held.path, held.digest))
 
     def _stage_any(self, digest: str, candidates: Iterable[str]) -> Staged | None:
-        """A rehearsal copies and downloads nothing, and takes a remote's copy to be good."""
+        """Stage the first good copy, from a candidate file or else from a remote.
+
+        A rehearsal copies and downloads nothing, and takes a remote's copy to be good.
+        """
         for path in candidates:
             seen = self.survey.look(path)
             if seen and seen.kind != "file":

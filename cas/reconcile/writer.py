@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 
 from ..model import operations
-from ..model.errors import CasError, Damaged, Failed, Unfinished
+from ..model.errors import CasError, Damaged, Failed, Unfinished, cause_of
 from ..model.fold import moves_manifest
 from ..model.operations import Operation
 from ..model.records import FORMAT, Event, ForeignKeys, Repaired, Started, Upgraded
@@ -183,6 +183,7 @@ class Writer:
             self.store.warn(f"in the journal, {self.loss}")
 
     def _admit(self, past: History, manifest: ManifestFile) -> str | None:
+        """Refuse a store that this command may not write. Returns the doubt that it must mend."""
         doubt = trust.doubt(self.store.root, past, manifest)
         if doubt and not self._mends:
             raise trust.refusal(doubt)
@@ -201,11 +202,10 @@ def transaction(store: Store, op: Operation) -> Iterator[Transaction]:
 
 
 def _unfinished(error: OSError | CasError | MemoryError) -> Unfinished:
-    cause = error.strerror if isinstance(error, OSError) else str(error).partition(";")[0]
     if isinstance(error, MemoryError):
         cause = "there is not enough memory"
-    if isinstance(error, OSError) and isinstance(name := error.filename2 or error.filename, str):
-        cause = f"{name}: {cause}"
+    else:
+        cause = cause_of(error) if isinstance(error, OSError) else str(error).partition(";")[0]
     return Unfinished(
         f"{cause}. The change is recorded, so do not repeat it; "
         "remove the cause, and `ralph-cas repair` or the next write finishes it."
@@ -282,7 +282,7 @@ class _Session:
             self.recover()
 
     def after_crash(self) -> None:
-        """A killed writer may have left changes that are not synced, and a step with no commit."""
+        """Sync what a killed writer changed, and drop its step if it made no commit."""
         from .recovery import sync_leftovers
 
         if not self._writer.rehearses:
@@ -385,5 +385,6 @@ class _Session:
         return status is not None and files.fingerprint(status) == self._past.seen.manifest
 
     def _absorb(self, txn: Transaction) -> None:
+        """Record what another program has written to the manifest."""
         if not (self._is_as_written() or txn.is_planned(MANIFEST)):
             manifest_file.absorb(txn, self._manifest)

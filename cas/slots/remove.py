@@ -6,9 +6,8 @@ from msgspec import Struct
 
 from ..model import operations, records
 from ..model.state import Slot
-from ..reconcile.converge import converge
+from ..reconcile.converge import converge, removal_work
 from ..reconcile.outside_takes import catch_up
-from ..reconcile.removal import removal_work
 from ..reconcile.transaction import Transaction
 from ..reconcile.writer import transaction
 from ..store.handle import Store

@@ -7,8 +7,7 @@ from itertools import takewhile
 from ..capture.hook_setup import hook_state
 from ..capture.run import Run
 from ..capture.scan import left_out, unprotected_line
-from ..capture.watch import describe
-from ..model.errors import CasError
+from ..model.errors import CasError, in_words
 from ..model.state import State
 from ..model.steps import Change, is_same_state, marked, series_of
 from ..store import history
@@ -26,7 +25,7 @@ def summed_up(store: Store, done: Run) -> Run:
         done.left_out = [each.path for each in left if each.is_at_risk]
         done.warnings = [line for line in (unprotected_line(left), hook_state(store)[1]) if line]
     except (CasError, OSError) as error:
-        done.warnings = [f"the run cannot be summed up: {describe(error)}"]
+        done.warnings = [f"the run cannot be summed up: {in_words(error)}"]
     return done
 
 

@@ -33,10 +33,9 @@ from ..model.steps import (
 )
 from ..model.text import shortened
 from ..model.times import parse_span, parse_time
-from ..reconcile.converge import Work, converge, plan_removals, slot_work
+from ..reconcile.converge import Work, converge, plan_removals, removal_work, slot_work
 from ..reconcile.moving import check_move, move_work, rename
 from ..reconcile.record import put_back
-from ..reconcile.removal import removal_work
 from ..reconcile.rules import Rules
 from ..reconcile.transaction import Transaction
 from ..reconcile.writer import Writer

@@ -9,7 +9,7 @@ from msgspec.json import encode
 
 from ..model.long_text import in_full
 from ..model.records import Version
-from ..model.state import Slot, State
+from ..model.state import ManifestMark, Slot, State
 from ..tools.formats import take_keys
 
 TOP_KEYS = ("version", "slots", "cas")
@@ -88,6 +88,10 @@ def slot_entry(slot: Slot) -> dict[str, Any]:
     return {"kind": slot.kind, "current": path, "promoted": slot.promoted, "versions": versions}
 
 
+def logs_entry(mark: ManifestMark) -> dict[str, Any]:
+    return {path: {"length": n, "chain": chain} for path, (n, chain) in sorted(mark.logs.items())}
+
+
 def shown_path(slot: Slot) -> str | None:
     return slot.file_of(slot.current) if slot.vacant else slot.path
 
@@ -157,8 +161,7 @@ def _row_keys(state: State, keys: dict[str, Any]) -> dict[str, Any]:
 def _finished(parts: Parts, state: State, root: str) -> Parts:
     mark = state.summary.mark
     assert mark
-    logs = {path: {"length": n, "chain": chain} for path, (n, chain) in sorted(mark.logs.items())}
-    parts += [_SLOTS_CLOSE, _HEAD, mark.head.encode(), b'","logs":', encode(logs)]
+    parts += [_SLOTS_CLOSE, _HEAD, mark.head.encode(), b'","logs":', encode(logs_entry(mark))]
     return [*parts, _check(parts, state, root)]
 
 
