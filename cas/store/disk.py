@@ -153,10 +153,13 @@ def opened(path: str) -> Iterator[int]:
         os.close(descriptor)
 
 
-def start_write_back(descriptor: int) -> None:
-    """Let the disk work while we do, and free the pages it has. A sync must still follow."""
+def start_write_back(descriptor: int, offset: int) -> None:
+    """Let the disk work on a file from this offset while we do. A sync must still follow.
+
+    Those pages of the range that the disk has already are freed.
+    """
     if sys.platform == "linux":
-        os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
+        os.posix_fadvise(descriptor, offset, 0, os.POSIX_FADV_DONTNEED)
 
 
 def sync_many(paths: Collection[str]) -> None:

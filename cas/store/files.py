@@ -18,6 +18,9 @@ from blake3 import blake3
 from ..model.errors import Failed
 
 CHUNK_BYTES = 1 << 20
+# glibc keeps as much freed memory as twice the largest block that it has freed so far. Without this
+# one, which is never touched, it would give our chunks back to the kernel and fault them in again.
+bytes(8 * CHUNK_BYTES)
 BLOCK_BYTES = 512  # The unit of st_blocks.
 # A file that was written this lately and is still open for writing is taken to be unfinished.
 _UNFINISHED_FOR_S = 600
@@ -96,19 +99,17 @@ def read_bytes(path: str, offset: int = 0) -> bytes | None:
         return None
 
 
-def chunks(descriptor: int, offset: int, length: int) -> Iterator[bytes | memoryview]:
-    """Up to `length` bytes. Each piece is good only until the next is asked for."""
+def chunks(descriptor: int, offset: int, length: int) -> Iterator[bytes]:
+    """Up to `length` bytes.
+
+    Each piece is a new object. One reused bytearray would start just past a page boundary, where
+    AMD's processors copy into it three times as slowly.
+    """
     end = offset + length
-    if length <= CHUNK_BYTES:
-        # A network or FUSE file system may give less than it has, so only an empty read ends it.
-        while offset < end and (data := os.pread(descriptor, end - offset, offset)):
-            offset += len(data)
-            yield data
-        return
-    buffer = memoryview(bytearray(CHUNK_BYTES))
-    while offset < end and (count := os.preadv(descriptor, [buffer[: end - offset]], offset)):
-        offset += count
-        yield buffer[:count]
+    # A network or FUSE file system may give less than it has, so only an empty read ends it.
+    while offset < end and (data := os.pread(descriptor, min(end - offset, CHUNK_BYTES), offset)):
+        offset += len(data)
+        yield data
 
 
 def file_chunks(path: str) -> Iterator[bytes | memoryview]:

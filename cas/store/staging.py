@@ -5,18 +5,23 @@ import itertools
 import os
 import sys
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 
 from blake3 import blake3
 from msgspec import Struct
 
-from . import disk, files
+from . import disk, files, workers
 from .layout import Layout
 
 _WRITE_BACK_BYTES = 256 << 10
 _WRITE_BACK_FILES = 512
 _HOLE = bytes(64 << 10)
+# A smaller copy stays in the page cache, where the next version's `put` will check it. A larger one
+# gives its pages up as it goes, and so keeps using the same few.
+_CACHED_BYTES = 32 << 20
+_Step = Callable[[bytes | memoryview], object]
 
 
 class Staged(Struct, frozen=True, gc=False):
@@ -123,20 +128,21 @@ class Staging:
         tick: files.Tick | None = None,
     ) -> Staged:
         """One copy for each mode."""
-        return self._copy(chunks, modes, tick, None)
+        return self._copy(chunks, modes, tick)
 
     def copy_file(
         self, source: int, size: int, modes: Sequence[int], tick: files.Tick | None = None
     ) -> Staged:
         """The same from an open file. The caller checks that it did not change meanwhile."""
-        return self._copy(files.chunks(source, 0, size), modes, tick, source)
+        return self._copy(files.chunks(source, 0, size), modes, tick, source, size)
 
     def _copy(
         self,
         chunks: Iterable[bytes | memoryview],
         modes: Sequence[int],
         tick: files.Tick | None,
-        source: int | None,
+        source: int | None = None,
+        size: int = 0,
     ) -> Staged:
         paths = [self.new_path() for _ in modes]
         opened: list[int] = []
@@ -151,9 +157,9 @@ class Staging:
                 rest = iter(chunks)
                 chunks = itertools.chain([head := next(rest, b"")], rest)
                 targets = [first] if others and _can_share(head, first, others[0]) else opened
-            digest, size = _pour(chunks, targets, tick)
+            digest, size = _pour(chunks, targets, tick, size >= workers.SHARED_FROM_BYTES)
             if unshared := [o for o in others if o not in targets and not disk.clone(first, o)]:
-                _pour(files.chunks(first, 0, size), unshared, None)
+                _pour(files.chunks(first, 0, size), unshared)
             return Staged(digest, size, paths, modes)
         finally:
             for descriptor in opened:
@@ -171,20 +177,41 @@ def _can_share(head: bytes | memoryview, first: int, second: int) -> bool:
 
 
 def _pour(
-    chunks: Iterable[bytes | memoryview], targets: list[int], tick: files.Tick | None
+    chunks: files.Chunks, targets: list[int], tick: files.Tick | None = None, is_large: bool = False
 ) -> tuple[str, int]:
-    hasher = blake3()
-    size = 0
-    for chunk in chunks:
-        hasher.update(chunk)
-        for target in targets:
-            _write_with_holes(target, chunk)
-            if len(chunk) >= _WRITE_BACK_BYTES:
-                disk.start_write_back(target)
-        size += len(chunk)
-        if tick:
-            tick(len(chunk))
+    """For a large file, the hash and each copy have a thread, and each chunk passes along them."""
+    hasher, size = blake3(), 0
+    steps: list[_Step] = [hasher.update, *[partial(_write, target) for target in targets]]
+    threads: list[Generator[bytes | memoryview, None, None]] = []
+    try:
+        while is_large and steps[1:]:
+            threads.append(chunks := workers.ahead(_after(steps.pop(0), chunks)))
+        for chunk in chunks:
+            for step in steps:
+                step(chunk)
+            size += len(chunk)
+            if tick:
+                tick(len(chunk))
+    finally:
+        for thread in reversed(threads):
+            thread.close()
     return hasher.hexdigest(), size
+
+
+def _after(step: _Step, chunks: files.Chunks) -> Iterator[bytes | memoryview]:
+    for chunk in chunks:
+        step(chunk)
+        yield chunk
+
+
+def _write(target: int, chunk: bytes | memoryview) -> None:
+    if len(chunk) < len(_HOLE):
+        disk.write(target, chunk)
+        return
+    start = os.lseek(target, 0, os.SEEK_CUR)
+    _write_with_holes(target, chunk)
+    if len(chunk) >= _WRITE_BACK_BYTES:
+        disk.start_write_back(target, start if start < _CACHED_BYTES else 0)
 
 
 def _write_with_holes(target: int, chunk: bytes | memoryview) -> None:

@@ -155,10 +155,9 @@ class Survey:
             else:
                 jobs.append(((file,), size))
                 waiting = size
-        half = sum(size for _, size in jobs) // 2
 
         def work(group: tuple[_File, ...], tick: Tick) -> list[str | None]:
-            if len(group) == 2 and (digest := self._hash_twins(group[0], group[1], tick, half)):
+            if len(group) == 2 and (digest := self._hash_twins(group[0], group[1], tick)):
                 return [digest, digest]
             return [self._hash(path, status, tick) for path, status in group]
 
@@ -167,13 +166,12 @@ class Survey:
                 if digest:
                     self.digests[fingerprint(status)] = digest
 
-    def _hash_twins(self, one: _File, other: _File, tick: Tick, half_of_all: int) -> str | None:
+    def _hash_twins(self, one: _File, other: _File, tick: Tick) -> str | None:
         root, size = self.root, one[1].st_size
         if self._may_be_locked(one[1]) or self._may_be_locked(other[1]):
             return None
         try:
-            first, second = f"{root}/{one[0]}", f"{root}/{other[0]}"
-            return hash_if_equal(first, second, size, tick, alone=2 * size > half_of_all)
+            return hash_if_equal(f"{root}/{one[0]}", f"{root}/{other[0]}", size, tick)
         except OSError:
             return None  # Reading each by itself will tell which of them it was.
 

@@ -1,7 +1,7 @@
 """Spreading work over threads. Hashing, file I/O and the network release the GIL."""
 
 import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from typing import Generic, TypeVar
 
 from . import forks
@@ -12,6 +12,9 @@ _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 # Below this size, handing the GIL between threads costs more than the file does.
 _THREADED_FROM_BYTES = 128 << 10
+# A smaller file is done before several threads for it have paid for their start.
+SHARED_FROM_BYTES = 32 << 20
+_AHEAD = 3  # Chunks in hand, with the one that the caller is working on.
 
 
 class _Stopped(Exception):
@@ -105,3 +108,34 @@ def map_files(
 
 def _ignore(count: int) -> None:
     pass
+
+
+def ahead(chunks: Iterator[_Item]) -> Generator[_Item, None, None]:
+    """The same chunks, made by another thread while the caller works on earlier ones.
+
+    The caller must close the result, which ends that thread.
+    """
+    from queue import SimpleQueue
+
+    wanted: SimpleQueue[bool] = SimpleQueue()
+    ready: SimpleQueue[_Item | BaseException | None] = SimpleQueue()
+
+    def make() -> None:
+        try:
+            while wanted.get():
+                ready.put(next(chunks, None))
+        except BaseException as error:
+            ready.put(error)
+
+    (maker := threading.Thread(target=make, daemon=True)).start()
+    try:
+        for _ in range(_AHEAD):
+            wanted.put(True)
+        while (chunk := ready.get()) is not None:
+            if isinstance(chunk, BaseException):
+                raise chunk
+            yield chunk
+            wanted.put(True)
+    finally:
+        wanted.put(False)
+        maker.join()

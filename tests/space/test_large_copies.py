@@ -2,6 +2,7 @@ import errno
 import os
 import subprocess
 import sys
+import threading
 
 import pytest
 
@@ -32,6 +33,30 @@ def test_two_copies_with_the_same_damage_are_not_taken_for_sound(project):
         damage_stored(project.root, bytes(SIZE), "flip", copy)
 
     assert [problem.kind for problem in project.verify().problems] == ["lost"]
+
+
+@pytest.mark.parametrize("copy", [0, 1])
+def test_a_failed_write_of_either_large_copy_stops_the_put(project, source, monkeypatch, copy):
+    data = os.urandom(MIB) * 32 + b"end"
+    path, write, targets = source("clip.mp4", data), disk.write, []
+    threads = threading.active_count()
+
+    def fail_late(target, chunk):
+        targets.extend({target} - set(targets))
+        if targets.index(target) == copy and os.fstat(target).st_size >= 5 * MIB:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        write(target, chunk)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(disk, "clone", lambda *_: False)
+        patch.setattr(disk, "write", fail_late)
+        with pytest.raises(cas.Failed, match="No space"):
+            project.put(path)
+
+    assert threading.active_count() == threads
+    assert [take.version for take in project.put(path)] == [1]
+    assert project.get("clip") == data
+    assert project.verify(strict=True).ok
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux syncs a whole file system")

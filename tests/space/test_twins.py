@@ -7,7 +7,7 @@ import time
 import pytest
 from blake3 import blake3
 
-from cas.store import twins
+from cas.store import twins, workers
 from cas.store.files import CHUNK_BYTES
 from tests.conftest import failing
 
@@ -15,7 +15,7 @@ from tests.conftest import failing
 @pytest.fixture(params=["in step", "reading ahead"])
 def either_way(request, monkeypatch):
     if request.param == "reading ahead":
-        monkeypatch.setattr(twins, "ALONE_FROM_BYTES", 0)
+        monkeypatch.setattr(workers, "SHARED_FROM_BYTES", 0)
 
 
 def test_sound_copies_of_many_chunks_are_hashed_together(tmp_path, either_way):
@@ -25,13 +25,13 @@ def test_sound_copies_of_many_chunks_are_hashed_together(tmp_path, either_way):
         path.write_bytes(data)
 
     # A slow hash lets the reader get as far ahead as it can.
-    digest = twins.hash_if_equal(*paths, len(data), lambda _: time.sleep(0.005), alone=True)
+    digest = twins.hash_if_equal(*paths, len(data), lambda _: time.sleep(0.005))
 
     assert digest == blake3(data).hexdigest()
 
 
 def test_a_failed_read_ahead_reaches_the_caller(tmp_path, either_way, monkeypatch):
     (path := tmp_path / "one").write_bytes(bytes(3 * CHUNK_BYTES))
-    monkeypatch.setattr(os, "readv", failing(errno.EIO))
+    monkeypatch.setattr(os, "read", failing(errno.EIO))
     with pytest.raises(OSError, match="Input/output"):
-        twins.hash_if_equal(path, path, 3 * CHUNK_BYTES, lambda _: None, alone=True)
+        twins.hash_if_equal(path, path, 3 * CHUNK_BYTES, lambda _: None)
