@@ -4,7 +4,7 @@ import pytest
 
 from .faulty_disk import data_folder_in, scratch_folder
 
-pytest.register_assert_rewrite("tests.faults.drills", "tests.faults.workload")
+pytest.register_assert_rewrite("tests.faults.drills", "tests.faults.ledger")
 
 
 @pytest.fixture

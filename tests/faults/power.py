@@ -9,6 +9,9 @@ import random
 import shutil
 import stat
 from dataclasses import dataclass
+from pathlib import Path
+
+from tests.by_hand import overwrite
 
 _OPEN_A_LINK = getattr(os, "O_SYMLINK", 0) or os.O_PATH | os.O_NOFOLLOW
 
@@ -65,8 +68,39 @@ class Image:
     def write_to(self, base):
         shutil.rmtree(base, ignore_errors=True)
         os.mkdir(base)
-        made = {}
-        for path, (inode, mode, data) in self.entries.items():
+        self._make(base, self.entries, {})
+
+    def write_over(self, base, present):
+        """Change only what differs from the image `present`, and return those paths.
+
+        The other files keep their inodes and times, so caches still vouch for them, as they would
+        after a real restart.
+        """
+        old, new = present.entries, self.entries
+        going = [path for path in old if path not in new or new[path][0] != old[path][0]]
+        folders = tuple(f"{path}/" for path in going if old[path][2] is None)
+        going = {*going, *(path for path in old if path.startswith(folders))}
+        coming = [path for path in new if path not in old or path in going]
+        # A file that only changes its name waits aside meanwhile.
+        homes = {inode: base + path for path, (inode, _, data) in old.items() if data is not None}
+        held = {inode: data for inode, _, data in old.values()}
+        wanted = {new[path][0] for path in coming} & homes.keys()
+        aside = {inode: f"{base}/aside-{inode}" for inode in wanted}
+        for inode, path in aside.items():
+            os.link(homes[inode], path, follow_symlinks=False)
+        for path in sorted(going, reverse=True):
+            (os.rmdir if old[path][2] is None else os.unlink)(base + path)
+        self._make(base, coming, dict(aside))
+        for path in aside.values():
+            os.unlink(path)
+        torn = [path for path, (inode, _, data) in new.items() if held.get(inode, data) != data]
+        for path in torn:
+            overwrite(Path(base + path), new[path][2])
+        return [*going, *coming, *torn]
+
+    def _make(self, base, paths, made):
+        for path in paths:
+            inode, mode, data = self.entries[path]
             if data is None:
                 os.mkdir(base + path)
             elif stat.S_ISLNK(mode):
@@ -164,6 +198,15 @@ class Platter:
     def moment(self):
         seen = self._walk()
         return Moment(os.stat(self._base).st_ino, dict(self._modes), seen, dict(self._synced))
+
+    def cut_power(self, fate):
+        """Leave the real files as they would be after a restart. Returns the paths that changed."""
+        moment = self.moment()
+        changed = moment.image(fate).write_over(self._base, moment.image())
+        self._synced = self._walk() if changed else moment.seen
+        for inode in self._pins.keys() - self._synced.keys():
+            os.close(self._pins.pop(inode))
+        return changed
 
     def _walk(self):
         seen, queue = {}, [(self._base, self._pin(self._base, os.stat(self._base).st_ino))]

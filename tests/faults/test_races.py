@@ -15,10 +15,10 @@ import cas
 from tests.by_hand import MANIFEST, TMP, digest
 
 from ..conftest import COMMAND
+from .blows import inject_faults, kill_writers
 from .faulty_disk import FaultyDisk
 from .processes import Child
 from .scenarios import EDIT, LOG, RACER, SCENARIOS, A, B, World
-from .workload import inject_faults, kill_writers
 
 WRITERS = 8
 
@@ -81,11 +81,11 @@ def test_verify_and_readers_raise_no_false_alarm_beside_writers(project, warned)
 
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGINT], ids=["SIGKILL", "Ctrl-C"])
 def test_a_signal_at_a_random_point_loses_nothing(base, number):
-    assert kill_writers(base, int(number), 30, number) == 30
+    assert kill_writers(base, int(number), 16, number).struck.total() == 16
 
 
 def test_random_faults_in_one_long_history_lose_nothing(base):
-    assert inject_faults(base, 0, 60).total() == 60
+    assert inject_faults(base, 0, 50).struck.total() == 50
 
 
 def test_recovery_of_a_snapshot_leaves_room_that_another_tool_made(project):

@@ -1,291 +1,591 @@
-"""Random commands on one long-lived project, and a ledger of all that they reported."""
+"""Random commands and mishaps on two copies of one project, which meet through a folder."""
 
+import io
 import json
 import os
 import random
-import signal
+import re
+import shutil
+import tarfile
 import time
-import traceback
-from collections import Counter
-from contextlib import suppress
+from collections.abc import Callable
+from contextlib import redirect_stdout, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy
+from ralph_cas_cli.hook import run_hook
 
 import cas
-from tests.by_hand import COPIES, digest, stored_at
-from tests.internals import state_of
+from tests.by_hand import CONFIG, COPIES, STORE, digest, overwrite, stored_at
+from tests.internals import write_nothing
+from tests.store.small_project import VERSIONS
 
-from .faulty_disk import FAULTS, FaultyDisk
-from .power import random_outage
-from .scenarios import GENERATION, LOG, World
+from .ledger import PRIVATE, WORK, Ledger, Shared
+from .scenarios import GENERATION, LOG
 
-_MOST_STEPS = 90
-_NOTES = "notes/plan.md"
+_TABLE, _WEIGHTS, _NOISE = f"{WORK}/table.csv", f"{WORK}/weights.npy", f"{WORK}/noise.bin"
+_NOTES = (f"{WORK}/notes/plan.md", f"{WORK}/notes/todo.md")
+_FORMAT_1 = Path(__file__).parents[1] / "store/format-1.tar.gz"
+# Arrays are encoded as numbers from 64 KiB on, and from 1 MiB on content is too large for a pack.
+_SIZES = {6_000: 15, 66_000: 4, 1_050_000: 1}
+# A snapshot waits this long for new files, and otherwise the clock would decide what it caches.
+_TICK_S = 0.013
+_CONFIG = """
+[[rule]]
+treat = "tracked"
+patterns = ["/{work}/", "/plan.md"]
+
+[[rule]]
+treat = "slot"
+patterns = ["/assets/"]
+
+[remotes.origin]
+url = "{remote}"
+
+[store]
+keep_everything = true
+max_history_gb = {budget:.6f}
+min_free_mb = 1
+"""
+
+
+@dataclass
+class Job:
+    """A command whose preparations have been made."""
+
+    kind: str
+    copy: Ledger
+    run: Callable  # Takes the project. It may run in another process, so it returns JSON.
+    note: Callable = lambda report: None  # Takes what `run` returned, if it ended.
+    refusals: str = ""  # A pattern for the reasons for which it may refuse.
+    settles: bool = True  # It always takes the lock, and so finishes what others have left.
 
 
 class Workload:
-    """A job makes its preparations at once, and returns the command to run."""
-
     def __init__(self, base, seed):
-        self.random = random.Random(seed)
-        os.makedirs(f"{base}/project")
-        self.world = World(base, None)
-        self._versions = {}  # What was reported, by reference.
-        self._entries = {}  # Whether each entry was reported.
-        self._batches = []
-        self._written = {}  # Sources and other programs' bytes, by path, until they are stored.
-        self._stored = set()
-        self._doomed = set()
-        self._damaged = False
-        self.world.save(_NOTES, b"plan")
-        self.note(self._put()())
-        self.world.project.track("notes/**")
+        self.base, self._seed, self._turn = Path(base), seed, 0
+        self.random = chance = random.Random(seed)
+        self.platter = None  # Where the other programs' work is synced, if power can be lost.
+        self.shared = Shared()
+        self.copies = [Ledger(self.base / "one", self.shared)]
+        self._remote = self.base / "remote"
+        self._secret = self._new_secret()
+        self._planned = []
+        self._budget = chance.choice((2_000, 30_000, 10**9, 10**9))
+        (self._size,) = chance.choices([*_SIZES], _SIZES.values())
+        self._has_remote = chance.random() < 0.5
+        # Each project favours some jobs, and so goes deeper there than an even mix would.
+        self._weights = {job: n * chance.choice((0.3, 1, 3)) for job, n in self._jobs().items()}
+        self._start(self.copies[0], is_old=chance.random() < 0.25)
 
-    def next_command(self):
-        jobs = [self._put, self._put, self._batch, self._move, self._put_and_log, self._promote]
-        jobs += [self._purge, self._log, self._log, self._put_over_an_edit, self._snapshot]
-        jobs += [self._restore, self._repair]
-        return self.random.choice(jobs)() or self._put()
+    def _jobs(self):
+        puts = (
+            self._put,
+            self._put_by_move,
+            self._put_and_log,
+            self._batch,
+            self._put_over_an_edit,
+        )
+        others = (self._promote, self._mv, self._rm, self._restore, self._redact, self._recovery)
+        return dict.fromkeys((*puts, *others), 1) | {
+            self._log: 2,
+            self._purge: 2,
+            self._snapshot: 4,
+            self._hook: 4,
+            self._private_edit: 1.5,
+            self._outgrow_the_budget: 4 * (self._budget < 10**9),
+            self._undo: 2,
+            self._undo_to: 3,
+            self._damage: 1,
+            self._lose_the_store: 0.4,
+            self._lose_the_folder: 0.5,
+            self._exchange: 5 * self._has_remote,
+            self._lose_the_second_disk: 0.2 * self._has_remote,
+        }
 
-    def note(self, report):
-        for ref, hashed in report:
-            if ref == "entry":
-                self._entries[hashed] = True
-            else:
-                assert self._versions.setdefault(ref, hashed) == hashed, f"{ref} was used twice"
-
-    def check(self):
-        """Nothing is lost, before any recovery."""
-        project, known = self.world.project, self._state().objects
-        for ref, hashed in self._versions.items():
-            assert hashed in self._doomed or digest(project.get(ref)) == hashed
-        for path, data in list(self._written.items()):
-            if digest(data) in known:
-                self._stored.add(digest(self._written.pop(path)))
-            else:
-                assert path.read_bytes() == data, f"{path} was replaced, and not stored"
-        for hashed in self._stored - self._doomed:
-            assert digest(project.get(hashed)) == hashed
-        for batch in self._batches:
-            assert len({hashed in known for hashed in batch - self._doomed}) <= 1
-        if not self._damaged:
-            assert {each.kind for each in project.verify().problems} <= {"unfinished"}
-            self._check_entries()
-
-    def recover(self):
-        """The next writer is enough, unless something was damaged on purpose."""
-        if self._damaged:
-            assert self.world.project.repair().remaining == []
+    def _start(self, copy, *, is_old):
+        copy.root.mkdir(parents=True)
+        if is_old:
+            with tarfile.open(_FORMAT_1) as archive:
+                archive.extractall(copy.root, filter="tar")
+            copy.promised |= set(map(digest, VERSIONS.values()))
         else:
-            self.world.next_writer()
-            assert self.world.project.verify().problems == []
-        self._damaged = False
-        self._check_entries()
+            self.run_unharmed(self._put(copy))
+        config = _CONFIG.format(work=WORK, remote=self._remote, budget=self._budget / 1e9)
+        overwrite(copy.root / CONFIG, config.encode())
+        if is_old:
+            self._planned += [(copy, self._snapshot)]
+            return
+        self._edit_table(copy)
+        self._edit_weights(copy)
+        self.run_unharmed(self._snapshot(copy))
+        # Thinning needs six states of a file, and packs are merged once there are eight.
+        for _ in range(self.random.choice((0, 5)) if self._budget == 10**9 else 5):
+            self.run_unharmed(self._outgrow_the_budget(copy))
 
-    def _check_entries(self):
-        counts = Counter()
-        with suppress(FileNotFoundError):
-            for line in (self.world.root / LOG).read_bytes().splitlines():
-                with suppress(ValueError):
-                    counts[json.loads(line)["text"][:16]] += 1
-        for mark, reported in self._entries.items():
-            assert reported <= counts[mark] <= 1, f"{mark} is there {counts[mark]} times"
+    def next_job(self):
+        # A turn has its own dice, so that a replay stays on course where one command differed.
+        self._turn += 1
+        self.random.seed(f"{self._seed} {self._turn}")
+        while True:
+            if self._planned:
+                copy, prepare = self._planned.pop()
+            else:
+                copy = self.random.choice(self.copies)
+                (prepare,) = self.random.choices([*self._weights], self._weights.values())
+            if copy.is_cloning or copy.is_lost:
+                prepare = self._clone if copy.is_cloning else self._repair
+            if copy in self.copies and (job := prepare(copy)):
+                return job
 
-    def _state(self):
-        return state_of(self.world.root, cached=True)
+    def run_unharmed(self, job):
+        self.conclude(job, *attempt(job), was_struck=False)
 
-    def _content(self):
-        return self.random.randbytes(self.random.choice((16, 300, 20_000)))
+    def conclude(self, job, outcome, report, *, was_struck):
+        """Note what the job has promised, and check that its copy has lost nothing."""
+        copy = job.copy
+        if outcome == "done":
+            job.note(report)
+        elif outcome == "refused":
+            is_expected = job.refusals and re.search(job.refusals, report)
+            assert is_expected or copy.is_damaged, f"{job.kind} was refused: {report}"
+        else:
+            assert was_struck, f"{job.kind} failed with no fault: {report}"
+        copy.check(has_settled=outcome == "done" and job.settles and not was_struck)
+        if outcome == "done" and was_struck:  # An error in the shelter is only a warning.
+            copy.is_sheltered = False
 
-    def _slot(self):
-        return self.random.choice(list(self._state().slots.values()))
+    def finish(self):
+        """Every copy recovers and pushes, and then it and a new clone read everything back."""
+        for copy in self.copies:
+            if copy.is_cloning:
+                self.run_unharmed(self._clone(copy))
+            copy.recover()
+            for _ in ("pull", "push"):
+                if self._has_remote and (job := self._exchange(copy)):
+                    self.run_unharmed(job)
+            copy.check_through_the_product(self.random, len(copy.promised))
+        if self._has_remote:
+            self.run_unharmed(self._clone(third := Ledger(self.base / "three", self.shared)))
+            third.check_through_the_product(self.random, len(third.promised))
+            assert not third.promised & self.shared.private, "a private file was pushed"
 
-    def _as_another_program(self, path, data, *, in_place=False):
-        target = self.world.root / path
+    # What other programs do
+
+    def _token(self):
+        return self.random.randbytes(8).hex()
+
+    def _new_secret(self):
+        return f"made-up-{self._token()}"
+
+    def _words(self):
+        return self._token() + (f" {self._secret}" if self.random.random() < 0.25 else "")
+
+    def _write(self, copy, path, data, *, in_place=False):
+        target = Path(os.path.normpath(copy.root / path))
         if in_place and target.exists():
             # Every link to it changes, so other bytes that wait there are gone by our own hand.
-            self._written = {p: d for p, d in self._written.items() if not p.samefile(target)}
-            self.world.write_through(path, data)
+            copy.written = {p: d for p, d in copy.written.items() if not p.samefile(target)}
+            overwrite(target, data)
         else:
-            target = self.world.save(path, data)
-        self._written[target] = data
+            target.parent.mkdir(parents=True, exist_ok=True)
+            target.with_name("saving").write_bytes(data)
+            target.with_name("saving").rename(target)
+        self.shared.reader.contents[digest(data)] = data
+        copy.written[target] = digest(data)
         self._sync(target)
         return target
 
+    def _delete(self, copy, target):
+        assert target.is_relative_to(self.base)
+        copy.written = {p: d for p, d in copy.written.items() if not p.is_relative_to(target)}
+        shutil.rmtree(target) if target.is_dir() else target.unlink(missing_ok=True)
+        self._sync(target)
+
     def _sync(self, target):
-        for path in (target, *target.parents) if self.world.disk else ():
-            if path.is_relative_to(self.world.base) and path.exists():
-                self.world.disk.platter.sync(path)
+        path = str(target)
+        while self.platter and len(path) >= len(str(self.base)):
+            with suppress(FileNotFoundError):
+                self.platter.sync(path)
+            path = os.path.dirname(path)
 
-    def _source(self, name=None):
-        name = name or self.random.randbytes(4).hex() + self.random.choice((".png", ".png", ".jpg"))
-        return self._as_another_program(f"../sources/{name}", self._content())
+    def _held(self, copy, path):
+        return (copy.root / path).read_bytes() if (copy.root / path).exists() else b""
 
-    def _putting(self, source, slot, **options):
-        def command():
-            stored = self.world.project.put(source, slot, **options)
-            return [(f"{each.slot}@v{each.version}", each.blake3) for each in stored]
+    def _edit_table(self, copy):
+        """One row changes, so that two copies' edits can most often be merged."""
+        rows = self._held(copy, _TABLE).splitlines(keepends=True)
+        rows = rows or [b"%059d\n" % (n * 7919) for n in range(self._size // 60)]
+        rows[self.random.randrange(len(rows))] = f"{self._token():>59}\n".encode()
+        self._write(copy, _TABLE, b"".join(rows), in_place=self.random.random() < 0.5)
 
-        return command
-
-    def _put(self, **options):
-        return self._putting(self._source(), self.random.choice(("a", "b", "deep/c")), **options)
-
-    def _move(self):
-        return self._put(move=True)
-
-    def _put_and_log(self):
-        return self._put(log=GENERATION)
-
-    def _batch(self):
-        folder = self.random.randbytes(4).hex()
-        sources = [self._source(f"{folder}/{name}.png") for name in "abd"]
-        self._batches.append({digest(self._written[path]) for path in sources})
-        return self._putting(sources, None)
-
-    def _put_over_an_edit(self):
-        # A write through the link takes one copy, so the other must not be gone already.
-        in_place = not self._damaged and self.random.random() < 0.6
-        slot, self._damaged = self._slot(), True
-        self._as_another_program(slot.path, self._content(), in_place=in_place)
-        return self._putting(self._source(), slot.name)
-
-    def _older(self):
-        slot = self._slot()
-        takes = [take for take in slot.versions if not take.purged and take != slot.current]
-        return slot.name, self.random.choice(takes) if takes else None
-
-    def _promote(self):
-        name, take = self._older()
-        return take and _silent(lambda: self.world.project.promote(name, take.version))
-
-    def _purge(self):
-        name, take = self._older()
-        if take:
-            self._doomed.add(take.blake3)
-        return take and _silent(
-            lambda: self.world.project.purge(f"{name}@v{take.version}", yes=True)
+    def _edit_weights(self, copy):
+        """Every number moves a little, as in training."""
+        noise = numpy.random.default_rng(self.random.getrandbits(32))
+        change = noise.standard_normal(self._size // 4, "f4")
+        held = self._held(copy, _WEIGHTS)
+        numpy.save(
+            file := io.BytesIO(), numpy.load(io.BytesIO(held)) + change / 1e5 if held else change
         )
+        self._write(copy, _WEIGHTS, file.getvalue())
 
-    def _log(self):
-        mark = self.random.randbytes(8).hex()
-        text = mark + "x" * self.random.choice((0, 0, 0, 70_000))
-        self._entries[mark] = False
-        return lambda: self.world.log(text) or [("entry", mark)]
+    def _edit_a_note(self, copy):
+        self._write(copy, self.random.choice(_NOTES), self._words().encode())
 
-    def _snapshot(self):
-        hashed = digest(data := self._content())
-        self._as_another_program(_NOTES, data)
+    def _edit_private(self, copy):
+        self.shared.private.add(digest(data := f"KEY={self._token()}\n".encode()))
+        self._write(copy, PRIVATE, data)
 
-        def command():
-            self.world.project.snapshot()
-            return [(hashed, hashed)]
+    def _delete_some(self, copy):
+        path = self.random.choice((*_NOTES, f"{WORK}/notes", _TABLE, PRIVATE))
+        self._delete(copy, copy.root / path)
 
-        return command
+    def _work(self, copy):
+        edits = [self._edit_table] * 3 + [self._edit_weights, self._edit_a_note] * 2
+        for edit in self.random.sample([*edits, self._edit_private, self._delete_some], 2):
+            edit(copy)
 
-    def _restore(self):
-        return _silent(lambda: self.world.project.restore(_NOTES, at=1))
+    # Slots
 
-    def _repair(self):
-        slot, root = self._slot(), self.world.root
-        hashed = slot.current.blake3
-        choices = [slot.path, *(stored_at(root, hashed, copy) for copy in COPIES), LOG]
-        target = root / self.random.choice(choices)
-        if not self._damaged and target not in self._written:  # One loss at a time.
-            self._damaged = True
-            target.unlink(missing_ok=True)
-            self._sync(target)
-        return _silent(self.world.project.repair)
+    def _take(self):
+        return self.random.randbytes(self.random.choice((16, 300, 20_000)))
+
+    def _source(self, copy, name=None):
+        name = name or self._token() + self.random.choice((".png", ".png", ".jpg"))
+        return self._write(copy, f"../sources/{name}", self._take())
+
+    def _slot(self, copy):
+        slots = [each for each in copy.state().slots.values() if not (each.removed or each.vacant)]
+        return self.random.choice(sorted(slots, key=lambda each: each.name)) if slots else None
+
+    def _putting(self, kind, copy, sources, slot, **options):
+        digests = {copy.written[path] for path in sources}
+
+        def run(project):
+            stored = project.put(sources if slot is None else sources[0], slot, **options)
+            return [(each.slot, each.version, each.blake3) for each in stored]
+
+        def note(report):
+            assert {hashed for _, _, hashed in report} == digests
+            for each in report:
+                copy.promise(*each)
+            for path in sources:
+                self._delete(copy, path)
+
+        return Job(kind, copy, run, note)
+
+    def _put(self, copy, kind="put", **options):
+        slot = self.random.choice(("a", "b", "deep/c"))
+        return self._putting(kind, copy, [self._source(copy)], slot, note=self._words(), **options)
+
+    def _put_by_move(self, copy):
+        return self._put(copy, "put --move", move=True)
+
+    def _put_and_log(self, copy):
+        return self._put(copy, "put --log", log=GENERATION)
+
+    def _batch(self, copy):
+        folder = self._token()
+        sources = [self._source(copy, f"{folder}/{name}.png") for name in "abd"]
+        self.shared.batches.append({copy.written[path] for path in sources})
+        return self._putting("put of a batch", copy, sources, None)
+
+    def _put_over_an_edit(self, copy):
+        if not (slot := self._slot(copy)):
+            return None
+        # A write through the link takes one copy, so the other must not be gone already.
+        in_place = not copy.is_damaged and self.random.random() < 0.6
+        copy.is_damaged = True
+        self._write(copy, slot.path, self._take(), in_place=in_place)
+        return self._putting("put over an edit", copy, [self._source(copy)], slot.name)
+
+    def _older(self, *groups):
+        takes = sorted(
+            (series.name, take.version, take.blake3)
+            for group in groups
+            for series in group.values()
+            for take in series.versions
+            if not (take.purged or take == series.current or take.version in series.tags.values())
+        )
+        return self.random.choice(takes) if takes else (None, None, None)
+
+    def _promote(self, copy):
+        name, number, _ = self._older(copy.state().slots)
+        return name and Job("promote", copy, _silent(lambda project: project.promote(name, number)))
+
+    def _purge(self, copy):
+        state = copy.state()
+        name, number, hashed = self._older(state.slots, state.files, copy.private_files())
+        self.shared.purged.add(hashed)
+        run = _silent(lambda project: project.purge(f"{name}@v{number}", yes=True))
+        return name and Job("purge", copy, run)
+
+    def _mv(self, copy):
+        if not (slot := self._slot(copy)):
+            return None
+        new, copy.may_rename = self.random.choice(("", "moved/")) + f"m{self._token()[:6]}", True
+
+        def note(_):
+            assert slot.versions[0].blake3 == copy.state().slots[new].versions[0].blake3
+
+        return Job("mv", copy, _silent(lambda project: project.mv(slot.name, new)), note)
+
+    def _rm(self, copy):
+        slot = self._slot(copy)
+        return slot and Job("rm", copy, _silent(lambda project: project.rm(slot.name)))
+
+    # Logs and secrets
+
+    def _log(self, copy):
+        text = self._words() + "x" * self.random.choice((*[0] * 7, 70_000))
+        run = _silent(lambda project: project.log("user-prompt", {"text": text}))
+        return Job("log", copy, run, lambda _: copy.lines.add(text[:16]), settles=False)
+
+    def _redact(self, copy):
+        secret = self._secret
+        if secret.encode() not in copy.journal():
+            return None
+        self.shared.redacted.add(secret)
+
+        def note(places_left):
+            self._secret = self._new_secret()
+            if not places_left:
+                copy.check_secret_is_gone(secret)
+
+        def run(project):
+            return len(project.redact(secret, yes=True).left)
+
+        return Job("redact", copy, run, note, settles=False)
+
+    # Tracked files and steps
+
+    def _capturing(self, kind, copy, run):
+        """`run` returns whether it took every file."""
+
+        def note(is_whole):
+            if is_whole and (steps := copy.open().history(tail=1)):
+                kept = (copy.root / WORK, copy.root / PRIVATE)
+                paths = [p for p in copy.written if any(map(p.is_relative_to, kept))]
+                copy.promised.update(copy.written.pop(path) for path in paths)
+                copy.trees[steps[0].step] = copy.tree()
+
+        time.sleep(_TICK_S)
+        is_old = _FORMAT_1_START in (journal := copy.journal()) and b'"upgrade"' not in journal
+        if is_old:
+            self._planned.append((copy, self._snapshot))
+        return Job("upgrade" if is_old else kind, copy, run, note)
+
+    def _snapshot(self, copy):
+        self._work(copy)
+        return self._capturing("snapshot", copy, _snapshot)
+
+    def _private_edit(self, copy):
+        self._edit_private(copy)
+        return self._capturing("snapshot of a private file", copy, _snapshot)
+
+    def _outgrow_the_budget(self, copy):
+        self._write(copy, _NOISE, self._held(copy, _NOISE)[-4_000:] + self.random.randbytes(4_000))
+        return self._capturing("snapshot of a growing file", copy, _snapshot)
+
+    def _hook(self, copy):
+        self._work(copy)
+        event = {
+            "hook_event_name": self.random.choice(
+                ("PostToolUse", "PreToolUse", "UserPromptSubmit")
+            ),
+            "session_id": self._token(),  # A session is told of each failure only once.
+            "tool_name": "Bash",
+            "tool_input": {"command": "make"},
+        }
+        job = self._capturing("hook", copy, lambda project: _call_hook(project.root, event))
+        job.settles = False
+        return job
+
+    def _restore(self, copy):
+        name, number, _ = self._older(copy.state().files, copy.private_files())
+        self._work(copy)
+        run = _silent(lambda project: project.restore(name, at=number))
+        return name and Job("restore", copy, run, refusals="thinned")
+
+    def _undoing(self, kind, copy, *, note=lambda is_whole: None, **options):
+        copy.may_rename = True
+        time.sleep(_TICK_S)
+        return Job(kind, copy, lambda project: project.undo(**options).ok, note, _UNDO_REFUSALS)
+
+    def _undo(self, copy):
+        if self.random.random() < 0.5:
+            self._delete_some(copy)
+            return self._undoing("undo", copy)
+        steps = copy.open().history(tail=3)
+        return steps and self._undoing("undo", copy, step=self.random.choice(steps).step)
+
+    def _undo_to(self, copy):
+        if not copy.trees:
+            return None
+        step = self.random.choice(sorted(copy.trees))
+        if self.random.random() < 0.5:
+            self._work(copy)
+
+        def note(is_whole):
+            tree = copy.tree()
+            assert not is_whole or tree == copy.trees[step], (step, tree, copy.trees[step])
+
+        return self._undoing("undo --to", copy, note=note, to=step)
+
+    # Damage, losses and the way back
+
+    def _recovery(self, copy):
+        is_due = any(copy.root.glob(f"{STORE}/vault/pending-*"))
+        return is_due and Job("recovery alone", copy, _write_nothing)
+
+    def _repair(self, copy):
+        def run(project):
+            return [str(each) for each in project.repair().remaining]
+
+        kind = f"repair of the lost {copy.is_lost}" if copy.is_lost else "repair"
+        return Job(kind, copy, run, copy.note_repair)
+
+    def _damage(self, copy):
+        if (slot := self._slot(copy)) and not copy.is_damaged:  # One loss at a time.
+            stored = (stored_at(copy.root, slot.current.blake3, each) for each in COPIES)
+            copy.is_damaged = True
+            self._delete(copy, copy.root / self.random.choice([slot.path, *stored, LOG]))
+        return self._repair(copy)
+
+    def _lose(self, copy, what, target):
+        """Whatever the last command left unfinished is still so."""
+        if copy.is_damaged or not copy.is_sheltered:
+            return None
+        self._delete(copy, target)
+        copy.is_lost, copy.displaced = what, set()
+        return self._repair(copy)
+
+    def _lose_the_store(self, copy):
+        return self._lose(copy, "store", copy.root / STORE)
+
+    def _lose_the_folder(self, copy):
+        if not copy.is_damaged and self.random.random() < 0.5:
+            self.run_unharmed(self._snapshot(copy))
+            copy.tree_owed = copy.tree()
+        return self._lose(copy, "folder", copy.root)
+
+    # The remote
+
+    def _exchange(self, copy):
+        """Push, pull or join, whichever the two histories call for."""
+        ours = copy.journal()
+        theirs = b"".join(each.read_bytes() for each in sorted(self._remote.glob("history/*")))
+        is_ahead, is_behind = _head(ours) not in theirs, _head(theirs) not in ours
+        if is_behind:
+            job = self._pull(copy, "pull --join" if is_ahead else "pull")
+        else:
+            job = self._push(copy)
+        if self.random.random() < 0.5 and (is_ahead or is_behind):
+            self._planned.append((copy, self._exchange))
+        return job
+
+    def _push(self, copy):
+        def note(_):
+            self.shared.pushed |= copy.promised - self.shared.private - copy.withheld()
+            self.shared.pushed_lines |= copy.lines
+            if not self.copies[1:]:
+                self._add_a_clone()
+            elif self.random.random() < 0.5:
+                self._planned += ((each, self._exchange) for each in self.copies if each != copy)
+
+        run = _silent(lambda project: project.push())
+        return Job("push", copy, run, note, "diverged", settles=False)
+
+    def _pull(self, copy, kind):
+        def note(_):
+            copy.promised |= self.shared.pushed - self.shared.thinned
+            copy.lines |= self.shared.pushed_lines
+
+        copy.may_rename = copy.may_renumber = True
+        if not copy.is_damaged and self.random.random() < 0.3:
+            self._work(copy)
+        return Job(kind, copy, _silent(lambda project: project.pull(join=True)), note, "redact")
+
+    def _add_a_clone(self):
+        self.copies[1:] = [Ledger(self.base / "two", self.shared)]
+        self.copies[1].is_cloning = True
+
+    def _clone(self, copy):
+        def run(project):
+            try:
+                project.clone(self._remote)
+            except cas.Rejected:
+                if not copy.journal():
+                    raise
+                project.pull()  # An earlier try has made the project.
+
+        def note(_):
+            copy.is_cloning = False
+            copy.promised |= self.shared.pushed
+            copy.lines |= self.shared.pushed_lines
+
+        return Job("clone", copy, run, note)
+
+    def _lose_the_second_disk(self, _):
+        for copy in self.copies[1:]:
+            self._delete(copy, copy.top)
+            self._add_a_clone()
+
+
+_FORMAT_1_START = b'"type":"start","format":1'
+_UNDO_REFUSALS = "say which step|changed again|there is no step to undo"
+
+
+def attempt(job):
+    """How the job ended, with its report or the error's message."""
+    try:
+        return "done", job.run(job.copy.open())
+    except cas.Failed as error:
+        return "failed", str(error)
+    except cas.CasError as error:
+        return "refused", str(error)
 
 
 def _silent(command):
-    def run():
-        command()
-        return []
+    def run(project):
+        command(project)
 
     return run
 
 
-def inject_faults(base, seed, count):
-    """Strike one project with `count` faults. Returns how many there were of each kind."""
-    workload, struck = Workload(base, seed), Counter()
-    chance = workload.random
-    while struck.total() < count:
-        with FaultyDisk(base) as faulty:
-            workload.world.disk = faulty
-            faulty.platter.sync_all()
-            image = None
-            while image is None and struck.total() < count:
-                command, fault = workload.next_command(), chance.choice((*FAULTS, *["power"] * 3))
-                at = chance.randrange(_MOST_STEPS)
-                failing = faulty.failing("crash" if fault == "power" else fault, at)
-                with failing, suppress(cas.Failed):
-                    workload.note(command())
-                if fault == "power":
-                    image = faulty.platter.moment().image(random_outage(chance.random()))
-                    struck[
-                        "power loss in a command" if faulty.struck else "power loss after one"
-                    ] += 1
-                elif faulty.struck:
-                    torn = faulty.torn or fault not in FAULTS[3:]
-                    struck[fault if torn else "crash" if "crash" in fault else "ENOSPC"] += 1
-                if image is None:
-                    _check_and_maybe_recover(workload)
-        if image:
-            image.write_to(base)
-            with FaultyDisk(base):
-                workload.check()
-    with FaultyDisk(base):
-        workload.recover()
-        workload.check()
-    return struck
+def _write_nothing(project):
+    try:
+        write_nothing(project)
+    except OSError as error:  # Only the public methods convert these.
+        raise cas.Failed(str(error)) from error
 
 
-def kill_writers(base, seed, count, signal_number=signal.SIGKILL):
-    """Signal real processes until `count` of them have been stopped before they could report."""
-    workload, stopped, window_s = Workload(base, seed), 0, 0.02
-    for warm_up in (workload._log, workload._snapshot, workload._restore, workload._repair):
-        workload.note(warm_up()())  # Else each child would spend its short life on imports.
-    workload.recover()
-    while stopped < count:
-        delay_s = workload.random.uniform(0, window_s)
-        report = _run_and_signal(workload.next_command(), delay_s, signal_number)
-        # The window settles where one command in six ends first, on any machine.
-        window_s *= 1.05 if report is None else 0.78
-        stopped += report is None
-        workload.note(report or ())
-        _check_and_maybe_recover(workload)
-    workload.recover()
-    workload.check()
-    return stopped
+def _snapshot(project):
+    result = project.snapshot()
+    return not (result.skipped or result.busy)
 
 
-def _check_and_maybe_recover(workload):
-    workload.check()
-    if workload.random.random() < 0.4:  # Else the next fault may strike the recovery itself.
-        workload.recover()
-
-
-def _run_and_signal(command, delay_s, signal_number):
+def _call_hook(root, event):
+    """As Claude Code calls it, but in this process. Returns whether it had no complaint."""
     reading, writing = os.pipe()
-    if (child := os.fork()) == 0:
-        code = 1
-        try:
-            signal.signal(signal.SIGINT, signal.default_int_handler)
-            os.write(writing, b"\n")
-            os.write(writing, json.dumps(command()).encode())
-            signal.signal(signal.SIGINT, signal.SIG_IGN)
-            code = 0
-        except KeyboardInterrupt:
-            code = 130
-        except BaseException:
-            traceback.print_exc()
-        finally:
-            os._exit(code)
+    os.write(writing, json.dumps(event).encode())
     os.close(writing)
-    with open(reading, "rb") as pipe:
-        pipe.readline()
-        time.sleep(delay_s)
-        os.kill(child, signal_number)
-        report = pipe.read()
-    code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-    assert code in (0, 130, -signal.SIGKILL), f"the writer ended with {code}"
-    return json.loads(report) if report else None
+    standard_input = os.dup(0)
+    os.dup2(reading, 0)
+    try:
+        with redirect_stdout(io.StringIO()) as output:
+            code = run_hook(str(root))
+    finally:
+        os.dup2(standard_input, 0)
+        os.close(standard_input)
+        os.close(reading)
+    if code or "no snapshot was taken" in output.getvalue():
+        raise cas.Failed(output.getvalue())
+    return "systemMessage" not in output.getvalue()
+
+
+def _head(journal):
+    """The hash of the last whole record."""
+    start = journal.rfind(b"\n", 0, max(journal.rfind(b"\n"), 0)) + 1
+    return journal[start : start + 73]
