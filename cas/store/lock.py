@@ -5,7 +5,7 @@ import fcntl
 import os
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 
 from ..model.clock import timestamp
@@ -25,25 +25,11 @@ class NoLocks(Failed):
 @contextmanager
 def exclusive(store: Store, op: str) -> Iterator[Callable[[], None]]:
     """Hold the lock. Yields a check, for just before a commit, that it is still the lock."""
-    from filelock import FileLock, Timeout
-
     path = store.layout.lock
     disk.make_folders(store.layout.vault)
-    lock = FileLock(path, poll_interval=_POLL_S, fallback_to_soft=False)
-
-    def attempt(timeout_s: float) -> bool:
-        try:
-            lock.acquire(timeout=timeout_s)
-        except Timeout:
-            return False
-        except OSError as error:
-            if error.errno in (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP):
-                raise NoLocks(f"{store.root} is on a file system without locks; move it") from None
-            raise
-        return True
-
-    try:
-        _wait(store, attempt)
+    with ExitStack() as stack:
+        if not _take_if_free(path, stack):
+            _take_in_time(store, stack)
         held = os.stat(path)
 
         def check() -> None:
@@ -57,8 +43,44 @@ def exclusive(store: Store, op: str) -> Iterator[Callable[[], None]]:
         with _flock(store, store.layout.vault, fcntl.LOCK_EX):
             cache.save(store.root, "holder", f"{op} (process {os.getpid()}, since {timestamp()})")
             yield check
-    finally:
-        lock.release(force=True)
+
+
+def _take_if_free(path: str, stack: ExitStack) -> bool:
+    """The usual case, without filelock, whose import takes longer than a small commit.
+
+    It is the same `flock` on the same file, so either way of taking it keeps the other out.
+    """
+    with ExitStack() as taking, suppress(OSError):
+        descriptor = os.open(path, os.O_RDWR | os.O_NOFOLLOW | os.O_NONBLOCK)
+        taking.callback(os.close, descriptor)
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        # Closing would not be enough if the program has forked meanwhile.
+        taking.callback(fcntl.flock, descriptor, fcntl.LOCK_UN)
+        if os.path.samestat(os.fstat(descriptor), os.stat(path)):
+            stack.push(taking.pop_all())
+            return True
+    return False
+
+
+def _take_in_time(store: Store, stack: ExitStack) -> None:
+    """Make the lock file if it is missing, and wait for its holder."""
+    from filelock import FileLock, Timeout
+
+    lock = FileLock(store.layout.lock, poll_interval=_POLL_S, fallback_to_soft=False)
+
+    def attempt(timeout_s: float) -> bool:
+        try:
+            lock.acquire(timeout=timeout_s)
+        except Timeout:
+            return False
+        except OSError as error:
+            if error.errno in (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP):
+                raise NoLocks(f"{store.root} is on a file system without locks; move it") from None
+            raise
+        return True
+
+    stack.callback(lock.release, force=True)
+    _wait(store, attempt)
 
 
 @contextmanager
