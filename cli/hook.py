@@ -6,7 +6,7 @@ import select
 import sys
 import time
 
-from cas.capture import hook
+from cas.capture import hook, stamps
 from cas.capture.sessions import Session
 from cas.store.home import note_session
 from cas.tools.claude_code import PROJECT_VARIABLE, PROMPT, Event
@@ -45,10 +45,10 @@ def _follow(
         session = Session(root, event.session)
         try:
             note_session(event.session, root)
-            if hook.has_work(root, event):
+            if hook.has_work(event, compared := stamps.compare(root)):
                 from cas.steps.agent import record
 
-                wrong, told = record(root, event, session)
+                wrong, told = record(root, event, session, compared)
                 problems += wrong
                 news += told
         except Exception as error:

@@ -9,7 +9,7 @@ from ..tools import claude_code
 from ..tools.claude_code import Event
 from . import sessions
 from .sessions import Session, checksum
-from .stamps import is_unchanged
+from .stamps import Comparison
 
 # The call waits meanwhile, and the next hook catches up with whatever this one leaves.
 LOCK_TIMEOUT_S = 3.0
@@ -59,8 +59,8 @@ def no_store_in(folder: str, is_for_all_projects: bool) -> list[str]:
     return [] if is_for_all_projects else [f"there is no store in {folder}; see `ralph-cas adopt`"]
 
 
-def has_work(root: str, event: Event) -> bool:
-    return event.name == claude_code.PROMPT or not is_unchanged(root)
+def has_work(event: Event, compared: Comparison | None) -> bool:
+    return event.name == claude_code.PROMPT or compared is None or bool(compared.changed)
 
 
 def follow_calls(event: Event, session: Session) -> None:

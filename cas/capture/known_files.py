@@ -10,14 +10,20 @@ from ..store.files import Fingerprint
 # Two writes within one tick of the file system's clock leave the same timestamps.
 _TICK_NS = 12_000_000
 _COARSE_TICK_NS = 2_000_000_000
+# The files that were settled at the last whole snapshot are kept apart from the rest, so that a
+# snapshot that passes over them need not read or write their list.
+SETTLED, RECENT = "files", "recent-files"
 
 
-def load(root: str) -> dict[Fingerprint, str]:
-    return dict(cache.load(root, "files", list[tuple[Fingerprint, str]]) or ())
+def load(root: str, *, only_recent: bool = False) -> dict[Fingerprint, str]:
+    digests: dict[Fingerprint, str] = {}
+    for name in (RECENT,) if only_recent else (SETTLED, RECENT):
+        digests.update(cache.load(root, name, list[tuple[Fingerprint, str]]) or ())
+    return digests
 
 
-def save(root: str, digests: dict[Fingerprint, str]) -> None:
-    cache.save(root, "files", list(digests.items()))
+def save(root: str, name: str, digests: dict[Fingerprint, str]) -> None:
+    cache.save(root, name, list(digests.items()))
 
 
 def has_stable_times(status: os.stat_result, at_ns: int) -> bool:

@@ -16,10 +16,10 @@ def follow_modes(txn: Transaction, seen: dict[str, Seen], logs: Iterable[str]) -
     state, prefix = txn.state, txn.store.root + "/"
     mode_for = txn.survey.privacy.mode_for
     limits: dict[str, int] = {}
-    for path, tracked in state.files.items():
-        held = seen.get(path)
-        if held and held.digest and (kind := held.kind) != "folder" and not tracked.deleted:
-            limit = mode_for(prefix + path, held.status)
+    for path, each in seen.items():
+        tracked = state.files.get(path)
+        if tracked and each.digest and (kind := each.kind) != "folder" and not tracked.deleted:
+            limit = mode_for(prefix + path, each.status)
             # Every snapshot passes over every version here, so the test is kept to one operation.
             denied = READERS_AND_WRITERS & ~limit
             if wide := [t for t in tracked.versions if t.mode & denied and t.kind == kind]:

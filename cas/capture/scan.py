@@ -6,10 +6,12 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from ..model.names import folders_above, split_name
 from ..model.refs import slot_of_path
 from ..model.settings import Settings
+from ..model.side_files import SIDES
 from ..model.state import State
 from ..model.wanted import wanted_files
 from ..reconcile import config_file
@@ -25,6 +27,7 @@ from ..store.survey import kind_on_disk
 from ..tools import all_logs
 from ..tools.formats.logged_paths import project_path
 from .budget import OVER_BUDGET, left_over_budget
+from .settled import Settled
 
 _MOST_NAMED = 5
 NOT_RECORDED = "cannot be recorded"
@@ -52,6 +55,22 @@ class Scan(Struct):
     skipped: list[tuple[str, str]]
     private: dict[str, os.stat_result] = {}
     set_aside: list[str] = []  # Folders that are left out for what they hold.
+    looked_at: set[str] = set()  # Whatever came of it. Folders that were only listed are not in it.
+    passed: Settled | None = None  # What was not looked at.
+
+    def recorded(self, state: State) -> dict[str, str]:
+        """Like `recorded_digests`, but it may lack the files that were passed over."""
+        return recorded_digests(_only(state, self.looked_at) if self.passed else state)
+
+
+def _only(state: State, paths: Iterable[str]) -> State:
+    """The state without the other tracked files, which then need not be decoded."""
+    return replace(state, files={path: kept for path in paths if (kept := state.files.get(path))})
+
+
+def databases_among(paths: Iterable[str]) -> set[str]:
+    """The files that these would be the side files of."""
+    return {path.rpartition("-")[0] for path in paths if path.endswith(SIDES)}
 
 
 def recorded_digests(state: State) -> dict[str, str]:
@@ -87,13 +106,27 @@ def first_few(names: list[str]) -> str:
     return ", ".join(names[:_MOST_NAMED]) + (f" and {rest:,} more" if rest > 0 else "")
 
 
-def scan(root: str, state: State, settings: Settings, *, explain: bool = False) -> Scan:
+def scan(
+    root: str,
+    state: State,
+    settings: Settings,
+    *,
+    explain: bool = False,
+    settled: Settled | None = None,
+) -> Scan:
     rules = Rules(settings)
     stems = (*state.summary.logs, *(slot.stem for slot in state.slots.values()))
     leading = {folder for stem in stems for folder in folders_above(stem)}
-    walked = walk(root, rules, explain=explain, partly_kept=leading)
-    scanned = Scan(rules, {}, {}, {}, walked.folders, {}, [], set_aside=walked.set_aside)
     listed = listed_files(root, state)
+    if listed:  # They may be tracked files that are now to be slots.
+        settled = None
+    passable = settled.stamps if settled else ()
+    walked = walk(root, rules, explain=explain, partly_kept=leading, settled=passable)
+    if settled and not settled.confirm(walked):
+        return scan(root, state, settings)
+    scanned = Scan(rules, {}, {}, {}, walked.folders, {}, [], set_aside=walked.set_aside)
+    scanned.passed = settled
+    scanned.looked_at = {*walked.files, *walked.private, *walked.set_aside, *walked.provisional}
     by_treatment = {"slot": scanned.slots, "tracked": scanned.tracked, "log": scanned.logs}
     unreadable: dict[str, str] = {}
 
@@ -118,12 +151,16 @@ def scan(root: str, state: State, settings: Settings, *, explain: bool = False) 
 
     for path, (rule, status) in walked.files.items():
         add(path, rule.treat, status)
-    recorded = {*recorded_digests(state), *state.summary.logs}
-    named = {*listed, *_named_in_logs(root, scanned.logs)}
-    for path in sorted((recorded | named | set(state.files)) - walked.files.keys()):
+    if settled:
+        settled.unsettle(databases_among([*walked.files, *settled.due]))
+    due = _only(state, [*settled.due, *walked.files]) if settled else state
+    recorded = {*recorded_digests(due), *state.summary.logs}
+    named = {*listed, *(p for p in _named_in_logs(root, scanned.logs) if p not in passable)}
+    for path in sorted((recorded | named | set(due.files)) - walked.files.keys()):
         is_slot = path in recorded and slot_of_path(state, path)
         if rules.ignores(path) and not (is_slot or path in state.summary.logs):
             continue
+        scanned.looked_at.add(path)
         try:
             held = files.status_of(location := f"{root}/{path}")
         except OSError as error:  # It may well be there, so it must not count as absent.
@@ -136,6 +173,7 @@ def scan(root: str, state: State, settings: Settings, *, explain: bool = False) 
         else:
             scanned.absent[path] = held
     clashing = list(_drop_aliases(root, scanned, recorded, set(walked.files)))
+    scanned.looked_at.update(path for path, _ in walked.skipped)
     kept = {*scanned.slots, *scanned.tracked, *scanned.logs}
     scanned.skipped = [(path, why) for path, why in walked.skipped if path not in kept] + clashing
     private = {p: status for p, status in walked.private.items() if is_private(state, rules, p)}

@@ -1,7 +1,8 @@
 """Recording what other programs changed. No current name, tracked file or log is touched.
 
 A snapshot scans the project and copies new files in before it takes the lock. Under the lock it
-records them, seals the logs and follows changes of permissions.
+records them, seals the logs and follows changes of permissions. An unattended one passes over what
+is `settled`.
 """
 
 import os
@@ -16,9 +17,19 @@ from ..model import clashes, fold
 from ..model.errors import Rejected
 from ..model.names import split_name
 from ..model.operations import SNAPSHOT, Operation
-from ..model.records import Added, Event, FileChanged, FileDeleted, Moved, Narrowed, Sealed
+from ..model.records import (
+    Added,
+    Event,
+    FileChanged,
+    FileDeleted,
+    GitIgnored,
+    Moved,
+    Narrowed,
+    Sealed,
+)
 from ..model.refs import slot_of_path
 from ..model.settings import Settings
+from ..model.side_files import SIDES
 from ..model.state import State
 from ..reconcile import config_file
 from ..reconcile.converge import newest_here
@@ -37,21 +48,23 @@ from ..store.layout import CONFIG, MANIFEST
 from ..store.survey import Copied, Seen
 from ..store.vault import StagedVault, Vault
 from ..store.workers import map_files
-from . import databases, known_files
+from . import databases, known_files, settled, stamps
 from .budget import OVER_BUDGET, Pending, past_budget, thin_if_due
 from .free_space import check_free_space, past_floor
 from .moved_slots import record_moves
 from .permissions import follow_modes
 from .presets import adopted_config, newcomers
 from .private_files import record_private
-from .scan import NOT_RECORDED, Scan, recorded_digests, scan
-from .stamps import Stamp, encode, path_in, stamp
+from .scan import NOT_RECORDED, Scan, databases_among, scan
+from .stamps import Comparison, stamp
 
 _ATTEMPTS = 4
 # Another tool moved a file, or swapped a file and a folder, under our hands.
 _MOVED = (Changing, FileNotFoundError, NotADirectoryError, IsADirectoryError)
 # A snapshot that the user asks for also brings the manifest up to date.
 _ASKED_FOR = SNAPSHOT._replace(spares_git=False)
+# These leave the treatment of every other file as it is. A new slot, for one, may claim names.
+_LOCAL_EVENTS = (FileChanged, FileDeleted, GitIgnored, Narrowed, Sealed)
 
 
 class Change(Struct, frozen=True, gc=False):
@@ -93,7 +106,7 @@ class Outcome(Struct, frozen=True):
 
     snapshot: Snapshot
     folders: list[str]
-    stamps: dict[str, Stamp] | None  # None where a file was too fresh to be known by stat.
+    stamps: dict[str, int] | None  # None where a file was too fresh to be known by stat.
 
 
 def snapshot(
@@ -110,21 +123,29 @@ def capture(
     unattended: bool = False,
     idle_s: float = 0,
     progress: Progress | None = None,
+    compared: Comparison | None = None,
 ) -> Outcome:
     """Take a snapshot, starting again if a file moves meanwhile.
 
     A file written in the last `idle_s` seconds is left for later. If `unattended`, files that would
-    fill the disk are left out and reported, and a clean `git status` stays clean.
+    fill the disk are left out and reported, and a clean `git status` stays clean. A caller that has
+    just compared the stamps hands the result over as `compared`.
     """
     op = op._replace(spares_git=True) if unattended else op
     for _ in range(_ATTEMPTS - 1):
         with suppress(*_MOVED):
-            return _attempt(store, op, unattended, idle_s, progress)
-    return _attempt(store, op, unattended, idle_s, progress)
+            return _attempt(store, op, unattended, idle_s, progress, compared)
+        compared = None
+    return _attempt(store, op, unattended, idle_s, progress, compared)
 
 
 def _attempt(
-    store: Store, op: Operation, unattended: bool, idle_s: float, progress: Progress | None
+    store: Store,
+    op: Operation,
+    unattended: bool,
+    idle_s: float,
+    progress: Progress | None,
+    compared: Comparison | None,
 ) -> Outcome:
     root = store.root
     with Writer(store) as writer:
@@ -137,7 +158,9 @@ def _attempt(
                 config_file.change_to(txn, adopted_config(root, config_file.in_force(txn), tools))
             watched[CONFIG] = files.status_of(store.layout.config)
             state, settings = look_ahead(root, past := history.load(root))
-        scanned = scan(root, state, settings)
+        head, basis = state.summary.head, _basis(store, past, watched)
+        passable = settled.load(root, basis, compared) if unattended else None
+        scanned = scan(root, state, settings, settled=passable)
         watched |= {
             **scanned.absent,
             **scanned.folders,
@@ -146,10 +169,10 @@ def _attempt(
             **scanned.logs,
             **scanned.private,
         }
-        known = known_files.load(root)
+        known = known_files.load(root, only_recent=bool(scanned.passed))
         writer.survey.digests.update(known)
         live = databases.take_changed(writer.survey, scanned, state)
-        unread, read_at = _unread(writer, scanned, recorded_digests(state), idle_s)
+        unread, read_at = _unread(writer, scanned, scanned.recorded(state), idle_s)
         changed = {
             path: Pending(size, status.st_mtime_ns)
             for path, size in (unread | live).items()
@@ -170,6 +193,7 @@ def _attempt(
         copies = databases.copy_in(writer, state, scanned, sorted(live.keys() - no_room), idle_s)
         # A database's copy is judged against the state as it was, which must then stay unchanged.
         with writer.transaction(op, None if live else past) as txn:
+            is_undisturbed = txn.state.summary.head == head
             record_absences(txn, scanned)  # First, since a new file may need one of their paths.
             skip_clashing(txn, scanned)
             seen = writer.survey.look_at_all([*scanned.slots, *scanned.tracked], read=False)
@@ -195,16 +219,16 @@ def _attempt(
             unkept = (p for p, why in scanned.skipped if why.startswith((UNREADABLE, OVER_BUDGET)))
             left_out_before = txn.history.seen.left_out
             txn.steps.note_left_out([*scanned.set_aside, *unkept, *no_room])
-    _remember(txn, seen, known, read_at)
-    for path in (*busy, *no_room):
-        watched.pop(path, None)
-    # A tracked file need not be closed to be stored, so only another look can tell when it is due.
-    last_seen = None if is_waiting else _stamps(txn, watched, began)
-    if last_seen and not (busy or no_room):
-        with suppress(OSError):
-            disk.replace(path_in(root), [encode(root, last_seen)], durable=False)
+    unsettled = _unsettled(txn.state, scanned, seen)
+    _remember(txn, scanned, seen, unsettled, known, read_at)
+    is_local = is_undisturbed and all(isinstance(each, _LOCAL_EVENTS) for each in writer.events)
+    unfinished = [*busy, *no_room]
+    last_seen = _leave_stamps(
+        txn, scanned, watched, unfinished, unsettled if is_local else None, began
+    )
     if not (store.cause and store.cause.is_unsure):  # An undo is about to need an earlier state.
         thin_if_due(txn, unattended=unattended)
+    folders = [*scanned.folders, *(scanned.passed.folders if scanned.passed else ())]
     error, private = txn.config_error, txn.opened_private
     result = Snapshot(
         txn.state.summary.head,
@@ -217,7 +241,8 @@ def _attempt(
         no_room,
         _gone_repositories(store, left_out_before),
     )
-    return Outcome(result, list(scanned.folders), last_seen)
+    # A tracked file need not be closed to be stored, so only another look can tell when it is due.
+    return Outcome(result, folders, None if is_waiting else last_seen)
 
 
 def _gone_repositories(store: Store, left_out_before: set[str]) -> list[str]:
@@ -334,7 +359,12 @@ def _could_be(writer: Writer, path: str, recorded: dict[str, str], status: os.st
 
 
 def _remember(
-    txn: Transaction, seen: dict[str, Seen], known: dict[files.Fingerprint, str], read_at: int
+    txn: Transaction,
+    scanned: Scan,
+    seen: dict[str, Seen],
+    unsettled: Container[str],
+    known: dict[files.Fingerprint, str],
+    read_at: int,
 ) -> None:
     stable = [
         each
@@ -342,17 +372,26 @@ def _remember(
         if each.content is None
         if _is_stored(txn.state, each) and known_files.has_stable_times(each.status, read_at)
     ]
-    digests, linked = {}, []
+    at_rest: dict[files.Fingerprint, str] = {}
+    recent, linked = {}, []
+    if passed := scanned.passed:
+        recent = {
+            key: digest
+            for key, digest in known.items()
+            if stamps.stamp_of_fingerprint(key) not in passed.outdated
+        }
     for each in stable:
         status = each.status
         # Linking a file into objects/ moves its ctime.
         if each.digest in txn.new_objects and (now := files.status_of(txn.store.path(each.path))):
             status = now if files.same_content(status, now) else status
             linked.append(status)
-        digests[fingerprint(status)] = each.digest
+        (recent if passed or each.path in unsettled else at_rest)[fingerprint(status)] = each.digest
     known_files.wait_out_tick(linked)
-    if digests != known:
-        known_files.save(txn.store.root, digests)
+    if not passed:
+        known_files.save(txn.store.root, known_files.SETTLED, at_rest)
+    if not passed or recent != known:
+        known_files.save(txn.store.root, known_files.RECENT, recent)
 
 
 def _is_stored(state: State, seen: Seen) -> bool:
@@ -362,18 +401,60 @@ def _is_stored(state: State, seen: Seen) -> bool:
     return is_current or seen.digest in state.objects
 
 
-def _stamps(
-    txn: Transaction, watched: dict[str, os.stat_result | None], began: int
-) -> dict[str, Stamp] | None:
-    if not all(
-        known_files.has_stable_times(status, began) for status in watched.values() if status
-    ):
-        return None
+def _unsettled(state: State, scanned: Scan, seen: dict[str, Seen]) -> set[str]:
+    """The paths for which the next snapshot may have work or news, even if their stamps hold."""
+    databases = databases_among(scanned.tracked)
+    recorded = (
+        path
+        for path in scanned.tracked
+        if (each := seen.get(path)) and each.digest and each.content is None
+        if not (path in databases or path.endswith(SIDES))
+    )
+    deleted = (
+        path
+        for path, status in scanned.absent.items()
+        if status is None and (tracked := state.files.get(path)) and tracked.deleted
+        if not (path in state.summary.logs or slot_of_path(state, path))
+        if not _is_required(scanned, path)
+    )
+    return scanned.looked_at.difference(recorded, deleted).union(scanned.private)
+
+
+def _basis(
+    store: Store, past: history.History, watched: dict[str, os.stat_result | None]
+) -> dict[str, int]:
+    """The stamps of the config and the journals. While they hold, so do rules and state."""
+    journals = map(store.layout.relative, store.layout.journals)
+    known = map(stamps.stamp_of_fingerprint, past.seen.journals)
+    return {CONFIG: stamp(watched[CONFIG]), **dict(zip(journals, known, strict=False))}
+
+
+def _leave_stamps(
+    txn: Transaction,
+    scanned: Scan,
+    watched: dict[str, os.stat_result | None],
+    unfinished: list[str],
+    unsettled: set[str] | None,
+    began: int,
+) -> dict[str, int] | None:
+    """Returns those of the finished paths, or None if one is too fresh to be known by stat."""
+    root, passed = txn.store.root, scanned.passed
+    fresh = {
+        path
+        for path, status in watched.items()
+        if status and not known_files.has_stable_times(status, began)
+    }
     # The journals are stamped as we left them, since a later writer may have left work unfinished.
-    layout = txn.store.layout
-    journals = zip(map(layout.relative, layout.journals), txn.history.seen.journals, strict=True)
-    last_seen = {path: stamp(status) for path, status in watched.items()}
-    return last_seen | {path: known and known[1:] for path, known in journals}
+    basis = _basis(txn.store, txn.history, watched)
+    left = passed.stamps if passed else {}
+    left.update({path: stamp(status) for path, status in watched.items()}, **basis)
+    left.update(dict.fromkeys([*fresh, *unfinished], stamps.UNSURE))
+    notes = settled.notes(basis, None if CONFIG in fresh else unsettled, scanned.folders, passed)
+    with suppress(OSError):
+        disk.replace(stamps.path_in(root), [stamps.encode(root, left, notes)], durable=False)
+    for path in unfinished:
+        left.pop(path, None)
+    return None if fresh.difference(unfinished) else left
 
 
 def _changes(events: list[Event], file_type: str = "tracked") -> Iterator[Change]:
@@ -395,9 +476,9 @@ def _changes(events: list[Event], file_type: str = "tracked") -> Iterator[Change
 
 def skip_clashing(txn: Transaction, scanned: Scan) -> None:
     """Skip each new file whose path is needed by a missing file that must be able to come back."""
-    if not scanned.absent:
+    if not (scanned.absent or scanned.passed):
         return
-    recorded = recorded_digests(txn.state)
+    recorded = scanned.recorded(txn.state)
     for group in (scanned.slots, scanned.tracked, scanned.logs):
         for path in sorted(group.keys() - recorded.keys()):
             if clash := _clash(txn.state, scanned, path):
@@ -415,7 +496,7 @@ def _clash(state: State, scanned: Scan, path: str) -> str | None:
 
 def record_files(txn: Transaction, scanned: Scan, seen: dict[str, Seen], began: int) -> list[str]:
     """Record the changed files. Returns those that must wait, as newer takes followed the scan."""
-    recorded = recorded_digests(txn.state)
+    recorded = scanned.recorded(txn.state)
     listed = listed_files(txn.store.root, txn.state)
     stems: dict[str, list[Seen]] = {}
     for path in sorted(scanned.slots.keys() & seen.keys()):

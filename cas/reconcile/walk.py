@@ -3,7 +3,8 @@
 import os
 import stat
 from collections.abc import Container, Iterable, Iterator
-from dataclasses import dataclass, field
+
+from msgspec import Struct
 
 from ..model.names import folded
 from ..model.settings import Rule
@@ -28,14 +29,16 @@ _REPOSITORIES = (".git", ".hg", ".svn", ".jj")
 _BARE_REPOSITORY = {"HEAD", "objects", "refs", "config"}
 
 
-@dataclass
-class Walk:
-    files: dict[str, tuple[Rule, os.stat_result]] = field(default_factory=dict)
-    private: dict[str, os.stat_result] = field(default_factory=dict)
+class Walk(Struct):
+    files: dict[str, tuple[Rule, os.stat_result]] = {}
+    private: dict[str, os.stat_result] = {}
     # Each is taken before the folder is listed, so a name added meanwhile shows as a change.
-    folders: dict[str, os.stat_result] = field(default_factory=dict)
-    skipped: list[tuple[str, str]] = field(default_factory=list)
-    set_aside: list[str] = field(default_factory=list)  # Folders left out for what they hold.
+    folders: dict[str, os.stat_result] = {}
+    skipped: list[tuple[str, str]] = []
+    set_aside: list[str] = []  # Folders left out for what they hold.
+    passed: set[str] = set()  # The settled files and folders that it came upon.
+    # What is left out for a reason that can end while the folder above stays as it is.
+    provisional: set[str] = set()
 
 
 def walk(
@@ -45,12 +48,14 @@ def walk(
     explain: bool = False,
     known: Container[str] = (),
     partly_kept: Container[str] = (),
+    settled: Container[str] = (),
 ) -> Walk:
     """`skipped` names what a rule wants but cannot have; with `explain`, all that is left out.
 
-    Files in `known` are passed over. A folder in `partly_kept` is explained file by file.
+    Files in `known` are passed over, and so are files and whole folders in `settled`. A folder in
+    `partly_kept` is explained file by file.
     """
-    walker = _Walker(root, rules, explain, known, partly_kept)
+    walker = _Walker(root, rules, explain, known, partly_kept, settled)
     while walker.pending:
         walker.visit(*walker.pending.pop())
         if not walker.pending:
@@ -67,7 +72,9 @@ class _Walker:
         explain: bool,
         known: Container[str],
         partly_kept: Container[str],
+        settled: Container[str],
     ) -> None:
+        self.settled = settled
         self.known = known
         self.partly_kept = partly_kept
         self.root = root
@@ -91,8 +98,10 @@ class _Walker:
                 raise
             self.skip_unreadable(folder, error)
             return
-        if rules is not self.rules and not rules.may_hold(folder):
-            return
+        if rules is not self.rules:
+            self.found.provisional.add(folder)
+            if not rules.may_hold(folder):
+                return
         if folder in self.found.folders and folder and not entries and folder not in self.known:
             rule = rules.classify(f"{folder}/file")
             if rule and rules.keeps_any_kind(rule):
@@ -107,7 +116,9 @@ class _Walker:
         for entry in entries:
             path = prefix + entry.name
             try:
-                if entry.is_dir(follow_symlinks=False):
+                if path in self.settled and rules is self.rules:
+                    self.found.passed.add(path)
+                elif entry.is_dir(follow_symlinks=False):
                     self.take_folder(path, rules, is_output_if_ignored(entry.name, names))
                 elif entry.name.endswith(INDEX) and f"{entry.name[: -len(INDEX)]}-wal" in names:
                     self.leave_out(path, REBUILDABLE)
@@ -208,6 +219,7 @@ class _Walker:
             self.skip(path, self.why_no_rule(path, "no rule matches"))
 
     def leave_out(self, path: str, reason: str) -> None:
+        self.found.provisional.add(path)
         if self.explain:
             self.skip(path, reason)
 

@@ -10,6 +10,7 @@ from ..capture.free_space import floor_message
 from ..capture.hook import LOCK_TIMEOUT_S, not_yet_said
 from ..capture.sessions import Session, checksum
 from ..capture.snapshot import Snapshot, capture
+from ..capture.stamps import Comparison
 from ..model import operations
 from ..model.steps import YOU, Cause, Step
 from ..store import runs, step_journal
@@ -24,14 +25,17 @@ _SAME_PROMPT_S = 10
 _NO_CALLS = (YOU, operations.RUN.name)
 
 
-def record(root: str, event: Event, session: Session) -> tuple[list[str], list[str]]:
+def record(
+    root: str, event: Event, session: Session, compared: Comparison | None = None
+) -> tuple[list[str], list[str]]:
     """Record what has changed. Returns what is wrong, and news that is only for the agent."""
     store = Store(root, lambda _message: None, LOCK_TIMEOUT_S)
     with session.one_hook_at_a_time():
         is_back = hook_setup.keep_installed(store, after_call=event.is_after_call)
         before = next(step_journal.newest_first(root), None)
         store.cause = _cause(root, event, session)
-        problems = not_yet_said(_problems(capture(store, unattended=True).snapshot), event, session)
+        taken = capture(store, unattended=True, compared=None if is_back else compared).snapshot
+        problems = not_yet_said(_problems(taken), event, session)
         step = next(step_journal.newest_first(root), None)
         if event.name == claude_code.PROMPT:
             _record_prompt(store, event, session)

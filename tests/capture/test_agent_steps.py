@@ -12,11 +12,10 @@ from ralph_cas_cli import hook as hook_command
 
 import cas
 from cas.capture.hook_setup import hook_state
-from cas.capture.stamps import is_unchanged
 from tests.by_hand import eventually, stored_contents, write
 from tests.conftest import COMMAND, run_cli
 
-from .tools import on_linux, set_floor
+from .tools import is_unchanged, on_linux, set_floor
 
 PERSONAL = ".claude/settings.local.json"
 IGNORED = {"data/a.csv": "1\n", "data/b.csv": "2\n", "data/c.csv": "3\n", "notes.txt": "mine\n"}

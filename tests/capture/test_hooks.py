@@ -11,12 +11,11 @@ import pytest
 
 import cas
 from cas.capture import snapshot
-from cas.capture.stamps import is_unchanged
 from cas.store import history, lock
 from tests.by_hand import eventually, write
 from tests.conftest import COMMAND
 
-from .tools import AGENT, generate, journal, set_floor, takes
+from .tools import AGENT, generate, is_unchanged, journal, set_floor, takes
 
 PERSONAL = ".claude/settings.local.json"
 THEIRS = {

@@ -8,8 +8,10 @@ import sys
 
 import pytest
 
+from cas.capture import hook, stamps
 from cas.model.records import Noted
 from cas.store import history
+from cas.tools.claude_code import Event
 
 PROMPT, AGENT, FIX_PLAN = ".ralph/PROMPT.md", ".ralph/AGENT.md", ".ralph/fix_plan.md"
 PLAN = "# Plan\n\n## Now\n- [ ] Parse flags\n- [ ] Print totals\n- [x] Set up\n\n## Optional\n"
@@ -114,3 +116,8 @@ def git(root, *arguments):
     done = subprocess.run(["git", *arguments], cwd=root, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return done.stdout
+
+
+def is_unchanged(root):
+    """Whether a tool call's hook would find nothing to do."""
+    return not hook.has_work(Event(None), stamps.compare(root))
