@@ -15,6 +15,16 @@ def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text(), re.M | re.S)
 
 
+def examples(page):
+    """Each script, and each command of a transcript with what it is shown to print."""
+    text = (ROOT / page).read_text()
+    for language, block in re.findall(r"^```(sh|console)\n(.*?)^```", text, re.M | re.S):
+        if language == "sh":
+            yield block, ""
+        else:
+            yield from re.findall(r"^\$ (.*)\n((?:[^$].*\n)*)", block, re.M)
+
+
 def run(command, folder):
     done = subprocess.run(
         command, cwd=folder, env=os.environ | {"PATH": _PATH}, capture_output=True, text=True

@@ -48,6 +48,11 @@ def commands_in(page):
                 yield list(iter(words.get_token, None))
 
 
+def anchors_in(page):
+    titles = re.findall(r"^#+ (.*)", page.read_text().lower(), re.M)
+    return {re.sub(r"[^\w -]", "", title).replace(" ", "-") for title in titles}
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_every_command_shown_parses_and_every_link_leads_somewhere(page):
     for words in commands_in(page):
@@ -57,8 +62,10 @@ def test_every_command_shown_parses_and_every_link_leads_somewhere(page):
         while hasattr(command, "commands"):
             command = command.commands[words.pop(0)]
         command.make_context("ralph-cas", words)
-    for target in re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text()):
-        assert (page.parent / target).exists(), target
+    for name, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)", page.read_text()):
+        target = page.parent / name if name else page
+        assert target.exists(), name
+        assert not anchor or anchor in anchors_in(target), (name, anchor)
 
 
 @needs("jq", "b3sum")

@@ -1,6 +1,7 @@
 """Every example in the manual is run, in order, in a project that has what its page assumes."""
 
 import json
+import re
 import sys
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -8,9 +9,10 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 import cas
+from cas.store import config
 from tests.by_hand import write
 
-from .pages import PAGES, ROOT, blocks, run
+from .pages import PAGES, ROOT, blocks, examples, run
 
 RALPHY_PROJECT = "workspace/projects/tea-001"
 LOOP = {".ralph/PROMPT.md": b"Work.", ".ralph/fix_plan.md": b"- [ ] one\n", ".ralphrc": b""}
@@ -45,6 +47,21 @@ def one_take(project):
     project.put(b"take", "scene.png")
 
 
+def kitchen(project):
+    call = {"provider": "fal", "endpoint": "example/image-1", "kind": "image"}
+    for thing in ("kettle", "teapot"):
+        prompt = f"A red {thing} on the stove"
+        project.put(prompt.encode(), "hall.png", log=call | {"input": {"prompt": prompt}})
+    project.put(b"kettle", "kettle.png")
+    project.log("user-prompt", {"text": "make the kettle smaller"})
+
+
+def leaked(project):
+    write(project.root, {"key.txt": b"made-up-key"})
+    project.put(b"take", "scene.png", note="made with made-up-key")
+    project.remote_add("backup", project.root.parent / "disk")
+
+
 def drafts(project):
     takes(project)
     project.put(b"draft", "drafts/first.png")
@@ -59,7 +76,11 @@ SETTINGS = {
     "docs/logs.md": logged,
     "docs/capture.md": edited_loop,
     "docs/private.md": files({".env": b"TOKEN=made-up"}),
-    "docs/reports.md": one_take,
+    "docs/config.md": files({"BRIEF.md": b"Tea."}),
+    "docs/python.md": files({"notes.txt": b"Tea."}),
+    "docs/hooks.md": one_take,
+    "docs/redact.md": leaked,
+    "docs/reports.md": kitchen,
     "docs/remotes.md": one_take,
     "docs/ralphy.md": files({f"{RALPHY_PROJECT}/assets/scene.png": b"take"}),
     "docs/ml-ralph.md": files({".ml-ralph/RALPH.md": b"Learn."}),
@@ -71,10 +92,19 @@ STAND_INS = {
     "-- ./agent.sh": "-- rm take2.png",
     "-- ralph": "-- true",
     "-- ml-ralph": "-- true",
-    "outputs/pred.csv@best": "scene",
+    "-- python train.py": "-- true",
+    "data/labels.csv": "BRIEF.md",
+    "outputs/pred.csv@best": "hall",
+    "ralph-cas repair --accept": "sed -i.old 1d logs/generations.jsonl; ralph-cas repair --accept",
+    "ralph-cas pull --join": """(
+        echo ours | ralph-cas put - --slot scene
+        cd ../film && echo theirs | ralph-cas put - --slot scene && ralph-cas push
+    ) > /dev/null; ralph-cas pull --join""",
     "--at 2h": "--at 0s",
     "ralph-cas verify\nralph-cas repair": "! ralph-cas verify\nralph-cas repair",
 }
+# Its transcripts are of a lost folder and of damaged journals, which other tests bring about.
+ONLY_ILLUSTRATED = "docs/recovery.md"
 PRELUDE = """
 import cas, httpx, types
 project, prompt, url = cas.open("."), "a pier", {url!r}
@@ -98,15 +128,23 @@ def url(monkeypatch):
         server.shutdown()
 
 
+def without_sizes_and_hashes(text):
+    return re.sub(r"[\d.]+ [kM]?B\b|\b[0-9a-f]{12}\b|(?<=^size: ).*", "", text, flags=re.M)
+
+
 @pytest.mark.parametrize("page", SETTINGS)
 def test_the_examples_run_in_order(project, page, url):
     SETTINGS[page](project)
-    scripts = [block for block in blocks(page, "sh") if "venv" not in block]
-    assert scripts
-    for script in scripts:
+    for script, shown in examples(page):
+        if "venv" in script or (shown and page == ONLY_ILLUSTRATED):
+            continue
         for written, stand_in in STAND_INS.items():
             script = script.replace(written, stand_in)
-        run(["bash", "-ec", script], project.root)
+        if shown:
+            printed = run(["bash", "-c", f"exec 2>&1; {script}; true"], project.root)
+            assert without_sizes_and_hashes(printed) == without_sizes_and_hashes(shown)
+        else:
+            run(["bash", "-ec", script], project.root)
     # Only that page's programs are fragments.
     prelude = PRELUDE.format(url=url) if page == "docs/logs.md" else ""
     for program in blocks(page, "python"):
@@ -117,5 +155,10 @@ def test_the_examples_run_in_order(project, page, url):
 
 
 def test_no_page_with_examples_is_left_out():
-    pages = {str(p.relative_to(ROOT)) for p in PAGES if blocks(p, "(?:sh|python)")}
+    pages = {str(p.relative_to(ROOT)) for p in PAGES if blocks(p, "(?:sh|console|python)")}
     assert pages - SETTINGS.keys() == {"SPEC.md", "docs/benchmarks.md"}
+
+
+def test_every_config_shown_is_valid():
+    shown = [block for page in PAGES for block in blocks(page, "toml")]
+    assert shown and all(config.parse(block.encode()).rule for block in shown)

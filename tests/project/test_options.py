@@ -10,6 +10,8 @@ from ralph_cas_cli.app import build_app
 
 import cas
 
+from .pages import ROOT
+
 # These have two meanings, which the first release gave them. All else has one.
 SETS_OR_SELECTS = {"--slot", "--kind", "--rescued", "--step", "--log"}
 METHODS = {
@@ -83,6 +85,20 @@ def test_each_option_is_a_keyword_of_the_same_name_in_python(commands):
         for option in options_of(command).keys() - {"--json", "-C", "--all"}:
             keyword = KEYWORDS.get(option, option[2:].replace("-", "_"))
             assert keyword in keywords or f"{name} {option}" in NO_KEYWORD, (name, option)
+
+
+def test_the_manual_lists_the_commands_that_share_an_option(commands):
+    page = (ROOT / "docs/commands.md").read_text().partition("## Options that commands share")[2]
+    rows = re.findall(r"^\| `(--[a-z-]+)[^|]*\| (`[^|]*)", page, re.M)
+    assert len(rows) > 4
+    for option, listed in rows:
+        having = {name for name, command in commands.items() if option in options_of(command)}
+        assert set(re.findall("`(.*?)`", listed)) == having, option
+
+
+def test_the_manual_names_every_method():
+    named = re.findall(r"`(\w+)\(", (ROOT / "docs/python.md").read_text())
+    assert {name for name in vars(cas.Project) if not name.startswith("_")} <= set(named)
 
 
 @pytest.mark.parametrize("command", [("purge", "a@v1"), ("redact",)], ids=" ".join)
