@@ -9,7 +9,7 @@ from ..model.errors import CasError, Damaged, Failed, Unfinished, cause_of
 from ..model.fold import moves_manifest
 from ..model.operations import Operation
 from ..model.records import FORMAT, Event, ForeignKeys, Repaired, Started, Upgraded
-from ..store import files, history, journal, lock, pending, scaffold, step_journal
+from ..store import files, git_pointers, history, journal, lock, pending, scaffold, step_journal
 from ..store.handle import Store
 from ..store.history import History
 from ..store.layout import JOURNAL, MANIFEST
@@ -25,6 +25,7 @@ from .outside_takes import close_claims
 from .transaction import Transaction
 
 _ATTEMPTS = 6
+_BRINGING_BACK = (operations.UNDO.name, operations.RESTORE.name, operations.REPAIR.name)
 
 
 class Writer:
@@ -97,6 +98,14 @@ class Writer:
                 keeper.finish(txn.state, thorough=op in (operations.REPAIR, operations.PURGE))
                 # After the shelter, since a new link changes the journal's fingerprint.
                 history.remember(self.store.root, txn.history)
+                self._follow_git_pointers(txn)
+
+    def _follow_git_pointers(self, txn: Transaction) -> None:
+        if txn.op.only_records:
+            git_pointers.remember(self.store.root, txn.history.seen.left_out)
+        elif txn.op.name in _BRINGING_BACK:
+            written = (action.path for action in self.actions if action.kind == "write")
+            git_pointers.put_back(self.store.root, written)
 
     def draft(self, op: Operation, past: History) -> Transaction:
         """A transaction that nothing commits, for a caller that holds the lock itself."""
