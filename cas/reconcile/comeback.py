@@ -24,9 +24,10 @@ class Comeback(Struct, frozen=True):
     detail: str
     is_whole: bool = False  # The store is gone, so that absent working files are losses too.
 
-    @property
-    def finding(self) -> Finding:
-        return Finding("missing", STORE, self.detail, None)
+    def finding(self, root: str) -> Finding:
+        """Ask after the repair, which gives a worktree its `.git` file back."""
+        lacks_git = self.is_whole and not os.path.exists(f"{root}/.git")
+        return Finding("missing", STORE, self.detail + "; .git was not kept" * lacks_git, None)
 
     @property
     def actions(self) -> list[Action]:
@@ -43,14 +44,15 @@ def plan(root: str) -> Comeback | None:
     if source is None:
         return None
     absent = [n for n in shelter.names_in(source) if not os.path.lexists(f"{layout.vault}/{n}")]
-    if shelter.is_ahead(source, root):
+    is_ahead = shelter.is_ahead(source, root)
+    # Even a damaged journal is worth having where there is none, since a repair salvages it.
+    if is_ahead or (shelter.JOURNAL in absent and not has_journal):
         # Also those that are here: they may be from the older store, or not be synced yet.
         names = [n for n in shelter.names_in(source) if n != identity.MARK or n in absent]
         if has_journal:
             return Comeback(source, names, "the shelter had records that the store had lost")
         detail = "the store was gone, and came back from its shelter"
-        if not os.path.exists(f"{root}/.git"):
-            detail += "; .git was not kept"
+        detail += "" if is_ahead else ", whose journal was damaged"
         return Comeback(source, names, detail, is_whole=True)
     # A journal that is merely absent is mended from its twin.
     names = [name for name in absent if name.endswith(".jsonl") and name != shelter.JOURNAL]

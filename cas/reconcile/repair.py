@@ -44,14 +44,15 @@ def repair(
     """With `only_losses`, for a repair that nobody asked for, edited files stay as they are."""
     back = comeback.plan(store.root) if dry_run else comeback.carry_out(store)
     if back and dry_run:  # The rest can be planned only once the vault has these files.
-        return Repair(True, [back.finding], [], [], [], dry_run, back.actions)
+        return Repair(True, [back.finding(store.root)], [], [], [], dry_run, back.actions)
     writer = Writer(store, mends=True, rehearses=dry_run)
     writer.mends_logs = not only_losses
     before = verify(store, survey=writer.survey, progress=progress)
     problems = before.verdict().problems
     if before.state is None and problems[0].path == STORE:
         raise history.no_store(store.root)
-    vault_alone = before.state is not None and _is_vault_alone(store, mark=not dry_run)
+    has_history = before.state is not None or bool(back and back.is_whole)
+    vault_alone = has_history and _is_vault_alone(store, mark=not dry_run)
     # One finding says that the whole store was gone, so its parts need none of their own.
     parts = (each.finding.path for each in before.faults) if back and back.is_whole else ()
     implied = {p for p in parts if p.startswith(f"{STORE}/") and not os.path.lexists(store.path(p))}
@@ -67,7 +68,7 @@ def repair(
     wanted = (fault.finding for fault in before.faults if _is_for_repair(fault))
     mended = [_as_mended(each) for each in wanted if (each.kind, each.path) not in left]
     if back:
-        mended = [back.finding, *(each for each in mended if each.path not in implied)]
+        mended = [back.finding(store.root), *(each for each in mended if each.path not in implied)]
     if writer.loss:
         mended.append(Finding("journal", JOURNAL, writer.loss, None))
     remaining = [finding for finding in unmended if finding.is_problem]

@@ -82,7 +82,7 @@ def left_behind(root: str) -> list[str]:
     for folder in (folder for place in places(root) for folder in folders_in(place)):
         record, journal = identity.read_record(folder), f"{folder}/vault/{JOURNAL}"
         status = files.status_of(journal) if record and record.root == root else None
-        if status and status.st_size:
+        if status and (status.st_size or any(map(is_content, names_in(f"{folder}/vault")))):
             found.append((status.st_nlink == 1, status.st_mtime_ns, f"{folder}/vault"))
     return [shelter for *_, shelter in sorted(found, reverse=True)]
 
