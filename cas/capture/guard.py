@@ -162,6 +162,7 @@ class Guard:
             with transaction(self._store, operations.GUARD) as txn:
                 present = {path for path in paths if not self._is_gone(path)}
                 done = [path for path in paths if self._plan(txn, path)]
+                txn.steps.note_returned(done)
         except Exception as error:
             if len(paths) > 1 and isinstance(error, Rejected | Damaged | OSError):
                 return [failed for path in paths for failed in self._mend([path])]

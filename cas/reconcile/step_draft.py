@@ -30,7 +30,7 @@ class StepDraft:
         self._state = history.state
         self._found: _Marks = {}
         self._own: _Marks = {}
-        self._logs: dict[str, bool] = {}  # By path, whether the log was damaged.
+        self._damaged_logs: set[str] = set()  # A log that only grew is no part of a step.
         # Under new rules, a file that is stored for the first time was most likely there before.
         self._has_new_rules = op.sets_rules
         self._was_left_out = history.seen.left_out
@@ -59,9 +59,8 @@ class StepDraft:
             case records.Moved():
                 self._note_move(event)
                 return None
-            case records.Sealed() | records.Breached():
-                is_breach = isinstance(event, records.Breached) and self._op.only_records
-                self._logs[event.path] = self._logs.get(event.path) or is_breach
+            case records.Breached() if self._op.only_records:
+                self._damaged_logs.add(event.path)
                 return None
             case _:
                 self._has_new_rules |= isinstance(event, records.Configured)
@@ -98,6 +97,13 @@ class StepDraft:
         )
         seen.missing = missing
 
+    def note_returned(self, paths: Iterable[str]) -> None:
+        """Files that this commit puts back. It tells of those that an earlier step missed."""
+        seen = self._history.seen
+        returned = seen.missing.intersection(paths)
+        self.others += (Change("missing", path, None, "") for path in sorted(returned))
+        seen.missing = seen.missing - returned
+
     def note_left_out(self, paths: Iterable[str]) -> None:
         """If a later step stores these, as when .gitignore is deleted, it did not add them."""
         self._history.seen.left_out = set(paths)
@@ -113,7 +119,7 @@ class StepDraft:
         those were the last, it would be taken for a step whose commit was never made.
         """
         self._is_join = is_join
-        self._found, self._own, self._logs, self._op = {}, {}, {}, op
+        self._found, self._own, self._damaged_logs, self._op = {}, {}, set(), op
         self.others = list(changes)
 
     def write(self, staging: Staging, now: str, offset: int, private: str = "") -> None:
@@ -121,11 +127,20 @@ class StepDraft:
 
         `private` is the token of the private files' record, if there is to be one.
         """
+        self.written = self.drafted(now, offset, private)
+        for step in self.written:
+            if self._op.only_records and (cause := self._store.cause):
+                step_journal.keep_words(self._store.root, step.step, cause.words)
+        if self.written:
+            step_journal.append(self._store.root, self.written, staging)
+
+    def drafted(self, now: str, offset: int, private: str = "") -> list[Step]:
+        """The steps that `write` would write."""
         found, own, cause = _changes(self._found), _changes(self._own), self._store.cause
         is_event = self._op.only_records and cause is not None and cause.is_always_a_step
         is_own = bool(own or self.others or self._is_join)
-        if not (found or is_own or is_event or any(self._logs.values())):
-            return
+        if not (found or is_own or is_event or self._damaged_logs):
+            return []
         root = self._store.root
         last = next(step_journal.newest_first(root), None)
         were_there = self._has_new_rules or last is None
@@ -138,16 +153,16 @@ class StepDraft:
         earlier = step_journal.newest_first(root) if private and self._private_is_new else ()
         if any(step.private for step in earlier):
             new = [each for each in new if each.kind != "private"]
-        logs = (Change("log", path, "" if bad else None, "") for path, bad in self._logs.items())
+        logs = (Change("log", path, "", "") for path in sorted(self._damaged_logs))
         others, git_head = [*self.others, *logs], git.head(root)
+        steps: list[Step] = []
 
         def add(by: Cause, changes: list[Change], first_stored: int = 0) -> None:
-            number = (last.step if last else 0) + len(self.written) + 1
+            number = (last.step if last else 0) + len(steps) + 1
             head = self._state.summary.head
             step = Step(number, now, by.by, head, offset, changes, first_stored, *git_head)
             step.unsure, step.private = by.is_unsure, private
-            self.written.append(step)
-            step_journal.keep_words(root, number, by.words)
+            steps.append(step)
 
         if self._op.only_records:
             add(cause or Cause(self._op.name), new + others, len(found) - len(new))
@@ -157,8 +172,8 @@ class StepDraft:
             if is_own:
                 is_clone = last is None and offset == 0
                 add(Cause(self._op.name), [] if is_clone else own + others, len(others) * is_clone)
-                self.written[-1].undid = self.undid
-        step_journal.append(root, self.written, staging)
+                steps[-1].undid = self.undid
+        return steps
 
 
 def _changes(marks: _Marks) -> list[Change]:

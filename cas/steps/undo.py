@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
-from itertools import takewhile
+from itertools import chain, islice, takewhile
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -51,6 +51,7 @@ from .history import (
     sort_changes,
     steps_back,
 )
+from .rehearsed_snapshot import rehearse_snapshot
 
 # A watcher may record one long deletion as several steps, which then follow each other closely.
 _ONE_DELETION_S = 10
@@ -89,18 +90,24 @@ def undo(
     if not (force or dry_run) and runs.is_another_at_work(store.root):
         raise _refusal("another `ralph-cas run` is at work in this project")
     finder = caused_by(store, Cause(YOU, is_unsure=True))
-    for line in snapshot(finder, op=operations.SNAPSHOT, progress=progress).losses():
-        store.warn(line)
+    if not dry_run:
+        for line in snapshot(finder, op=operations.SNAPSHOT, progress=progress).losses():
+            store.warn(line)
     had_objects = os.path.isdir(store.layout.objects)
     with Writer(store, rehearses=dry_run) as writer:
         with writer.transaction(operations.UNDO) as txn:
-            steps, then = _choose(txn, number, to)
+            unrecorded = rehearse_snapshot(txn, finder) if dry_run else []
+            steps, then = _choose(txn, unrecorded, number, to)
             changes = [change for change in net_changes(steps) if _is_ours(txn, change)]
             if not force:
                 _check_unmoved(txn, steps, then, changes if to is None else ())
             result = _Plan(txn, force).take_back(changes)
             result.undid = txn.steps.undid = [steps[0].step, steps[-1].step] if steps else []
             result.notes += _git_notes(store.root, steps)
+            result.notes += (
+                f"step {each.step} is what is unrecorded now; undo would record it first"
+                for each in unrecorded
+            )
         result.step = txn.steps.written[-1].step if txn.steps.written else None
         work = _missing_work(txn, changes, every_slot=not had_objects)
         if work != Work() and not dry_run:
@@ -130,34 +137,42 @@ def _refusal(cause: str) -> Rejected:
 
 
 def _choose(
-    txn: Transaction, number: int | None, to: int | str | datetime | None
+    txn: Transaction, unrecorded: list[Step], number: int | None, to: int | str | datetime | None
 ) -> tuple[list[Step], Step]:
     """The steps to take back, oldest first, and the one that says which branch git was on."""
     root = txn.store.root
+
+    def find(wanted: int) -> Step:
+        return next((s for s in unrecorded if s.step == wanted), None) or find_step(root, wanted)
+
     if number is not None:
-        return [step := find_step(root, number)], step
+        return [step := find(number)], step
     if to is None:
-        steps = _last_work(txn)
+        steps = _last_work(txn, unrecorded)
         return steps, steps[-1]
     if isinstance(to, int) or (isinstance(to, str) and re.fullmatch("[0-9]{1,7}", to)):
-        target = find_step(root, int(to))
+        target = find(int(to))
     else:
         moment = parse_span(to)[1]
-        earlier = (step for step in step_journal.newest_first(root) if step.time <= moment)
+        earlier = (step for step in _steps_back(txn, unrecorded) if step.time <= moment)
         if (found := next(earlier, None)) is None:
             raise NotFound(f"no step had been recorded by {moment}")
         target = found
-    later = takewhile(lambda step: step.step > target.step, steps_back(root, txn.state))
+    later = takewhile(lambda step: step.step > target.step, _steps_back(txn, unrecorded))
     return list(later)[::-1], target
 
 
-def _last_work(txn: Transaction) -> list[Step]:
+def _steps_back(txn: Transaction, unrecorded: list[Step]) -> Iterator[Step]:
+    return chain(unrecorded, steps_back(txn.store.root, txn.state))
+
+
+def _last_work(txn: Transaction, unrecorded: list[Step]) -> list[Step]:
     """The latest step that is still in effect, and the earlier parts of the same deletion."""
-    candidates = _in_effect(steps_back(txn.store.root, txn.state))
+    candidates = _in_effect(_steps_back(txn, unrecorded))
     if (last := next(candidates, None)) is None:
         raise NotFound("there is no step to undo; `ralph-cas history` lists them")
     if last.unsure and not _only_deletes(last):
-        raise _asking_which(txn, last)
+        raise _asking_which(txn, unrecorded, last)
     steps = [last]
     for step in candidates if last.by in _WATCHERS and _only_deletes(last) else ():
         times = parse_time(steps[0].time), parse_time(step.time)
@@ -176,12 +191,8 @@ def _in_effect(newest_first: Iterable[Step]) -> Iterator[Step]:
             continue
         if step.undid:
             undone.append(range(step.undid[0], step.undid[1] + 1))
-        elif step.by != operations.GUARD.name and any(map(_can_be_undone, step.changes)):
+        elif step.by != operations.GUARD.name and step.changes:
             yield step
-
-
-def _can_be_undone(change: Change) -> bool:
-    return change.kind != "log" or change.before is not None
 
 
 def _only_deletes(step: Step) -> bool:
@@ -192,17 +203,19 @@ def _only_deletes(step: Step) -> bool:
     return all(change.name in above for change in others)
 
 
-def _asking_which(txn: Transaction, found: Step) -> Rejected:
+def _asking_which(txn: Transaction, unrecorded: list[Step], found: Step) -> Rejected:
     error = Rejected(
         f"step {found.step} holds changes that nothing had recorded, which may be your own work; "
         "say which step to take back, as in `ralph-cas undo N`"
     )
-    latest = zip(step_journal.newest_first(txn.store.root), range(_LISTED), strict=False)
     words = step_journal.words_by_step(txn.store.root)
-    for step, _ in reversed(list(latest)):
-        shown = describe(txn.state, step, words.get(step.step))
-        by = shortened(shown.by, _LONGEST_CAUSE)
-        error.add_note(f"step {shown.step}  {shown.time}  {by}  {change_line(shown)}")
+    latest = islice(_steps_back(txn, unrecorded), _LISTED)
+    shown = [describe(txn.state, step, words.get(step.step)) for step in latest][::-1]
+    causes = [shortened(step.by, _LONGEST_CAUSE) for step in shown]
+    digits, width = len(str(shown[-1].step)), max(map(len, causes))
+    for step, by in zip(shown, causes, strict=True):
+        line = f"step {step.step:<{digits}}  {step.time}  {by:<{width}}  {change_line(step)}"
+        error.add_note(line.rstrip())
     return error
 
 
@@ -259,7 +272,7 @@ def _missing_work(txn: Transaction, changes: list[Change], *, every_slot: bool) 
     state, work = txn.state, Work()
     for slot in state.slots.values() if every_slot else ():  # As after `git clean -fdx`.
         work.add(replace(slot_work(slot), relink=True))
-    for change in filter(_can_be_undone, changes):
+    for change in changes:
         if change.kind not in ("log", "missing"):
             continue
         if change.name in state.summary.logs:
@@ -300,7 +313,7 @@ class _Plan:
             c.name for c in changes if c.kind == "missing" and txn.survey.status(c.name) is None
         ]
         txn.steps.others = [Change("missing", path, None, "") for path in gone]
-        mended = [c for c in changes if c.kind == "log" and _can_be_undone(c)]
+        mended = [c for c in changes if c.kind == "log"]
         lists = sort_changes(txn.state, (*made, *txn.steps.others, *mended))
         self._emit(going, wanted, moves)
         return Undone(None, [], *lists, self._unavailable, [])

@@ -1,6 +1,7 @@
 """What `run --guard` puts back, and what it leaves alone."""
 
 from cas.capture import guard
+from cas.store.handle import Store
 from tests.by_hand import git, write
 from tests.conftest import COMMAND
 
@@ -97,3 +98,17 @@ def test_a_stash_that_is_never_popped_only_delays_the_guard(loop, monkeypatch):
     monkeypatch.setattr(guard, "STASH_GRACE_S", 1)
 
     run(loop, f"git stash -uq; soon 'grep -q Count {PROMPT} && test -f {AGENT}'", guarded=True)
+
+
+def test_the_guards_step_names_the_required_files_that_an_earlier_step_missed(project):
+    (project.root / "plan.md").write_text("plan")
+    project.track("plan.md", required=True)
+    on_guard = guard.Guard(Store(str(project.root), print))
+    (project.root / "plan.md").unlink()
+    project.snapshot()
+
+    on_guard.enforce()
+
+    missed, returned = project.history()[-2:]
+    assert missed.deleted == ["plan.md"]
+    assert (returned.by, returned.added) == ("guard", ["plan.md"])

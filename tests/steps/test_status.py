@@ -47,3 +47,18 @@ def test_it_says_what_a_remote_lacks_and_what_history_takes(kept, cli, tmp_path)
 def test_it_names_the_cause_where_there_is_no_store(project, cli):
     assert "store" in cli("status", code=1).stderr
     assert not (project.root / ".ralph-cas").exists()
+
+
+def test_a_log_is_listed_in_a_step_only_if_it_was_damaged(project):
+    log = project.root / "logs/user-prompts.jsonl"
+    project.log("user-prompt", {"text": "first"})
+    project.adopt()
+    with log.open("a") as file:
+        file.write("{}\n")
+    (project.root / "new.txt").write_text("x")
+    project.snapshot()
+    assert [step.changed for step in project.history() if step.changed] == []
+
+    log.write_text("")
+    project.snapshot()
+    assert project.history()[-1].changed == ["logs/user-prompts.jsonl"]
