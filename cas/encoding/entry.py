@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 from blake3 import blake3
 
 from .blocks import Undecodable, decode_blocks
-from .streams import Read, read_range
+from .streams import Read, read_range, reader
 
 MARKER = b"\x89RCE"
 MAX_DEPTH = 8
@@ -66,15 +66,23 @@ class Header(NamedTuple):
 class Entry:
     """The entry that starts at `offset`. Making one reads and checks its header, and no more."""
 
-    def __init__(self, read: Read, offset: int = 0) -> None:
-        self.header = Header.from_bytes(read(offset, HEADER_SIZE))
+    def __init__(self, read: Read, offset: int = 0, start: bytes = b"") -> None:
+        """`start` is the entry's first bytes, if the caller has read them already."""
+        self._head = start[:HEADER_SIZE] or read(offset, HEADER_SIZE)
+        self.header = Header.from_bytes(self._head)
         self._read = read
         self._start = offset + HEADER_SIZE
         self._end = offset + self.header.stored_size
 
+    def read_whole(self, start: bytes) -> None:
+        """Hold the entry in memory, and let go of its file. `start` is what was read of it."""
+        size = self.header.stored_size
+        self._read = reader(start if size <= len(start) else self._read(self._end - size, size))
+        self._start, self._end = HEADER_SIZE, size
+
     def stored(self) -> Iterator[bytes]:
         """The entry as it is stored, for a copy. If it is damaged, this raises at the end."""
-        yield self.header.to_bytes()
+        yield self._head
         hasher, missing = blake3(), self.header.payload_size
         for chunk in read_range(self._read, self._start, self._end):
             hasher.update(chunk)

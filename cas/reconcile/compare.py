@@ -47,6 +47,7 @@ class Comparison:
         self._quick = quick
         self._rules = Rules(state.summary.config.settings)
         self._vault = Vault(survey)
+        self._folder_modes = survey.folder_modes_now()
         # Where each digest should be, besides the vault.
         self._homes: dict[str, list[str]] = {
             digest: [object_path(digest)] if blob.slot else []
@@ -225,7 +226,10 @@ class Comparison:
         rule = self._rules.classify(path)
         if rule and rule.treat == "ignored":
             return
-        status, location = self._survey.own_status(path), f"{self._survey.root}/{path}"
+        seen, location = self._seen.get(path), f"{self._survey.root}/{path}"
+        status = seen.status if seen else self._survey.status(path)
+        if status and self._folder_modes(path) is None:
+            status = None  # What lies behind a symbolic link is not at this path.
         if path in self._survey.unreadable:
             return
         is_required = rule and rule.required and not take.purged

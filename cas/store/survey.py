@@ -4,6 +4,7 @@ import errno
 import os
 import stat
 from collections.abc import Callable, Iterable
+from functools import cache
 
 from blake3 import blake3
 from msgspec import Struct
@@ -107,6 +108,11 @@ class Survey:
                 return None
             modes.append(status.st_mode & 0o777)
         return tuple(modes)
+
+    def folder_modes_now(self) -> Callable[[str], tuple[int, ...] | None]:
+        """`folder_modes` for many paths at one time, which looks at each folder only once."""
+        in_folder = cache(self.folder_modes)
+        return lambda path: in_folder(path[: path.rfind("/") + 1])
 
     def own_status(self, path: str) -> os.stat_result | None:
         """Like `status`, but what lies behind a symbolic link is not at this path."""

@@ -26,7 +26,7 @@ from ..files import Changing
 from ..plan import Action, Plan, Step
 from ..staging import Staged, Staging
 from ..survey import Seen, Survey
-from .packs import PACK_BYTES, PACKED_BELOW_BYTES, SUFFIX, Place, entry_at, is_whole
+from .packs import PACK_BYTES, PACKED_BELOW_BYTES, SUFFIX, EntryReader, Place, entry_at, is_whole
 from .reading import ENTRIES, RAW, Vault
 
 if TYPE_CHECKING:
@@ -95,7 +95,7 @@ class Deposit(StagedVault):
 
     def in_the_way(self, digest: str) -> Seen | None:
         """A raw copy. If it is damaged it may be somebody's only copy of an edit, to be rescued."""
-        return self.survey.look(self._path(RAW, digest))
+        return self._raw_seen(digest)
 
     def add(self, staged: Staged, damaged: Seen | None = None) -> None:
         """Take staged content in. A `damaged` raw copy is replaced only after the commit."""
@@ -179,6 +179,7 @@ class Deposit(StagedVault):
 
         With `remember`, the writer's next transaction need not check that content again.
         """
+        self._listings.clear()
         for digest, staged in self._added.items():
             self.survey.staged.pop(digest, None)
             is_raw = staged.offset is None and digest not in self._damaged_raw
@@ -350,9 +351,9 @@ class Deposit(StagedVault):
     def _pack(self, places: list[tuple[str, int]], mode: int) -> Iterator[str]:
         """Plan packs of these entries, and yield their paths."""
         entries: list[bytes] = []
-        size = 0
+        size, staged = 0, EntryReader()
         for number, (location, offset) in enumerate(places, 1):
-            entries.append(b"".join(entry_at(location, offset).stored()))
+            entries.append(b"".join(staged.at(location, offset).stored()))
             size += len(entries[-1])
             if size >= PACK_BYTES or number == len(places):
                 data = b"".join(build_pack(entries))

@@ -19,7 +19,7 @@ PACK_BYTES = 8 << 20
 SUFFIX = ".pack"
 # After this many searches of every pack, one table of them all is quicker.
 _SEARCHES_BEFORE_TABLE = 200
-_FIRST_READ_BYTES = 8192
+_FIRST_READ_BYTES = 16 << 10
 
 
 class Place(NamedTuple):
@@ -118,13 +118,24 @@ class _OpenFile:
 
 
 def entry_at(location: str, offset: int) -> Entry:
-    """An entry outlives its file's name: a small one is read whole, and a large one stays open."""
-    read = _OpenFile(files.open_to_read(location)).read
-    start = read(offset, _FIRST_READ_BYTES)
-    size = Header.from_bytes(start).stored_size
-    if size > 2 * PACKED_BELOW_BYTES:
-        return Entry(read, offset)
-    return Entry(reader(start if size <= len(start) else read(offset, size)))
+    return EntryReader().at(location, offset)
+
+
+class EntryReader:
+    """Opens a file once for a run of entries in it. Any worker may use it."""
+
+    def __init__(self) -> None:
+        self._last: tuple[str, _OpenFile] | None = None
+
+    def at(self, location: str, offset: int) -> Entry:
+        """An entry outlives its file's name: a small one is read whole, a large one stays open."""
+        if (last := self._last) is None or last[0] != location:
+            last = self._last = location, _OpenFile(files.open_to_read(location))
+        read = last[1].read
+        entry = Entry(read, offset, start := read(offset, _FIRST_READ_BYTES))
+        if entry.header.stored_size <= 2 * PACKED_BELOW_BYTES:
+            entry.read_whole(start)
+        return entry
 
 
 def is_whole(entry: Entry) -> bool:

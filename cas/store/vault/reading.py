@@ -23,11 +23,13 @@ from ..handle import Progress
 from ..layout import object_path
 from ..survey import Seen, Survey
 from ..workers import map_files
-from .packs import Packs, Place, entry_at, is_whole
+from .packs import EntryReader, Packs, Place, entry_at, is_whole
 
 RAW, ENTRIES = "objects", "entries"
 # A search for content and its bases takes a moment, and only a commit in that moment upsets it.
 _SEARCHES = 4
+# After this many looks for single files, listing their folders is quicker.
+_LOOKS_BEFORE_LISTING = 1000
 
 
 class Mismatch(Exception):
@@ -71,6 +73,9 @@ class Vault:
         self._top = survey.layout.relative(survey.layout.vault)
         self._packs = Packs(survey)
         self._follows_writers = True  # Without the lock, a writer may repack at any time.
+        self._looks = 0
+        self._listings: dict[tuple[str, str], set[str] | None] = {}
+        self._entry_at = entry_at
 
     @classmethod
     def of(cls, root: str) -> "Vault":
@@ -181,7 +186,7 @@ class Vault:
     # Checking
 
     def is_sound(self, digest: str) -> bool:
-        if seen := self.survey.look(self._path(RAW, digest)):
+        if seen := self._raw_seen(digest):
             return seen.digest == digest
         if (key := self._check_key(digest)) is None:
             return False
@@ -207,6 +212,8 @@ class Vault:
 
         A `quick` check goes by sizes, and reads no content.
         """
+        # If a writer does get in the way, `verify` looks again with the lock held.
+        self._follows_writers, self._entry_at = False, EntryReader().at
         blobs, raw = state.objects, set(self._loose(RAW))
         raw.update(digest for digest in homes if blobs[digest].slot)
         paths = (
@@ -259,7 +266,24 @@ class Vault:
         return f"{self._top}/{form}/{digest[:2]}/{digest[2:]}"
 
     def _raw_status(self, digest: str) -> os.stat_result | None:
-        return self.survey.status(self._path(RAW, digest))
+        return self.survey.status(self._path(RAW, digest)) if self._may_have(RAW, digest) else None
+
+    def _raw_seen(self, digest: str) -> Seen | None:
+        return self.survey.look(self._path(RAW, digest)) if self._may_have(RAW, digest) else None
+
+    def _may_have(self, form: str, digest: str) -> bool:
+        """False if a listing shows that there is no such file. It holds while no one writes."""
+        if self._follows_writers or self._looks < _LOOKS_BEFORE_LISTING:
+            self._looks += 1
+            return True
+        if (key := (form, digest[:2])) not in self._listings:
+            try:
+                self._listings[key] = set(os.listdir(f"{self._layout.vault}/{form}/{digest[:2]}"))
+            except FileNotFoundError:
+                self._listings[key] = set()
+            except OSError:
+                self._listings[key] = None  # A look at the file itself will say what is wrong.
+        return (names := self._listings[key]) is None or digest[2:] in names
 
     def _loose(self, form: str, prefix: str = "") -> Iterator[str]:
         top = f"{self._layout.vault}/{form}"
@@ -269,11 +293,11 @@ class Vault:
     def _places(self, digest: str) -> list[Place]:
         """Every entry of a digest. There are several only after a crash or a repair."""
         places = self._packs.places(digest)
-        if not places and self.survey.status(path := self._path(ENTRIES, digest)):
-            return [Place(path, 0)]
-        if not places and self._follows_writers and self._packs.refresh():
-            return self._packs.places(digest)
-        return places
+        if places:
+            return places
+        if self._may_have(ENTRIES, digest) and self.survey.status(self._path(ENTRIES, digest)):
+            return [Place(self._path(ENTRIES, digest), 0)]
+        return self._packs.places(digest) if self._follows_writers and self._packs.refresh() else []
 
     def _file_of(self, digest: str) -> str | None:
         if not self._raw_status(digest):
@@ -286,7 +310,7 @@ class Vault:
 
     def _entry(self, place: Place) -> Entry | None:
         try:
-            return entry_at(self._layout.path(place.path), place.offset)
+            return self._entry_at(self._layout.path(place.path), place.offset)
         except Undecodable:
             return None
         except OSError as error:
@@ -347,8 +371,10 @@ class Vault:
 
     def _check_key(self, digest: str) -> object | None:
         """Equal for as long as the file with the entry is unchanged, so that it is decoded once."""
-        places = self._places(digest)
-        status = self.survey.status(places[0].path) if places else None
+        if not (places := self._places(digest)):
+            return None
+        path, offset = places[0]
+        status = self._packs.status(path) if offset else self.survey.status(path)
         return (digest, files.fingerprint(status)) if status else None
 
     def _undecodable(self, sizes: dict[str, int], progress: Progress | None) -> set[str]:
