@@ -56,11 +56,13 @@ def adopted_config(root: str, current: Configured | None, tools: list[str]) -> C
         )
         settings = Settings(store, _for_assets(root, rules))
         return Configured(config.render(settings), settings)
-    from ..store.config_edit import keeping_everything, with_only_rules
-
     # `with_presets` knows where the default rule belongs, so the media rule goes in as that.
     own = [config.DEFAULT_RULE if r == config.MEDIA_RULE else r for r in current.settings.rule]
     rules = _for_assets(root, with_presets(own, presets))
+    if rules == current.settings.rule and current.settings.store.keep_everything:
+        return current  # Editing and parsing it would load two slow libraries for nothing.
+    from ..store.config_edit import keeping_everything, with_only_rules
+
     text = keeping_everything(with_only_rules(current.text, rules))
     return Configured(text, config.parse(text.encode()))
 

@@ -59,16 +59,17 @@ def moves_manifest(state: State, op: operations.Operation, events: list[Event]) 
     return any(isinstance(each, shown) for each in events)
 
 
-def apply(state: State, each: Event, time: str) -> None:
+def apply(state: State, each: Event, time: str, free: list[clashes.Holder] | None = None) -> None:
     """Change the state by one event.
 
     A journal of release 0.1.0 may give one path to two holders. A tracked file then gives way,
-    while a slot or a log keeps the path, and the newcomer is recorded without it.
+    while a slot or a log keeps the path, and the newcomer is recorded without it. A caller that has
+    found no rival for any of the event's new paths may give those as `free`.
     """
     refused, entered = set(), 0
-    for wanted in clashes.wanted_by(state, each):
-        rivals = clashes.rivals(state, wanted)
-        if any(rival.kind != "tracked" for rival in rivals) and wanted.kind != "log":
+    for wanted in clashes.wanted_by(state, each) if free is None else free:
+        rivals = clashes.rivals(state, wanted) if free is None else ()
+        if rivals and any(rival.kind != "tracked" for rival in rivals) and wanted.kind != "log":
             refused.add(wanted.path)
             continue
         for rival in rivals:

@@ -60,7 +60,10 @@ def split_name(path: str) -> tuple[str, int | None, str]:
 
 def folders_above(path: str) -> list[str]:
     """From the top down, without the project's own."""
-    return [path[:at] for at, character in enumerate(path) if character == "/"]
+    folders, at = [], -1
+    while (at := path.find("/", at + 1)) >= 0:
+        folders.append(path[:at])
+    return folders
 
 
 def archived_name(stem: str, number: int, ext: str) -> str:

@@ -80,7 +80,8 @@ def _plan_content(
         and not (held and held.digest == digest and not _has_another_takes_mode(slot, held, take))
     }
     # A name that was moved away takes its inode along, and may be another slot's by now.
-    foreign = _linked_elsewhere(txn, slot, digest, names) if to_write or relink else set()
+    may_reuse = (to_write or relink) and (good or digest not in txn.new_objects)
+    foreign = _linked_elsewhere(txn, slot, digest, names) if may_reuse else set()
     to_write.update(name.path for name in good if name.status.st_ino in foreign)
     good = [name for name in good if name.status.st_ino not in foreign]
     sources: dict[int, str] = {}  # What to link a name from, by executable bit.

@@ -50,14 +50,14 @@ class Way:
         self.leaving = set() if leaving is None else leaving
         self._inside = {""}
         self._open: set[str] = set()
+        self._not_links: set[str] = set()
 
     def check(self, path: str) -> bool:
         """Raise what keeps a file from being written at this path.
 
         Returns whether a folder that will be empty stands there.
         """
-        self.check_name(path)
-        self._check_folder(path.rpartition("/")[0], path)
+        self.check_above(path)
         if not is_folder(self.root, path):
             return False
         for folder, children, names in os.walk(f"{self.root}/{path}"):
@@ -66,6 +66,11 @@ class Way:
             if not inside <= self.leaving:
                 raise obstructed(path)
         return True
+
+    def check_above(self, path: str) -> None:
+        """The part of `check` that is left for a path at which there is nothing."""
+        self.check_name(path)
+        self._check_folder(path.rpartition("/")[0], path)
 
     def check_tracked(self, path: str, kind: FileKind) -> bool:
         """The same for a tracked path, which is never written through a symbolic link.
@@ -79,10 +84,11 @@ class Way:
             if folder in self.leaving and os.path.lexists(location):
                 self._check_folder(folder.rpartition("/")[0], path)
                 return True
-            if os.path.islink(location):
+            if folder not in self._not_links and os.path.islink(location):
                 self.check_name(path)
                 cause = f"{folder} is a symbolic link, in the way of {path}"
                 raise Obstacle(cause, _move_away(folder))
+            self._not_links.add(folder)
         return not (kind == "folder" and is_folder(self.root, path)) and self.check(path)
 
     def check_name(self, path: str) -> None:

@@ -291,7 +291,7 @@ def record_file(txn: Transaction, seen: Seen, **details: Any) -> bool:
         kind=kind,
         exact_mode=None if kind == "link" else seen.status.st_mode & 0o777,
         mtime_ns=min(max(seen.status.st_mtime_ns, 0), LATEST_MTIME_NS),
-        folder_modes=txn.survey.folder_modes(path) or (),
+        folder_modes=txn.folder_modes(path) or (),
     )
     txn.emit(FileChanged(path, take))
     return True

@@ -84,7 +84,9 @@ def guards_lifted(pattern: str) -> list[str]:
 
 def secret_entries(path: str) -> list[str]:
     """The entries that make this path a secret, or an editor's copy of one. Empty for any other."""
-    names = path.lower().split("/")
+    if not _MAY_BE_SECRET(path := path.lower()):
+        return []
+    names = path.split("/")
     parents = ["", *names]
     return [
         entry

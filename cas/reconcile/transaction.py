@@ -53,6 +53,7 @@ class Transaction:
         self.plan = plan
         self.vault = Deposit(survey, staging, plan)
         self.way = Way(store.root)
+        self.folder_modes = survey.folder_modes_now()
         self.checkout = Checkout(store.root)
         self.steps = StepDraft(store, op, history)
         self.now = timestamp()
@@ -93,8 +94,8 @@ class Transaction:
         """
         if isinstance(event, Moved) and (fault := clashes.move_fault(self.state, event)):
             raise Rejected(fault)
-        giving_way = []
-        for wanted in clashes.wanted_by(self.state, event):
+        giving_way, new_paths = [], clashes.wanted_by(self.state, event)
+        for wanted in new_paths:
             for rival in clashes.rivals(self.state, wanted):
                 # An empty folder gives way to what comes into it, and a link to a slot or a log.
                 kind = kind_on_disk(self.survey.own_status(rival.path))
@@ -114,7 +115,7 @@ class Transaction:
         if slot := clashes.revived_by(self.state, event):
             self.revived.add(slot.name)
         noted = self.steps.before(event)
-        fold.apply(self.state, event, self.now)
+        fold.apply(self.state, event, self.now, None if giving_way else new_paths)
         self.steps.after(event, noted)
         self.events.append(event)
 
@@ -193,7 +194,7 @@ class Transaction:
 
     def place(self, path: str, held: Seen | None, source: str, digest: str) -> None:
         """Give the file at `source` the working name `path`, where `held` is now."""
-        self.way.check(path)
+        (self.way.check if held else self.way.check_above)(path)
         self.check_readable(path)
         if held:
             self.rescue(held)

@@ -244,6 +244,6 @@ def remove_tree(path: str) -> None:
     if os.path.islink(path) or not os.path.isdir(path):
         remove(path)
         return
-    for name in os.listdir(path):
-        remove_tree(f"{path}/{name}")
+    for entry in list(os.scandir(path)):
+        (remove_tree if entry.is_dir(follow_symlinks=False) else remove)(entry.path)
     remove_folder(path)

@@ -7,9 +7,8 @@ from functools import partial
 from typing import NamedTuple
 
 from ...encoding.blocks import Undecodable
-from ...encoding.entry import Entry, Header
+from ...encoding.entry import Entry
 from ...encoding.pack import Pack
-from ...encoding.streams import reader
 from .. import files
 from ..survey import Survey
 
