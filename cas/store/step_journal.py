@@ -46,8 +46,7 @@ def append(root: str, steps: list[Step], staging: Staging) -> None:
     else:
         journal.unshare(path, staging)
     ending = b"" if last is None or last.endswith(b"\n") else b"\n"
-    texts = map(msgspec.json.encode, steps)
-    disk.append(path, [ending + b"".join(_line(text) for text in texts)])
+    disk.append(path, [ending + b"".join(map(line_of, steps))])
     disk.sync(path)
 
 
@@ -93,6 +92,10 @@ class Words:
 def words_by_step(root: str) -> Words:
     folder = home.private_folder(root)
     return Words(_lines_backwards(f"{folder}/words.jsonl") if folder else iter(()))
+
+
+def line_of(step: Step) -> bytes:
+    return _line(msgspec.json.encode(step))
 
 
 def _line(text: bytes) -> bytes:
