@@ -20,9 +20,9 @@ def follow_modes(txn: Transaction, seen: dict[str, Seen], logs: Iterable[str]) -
         tracked = state.files.get(path)
         if tracked and each.digest and (kind := each.kind) != "folder" and not tracked.deleted:
             limit = mode_for(prefix + path, each.status)
-            # Every snapshot passes over every version here, so the test is kept to one operation.
             denied = READERS_AND_WRITERS & ~limit
-            if wide := [t for t in tracked.versions if t.mode & denied and t.kind == kind]:
+            takes = tracked.versions if tracked.modes & denied else ()
+            if wide := [take for take in takes if take.mode & denied and take.kind == kind]:
                 _narrow(txn, tracked, wide, limits.setdefault(path, limit))
     for slot in state.slots.values():
         for path, take in slot.names():

@@ -1,6 +1,8 @@
 """Folding commits into a state."""
 
 from collections.abc import Iterable
+from functools import reduce
+from operator import or_
 from typing import Any, assert_never
 
 from msgspec.structs import replace
@@ -41,6 +43,7 @@ def close(state: State, head: str, commit: Commit) -> None:
     """End a commit whose events have been applied."""
     summary = state.summary
     summary.head = head
+    summary.commits += 1
     if moves_manifest(state, operations.named(commit.op), commit.events):
         logs = {path: (log.length, log.chain) for path, log in summary.logs.items()}
         summary.mark = ManifestMark(head, logs)
@@ -92,7 +95,8 @@ def apply(state: State, each: Event, time: str, free: list[clashes.Holder] | Non
             tracked = state.files.setdefault(each.path, Tracked(name=each.path))
             tracked.versions.append(each.take)
             tracked.deleted = bool(refused)
-            _content(state, each.take.blake3, each.take.size)
+            tracked.modes |= each.take.mode
+            _content(state, each.take.blake3, each.take.size).tracked = True
             summary.tracked_bytes += each.take.size + _MOST_OVERHEAD_BYTES
         case event.FileDeleted():
             _delete(state, each.path)
@@ -164,7 +168,7 @@ def too_new(found: int) -> Rejected:
 
 def _content(state: State, digest: str, size: int) -> Blob:
     """Note recorded content. It is no longer thinned, since whoever recorded it had its bytes."""
-    blob = state.objects.setdefault(digest, Blob(size))
+    blob = state.objects.setdefault(digest, Blob(size, state.summary.commits))
     blob.thinned = False
     return blob
 
@@ -257,6 +261,8 @@ def _narrow(state: State, change: event.Narrowed) -> None:
                 folders = (*folders[:-1], narrowed(folders[-1], change.mode))
             mode = narrowed(take.mode, change.mode)
             series.versions[at] = replace(take, mode=mode, folder_modes=folders)
+    if isinstance(series, Tracked):
+        series.modes = reduce(or_, (take.mode for take in series.versions))
 
 
 def _seal(state: State, seal: event.Sealed) -> None:

@@ -1,7 +1,7 @@
 """What the journal adds up to, and which files that calls for."""
 
 from bisect import bisect_left
-from collections.abc import MutableMapping
+from collections.abc import MutableMapping, MutableSequence
 from operator import attrgetter
 from typing import Any
 
@@ -16,7 +16,7 @@ class Series(Struct, omit_defaults=True, kw_only=True):
     """Numbered versions under one name."""
 
     name: str
-    versions: list[Version] = []
+    versions: MutableSequence[Version] = []
     tags: dict[str, int] = {}
 
     def position(self, number: int) -> int:
@@ -88,10 +88,14 @@ class Tracked(Series, kw_only=True):
 
     deleted: bool = False
     git_ignored: bool = False  # At any time, in any copy of the project.
+    modes: int = 0  # Each permission that any of its versions has.
+    paged: int = 0  # Only in the cache: how many versions it has in `State.pages`.
 
 
-class Blob(Struct, omit_defaults=True, gc=False):
+class Blob(Struct, array_like=True, omit_defaults=True, gc=False):
     size: int
+    commit: int  # How many commits came before the one that brought it.
+    tracked: bool = False  # A tracked file has had it.
     slot: str | None = None  # The slot that its object serves; None where only the vault has it.
     sealed: bool = False  # A log's seal that is in force needs it.
     thinned: bool = False  # Some copy dropped it, and no file has had it since.
@@ -124,6 +128,7 @@ class Summary(Struct):
 
     head: str = ""
     started: Started | None = None
+    commits: int = 0
     format: int = 0
     config: Configured | None = None
     mark: ManifestMark | None = None
@@ -147,6 +152,7 @@ class State(Struct):
     slot_at: MutableMapping[str, str] = {}  # By folded current name, past ones too.
     spelling: MutableMapping[str, str] = {}  # Slot names by folded form, where that differs.
     folders: MutableMapping[str, int] = {}  # Those with held paths in them; see `clashes`.
+    pages: MutableMapping[str, list[Version]] = {}  # Only for the cache; see `checkpoint`.
 
     def next_number(self, name: str, series: Series | None) -> int:
         """The number for a new version of the slot or file of this name, which may be new."""

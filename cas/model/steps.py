@@ -77,7 +77,8 @@ def marked(series: Series | None, text: str | None) -> Version | None:
         take = series.find(int(text.partition("@")[0]))
         return take if mark(take, "private") == text else None
     number, _, start = text.partition(":")
-    later = series.versions[series.position(int(number)) :]
+    versions = series.versions
+    later = (versions[at] for at in range(series.position(int(number)), len(versions)))
     return next((take for take in later if take.blake3.startswith(start)), None)
 
 

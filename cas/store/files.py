@@ -136,6 +136,26 @@ def read_from(descriptor: int, offset: int, length: int) -> bytes:
     return data
 
 
+class OpenFile:
+    """Stays open for as long as anything can read from it, even if it loses its name."""
+
+    _descriptor = -1
+
+    def __init__(self, path: str) -> None:
+        self._descriptor = open_to_read(path)
+
+    @property
+    def size(self) -> int:
+        return os.fstat(self._descriptor).st_size
+
+    def read(self, offset: int, length: int) -> bytes:
+        return read_from(self._descriptor, offset, length)
+
+    def __del__(self) -> None:
+        if self._descriptor >= 0:
+            os.close(self._descriptor)
+
+
 def read_at(path: str, offset: int, length: int) -> bytes:
     descriptor = open_to_read(path)
     try:

@@ -123,10 +123,10 @@ class Machine(Commands, Mishaps):
     def shortcuts_give_what_the_long_way_does(self):
         root = str(self.root)
         cached, whole = history.load(root).state, history.load_whole(root).state
-        for name in whole.__struct_fields__:
+        for name in set(whole.__struct_fields__) - {"pages"}:
             ours, theirs = getattr(cached, name), getattr(whole, name)
             plain = ours if name == "summary" else dict(ours)
-            assert msgspec.to_builtins(plain) == msgspec.to_builtins(theirs), name
+            assert msgspec.to_builtins(plain, enc_hook=list) == msgspec.to_builtins(theirs), name
         written = self.read(MANIFEST) or b""
         if (
             whole.summary.mark
