@@ -5,6 +5,7 @@ After its commit, `thin_if_due` drops in-between states. Both first try a bound 
 the last measurement, plus the full size of every state that has been recorded since.
 """
 
+import os
 import time
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
@@ -16,7 +17,7 @@ from ..model.clock import timestamp
 from ..model.errors import CasError
 from ..model.records import Commit, FileChanged, Thinned
 from ..model.settings import Settings
-from ..model.state import State
+from ..model.state import Blob, State
 from ..model.text import and_others, counted, human_size
 from ..model.thinning import Lifetimes, expendable, family_of, in_order
 from ..reconcile import config_file
@@ -26,6 +27,7 @@ from ..reconcile.writer import transaction
 from ..store import cache, files, history
 from ..store.handle import Store
 from ..store.vault import Vault
+from ..store.vault.packs import SUFFIX
 from ..tools import all_tools
 
 OVER_BUDGET = "does not fit store.max_history_gb; `ralph-cas track PATH` takes it anyway"
@@ -76,11 +78,23 @@ def budget_bytes(settings: Settings) -> int | None:
     return None if gigabytes is None else round(gigabytes * 1e9)
 
 
-def history_use(store: Store) -> tuple[int, int | None]:
-    """The disk that the states of tracked files take, and their budget, if there is one."""
-    state = history.read_state(store)
-    used = sum(_costs(state, Vault.of(store.root)).values())
-    return used, budget_bytes(config_file.settings_now(store.root, state))
+def history_use(root: str, state: State) -> tuple[int, int | None]:
+    """The disk that the states of tracked files take, and their budget, if there is one.
+
+    Packs are measured whole, which is quick however many states they hold. The little else that
+    is in them is then taken off.
+    """
+    vault, used = Vault.of(root), 0
+    for folder in vault.folders():
+        for name in next(os.walk(folder), ("", [], []))[2]:
+            is_pack = name.endswith(SUFFIX)
+            counts = is_pack or _is_a_state(state.objects.get(folder[-2:] + name))
+            if counts and (status := files.status_of(f"{folder}/{name}")):
+                used += status.st_size if is_pack else status.st_blocks * files.BLOCK_BYTES
+    seals = (digest for log in state.summary.logs.values() for _, digest in log.long_seals)
+    others = (d for d in {*state.rescued, *seals} if not _is_a_state(state.objects.get(d)))
+    used -= sum(vault.bytes_on_disk(d) for d in others if vault.name_of(d).endswith(SUFFIX))
+    return used, budget_bytes(config_file.settings_now(root, state))
 
 
 def left_over_budget(root: str) -> list[str]:
@@ -88,11 +102,14 @@ def left_over_budget(root: str) -> list[str]:
     return sorted(_ledger(root).left_out)
 
 
+def _is_a_state(blob: Blob | None) -> bool:
+    """Content that a slot has too is the slot's."""
+    return blob is not None and blob.tracked and not blob.slot
+
+
 def _costs(state: State, vault: Vault) -> dict[str, int]:
-    """Real bytes on disk, by digest. Content that a slot has too is the slot's."""
-    digests = {take.blake3 for tracked in state.files.values() for take in tracked.versions}
-    blobs = ((digest, state.objects.get(digest)) for digest in digests)
-    return {digest: vault.bytes_on_disk(digest) for digest, blob in blobs if blob and not blob.slot}
+    """The real bytes on disk of tracked files' states, by digest."""
+    return {d: vault.bytes_on_disk(d) for d, blob in state.objects.items() if _is_a_state(blob)}
 
 
 class _Options:

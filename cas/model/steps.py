@@ -57,6 +57,12 @@ class Step(Struct, omit_defaults=True):
     undid: list[int] = []  # The first and the last of the steps that it took back.
     unsure: bool = False  # `undo` found these changes, which may be the user's own work.
     private: str = ""  # If it has private changes, the token of their record.
+    clock_was: str = ""  # If the clock has gone back, the latest time that an earlier step has.
+
+    @property
+    def latest_time(self) -> str:
+        """No step up to this one has a later time."""
+        return max(self.time, self.clock_was)
 
 
 def mark(take: Version | None, kind: Kind = "file") -> str | None:

@@ -162,6 +162,7 @@ class StepDraft:
             head = self._state.summary.head
             step = Step(number, now, by.by, head, offset, changes, first_stored, *git_head)
             step.unsure, step.private = by.is_unsure, private
+            step.clock_was = last.latest_time if last and last.latest_time > now else ""
             steps.append(step)
 
         if self._op.only_records:

@@ -178,15 +178,12 @@ class PushedPrefix(Struct, frozen=True):
 
 
 def load_pushed(root: str, url: str) -> PushedPrefix | None:
-    return cache.load(root, cache_name("pushed", url), PushedPrefix)
+    return cache.load(root, cache_name("pushed", url), PushedPrefix, cache.FIRST_GENERATION)
 
 
 def save_pushed(root: str, url: str, journal: bytes, length: int, last_segment: int) -> None:
-    cache.save(
-        root,
-        cache_name("pushed", url),
-        PushedPrefix(length, _digest(journal, length), last_segment),
-    )
+    mark = PushedPrefix(length, _digest(journal, length), last_segment)
+    cache.save(root, cache_name("pushed", url), mark, cache.FIRST_GENERATION)
 
 
 def cache_name(kind: str, url: str) -> str:

@@ -12,15 +12,14 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from ..model import operations
-from ..model.chain import decode_records
 from ..model.errors import NotFound, Rejected
-from ..model.fold import fold
 from ..model.settings import RemoteSettings, Settings
 from ..model.state import State
 from ..reconcile import config_file
 from ..reconcile.writer import Writer, transaction
-from ..store import config, history, identity, journal, local_facts
+from ..store import config, history, identity, local_facts
 from ..store.handle import Store
+from ..store.history import History
 from ..store.layout import CONFIG
 from ..store.local_facts import LocalFacts, RemoteOverride
 from ..store.vault import Vault
@@ -103,30 +102,32 @@ class Unpushed(Struct, frozen=True):
     held_back: int = 0  # Files that git ignores, whose content stays here.
 
 
-def unpushed(store: Store) -> list[Unpushed]:
+def unpushed(past: History) -> list[Unpushed]:
     """What each remote lacks, as far as can be told without the network."""
-    state = history.load(store.root).state
-    settings = in_force(store.root, state)
+    root, state = past.root, past.state
+    settings = in_force(root, state)
     if not settings.remotes:
         return []
-    data = journal.scan(store.root).data
     kept_back = set() if settings.push_secrets else secret_digests(state)
-    kept_back |= Vault.of(store.root).absent()
+    kept_back |= Vault.of(root).absent()
     staying, ignored = held_back(state)
     found = []
     for name, remote in settings.remotes.items():
-        mark = histories.load_pushed(store.root, remote.url)
-        covered = mark.covered(data) if mark else 0
-        there = fold(decode_records(data[:covered])) if covered < len(data) else state
-        digests = state.objects.keys() - there.objects.keys() - kept_back
-        digests -= set() if remote.everything else ignored
+        mark = histories.load_pushed(root, remote.url)
+        is_start = mark and past.hash_up_to(mark.length) == mark.digest
+        lines = past.lines_from(mark.length if mark and is_start else 0)
+        digests = _brought_by(lines, state) - kept_back - (set() if remote.everything else ignored)
         size = sum(state.objects[digest].size for digest in digests)
-        found.append(
-            Unpushed(
-                name, data.count(b"\n", covered), size, 0 if remote.everything else len(staying)
-            )
-        )
+        held = 0 if remote.everything else len(staying)
+        found.append(Unpushed(name, lines.count(b"\n"), size, held))
     return found
+
+
+def _brought_by(lines: bytes, state: State) -> set[str]:
+    """The content that came with these last records of the journal, and is still recorded."""
+    first = state.summary.commits - lines.count(b"\n")
+    named = (match[1].decode() for match in re.finditer(rb':"([0-9a-f]{64})"', lines))
+    return {d for d in named if (blob := state.objects.get(d)) and blob.commit >= first}
 
 
 class Remote(Struct, frozen=True):
@@ -180,8 +181,9 @@ def trust(store: Store) -> None:
 
 
 def listing(store: Store) -> list[Remote]:
-    settings = in_force(store.root, history.read_state(store, required=False))
-    behind = {each.remote: (each.commits, each.bytes) for each in unpushed(store)}
+    past = history.read(store, required=False)
+    settings = in_force(store.root, past.state)
+    behind = {each.remote: (each.commits, each.bytes) for each in unpushed(past)}
     return [
         Remote(
             name,

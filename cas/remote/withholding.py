@@ -64,7 +64,8 @@ def secret_digests(state: State) -> set[str]:
     digests = {each.blake3 for each in state.rescued.values() if _may_hold_keys(each.path)}
     # Content that only a lost record named may have been any file's, a secret's too.
     unnamed = {each.blake3 for each in state.rescued.values() if each.path == UNKNOWN_PATH}
-    unnamed -= {take.blake3 for each in state.files.values() for take in each.versions}
+    if unnamed:
+        unnamed -= {take.blake3 for each in state.files.values() for take in each.versions}
     named: set[str] = set()
     for path, tracked in state.files.items():
         if entries := secret_entries(path):

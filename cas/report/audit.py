@@ -261,7 +261,7 @@ def _unprotected(store: Store) -> list[Unprotected] | None:
 
 def _unpushed(store: Store) -> list[Unpushed] | None:
     try:
-        return unpushed(store)
+        return unpushed(history.load(store.root))
     except Rejected:
         return None  # The verdict names the cause.
 

@@ -50,8 +50,8 @@ def history(
     under = working_path(store, path) if path else ""
     start = "" if since is None else parse_span(since)[0]
     found: list[HistoryStep] = []
-    for step in steps_back(store.root, state):
-        if len(found) == tail:
+    for step in steps_back(store.root, state, under):
+        if len(found) == tail or step.latest_time < start:
             break
         if step.time >= start:
             shown = describe(state, step, words.get(step.step), under)
@@ -60,10 +60,17 @@ def history(
     return found[::-1]
 
 
-def steps_back(root: str, state: State | None = None) -> Iterator[Step]:
-    """Newest first, with each slot under the name that it has now."""
-    renames = Renames(state or journal_history.load(root).state)
-    return (with_present_names(renames, step) for step in step_journal.newest_first(root))
+def steps_back(root: str, state: State | None = None, under: str = "") -> Iterator[Step]:
+    """Newest first, with each slot under the name that it has now.
+
+    With `under`, steps that cannot have touched that path are passed over.
+    """
+    state = state or journal_history.load(root).state
+    # A step gives a slot's name, and only the state can say which path that stands for.
+    starts = [under, "slot", "move"] if state.summary.slot_count else [under]
+    steps = step_journal.mentioning(root, starts) if under else step_journal.newest_first(root)
+    renames = Renames(state)
+    return (with_present_names(renames, step) for step in steps)
 
 
 def describe(state: State, step: Step, words: str | None = None, under: str = "") -> HistoryStep:

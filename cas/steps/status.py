@@ -45,9 +45,10 @@ class Status(Struct, frozen=True):
 
 def status(store: Store) -> Status:
     root = store.root
-    history.read_state(store)  # It says why, where there is no store.
+    past = history.read(store)
+    behind = unpushed(past)
     with Writer(store, rehearses=True) as writer:
-        txn = writer.draft(operations.SNAPSHOT, history.load(root))
+        txn = writer.draft(operations.SNAPSHOT, past)
         state, private = txn.state, txn.private.live_files()
         kept = [*filter(present, (*state.slots.values(), *state.files.values())), *private]
         scanned, left = explained_scan(root, state)
@@ -68,9 +69,9 @@ def status(store: Store) -> Status:
         sorted(path for path, is_new in differing.items() if not is_new),
         sorted(deleted),
         list(map(_not_kept, left)),
-        unpushed(store),
+        behind,
         hooks,
-        *history_use(store),
+        *history_use(root, state),
         [*filter(None, [hook_warning]), *protected.missing(root)],
     )
 

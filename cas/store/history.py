@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterable, Iterator
 
+from blake3 import blake3
 from msgspec import Struct
 
 from ..model.chain import decode_records, holds_record, valid_prefix
@@ -10,7 +11,7 @@ from ..model.errors import NotFound
 from ..model.fold import fold
 from ..model.records import Commit, Event
 from ..model.state import State
-from . import cache, checkpoint, journal, shelter
+from . import cache, checkpoint, files, journal, shelter
 from .files import Fingerprint
 from .handle import Store
 from .layout import Layout
@@ -50,6 +51,18 @@ class History(Struct):
 
     def has_record(self, head: str) -> bool:
         return holds_record(self._text(0), head)
+
+    def hash_up_to(self, length: int) -> str:
+        """The hash of the journal's first bytes, for a reader that has just loaded the history."""
+        if self.scan:
+            return blake3(memoryview(self.scan.data)[:length]).hexdigest()
+        return files.hash_range(Layout(self.root).journals[0], 0, length)
+
+    def lines_from(self, offset: int) -> bytes:
+        """The records from an offset on, for the same reader. A writer may have added more."""
+        if self.scan:
+            return self.scan.data[offset:]
+        return files.read_at(Layout(self.root).journals[0], offset, max(self.length - offset, 0))
 
     def _text(self, offset: int) -> bytes:
         """A writer has mended the journals, so one of them will do."""
@@ -93,14 +106,18 @@ def exists(root: str) -> bool:
     return any(map(os.path.exists, Layout(root).journals))
 
 
-def read_state(store: Store, *, required: bool = True) -> State:
-    """The state, for a command that only reads. Without a store it is empty, or an error."""
+def read(store: Store, *, required: bool = True) -> History:
+    """For a command that only reads. Without a store the history is empty, or an error."""
     history = load(store.root)
     if history.scan and not history.scan.whole:
         store.warn(_INCOMPLETE)
     if required and history.state.summary.started is None:
         raise no_store(store.root)
-    return history.state
+    return history
+
+
+def read_state(store: Store, *, required: bool = True) -> State:
+    return read(store, required=required).state
 
 
 def read_commits(

@@ -6,7 +6,7 @@ words of a command or a prompt may hold secrets, and are kept in the user's data
 
 import math
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import dropwhile
@@ -33,6 +33,14 @@ def newest_first(root: str) -> Iterator[Step]:
     """The steps that have happened. A damaged line is passed over, and leaves a gap."""
     steps = filter(None, map(_decoded, _lines_backwards(path_in(root))))
     return dropwhile(partial(_never_happened, root), steps)
+
+
+def mentioning(root: str, starts: Iterable[str]) -> Iterator[Step]:
+    """Newest first, the steps in which some text has one of these starts. No other is decoded."""
+    last = next(newest_first(root), None)
+    marks = [msgspec.json.encode(start)[:-1] for start in starts]
+    steps = filter(None, map(_decoded, _lines_backwards(path_in(root), marks)))
+    return (step for step in steps if last and step.step <= last.step)
 
 
 def append(root: str, steps: list[Step], staging: Staging) -> None:
@@ -118,17 +126,28 @@ def _never_happened(root: str, step: Step) -> bool:
     return not pending.was_committed(root, step.head)
 
 
-def _lines_backwards(path: str) -> Iterator[bytes]:
-    """The last line may lack its newline."""
+def _lines_backwards(path: str, marks: Sequence[bytes] = (b"",)) -> Iterator[bytes]:
+    """Those that hold one of the marks. The last line may lack its newline."""
+    for block in _blocks_backwards(path):
+        stop = len(block)
+        found = [block.rfind(mark, 0, stop - 1) for mark in marks]
+        while stop and (at := max(found)) >= 0:
+            end = block.find(b"\n", at) + 1 or stop
+            stop = block.rfind(b"\n", 0, at) + 1
+            yield block[stop:end]
+            found = [
+                block.rfind(mark, 0, stop - 1) if place >= stop else place
+                for mark, place in zip(marks, found, strict=True)
+            ]
+
+
+def _blocks_backwards(path: str) -> Iterator[bytes]:
+    """Runs of whole lines."""
     status = files.status_of(path)
     end, rest = status.st_size if status and files.is_file(status) else 0, b""
     while end:
         start = max(end - max(_READ_BYTES, len(rest)), 0)
         data, end = files.read_at(path, start, end - start) + rest, start
-        stop = len(data)
-        while (begins := data.rfind(b"\n", 0, stop - 1) + 1) > 0:
-            yield data[begins:stop]
-            stop = begins
-        rest = data[:stop]
-    if rest:
-        yield rest
+        first = (data.find(b"\n") + 1 or len(data)) if start else 0
+        rest = data[:first]
+        yield data[first:]

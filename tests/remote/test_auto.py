@@ -3,7 +3,7 @@ import threading
 from cas.remote import auto
 from cas.remote.auto import AutoPusher
 from cas.remote.folder import Folder
-from cas.remote.remotes import Unpushed, unpushed
+from cas.remote.remotes import Unpushed
 from tests.by_hand import eventually
 
 from .places import assert_alike, put, save
@@ -20,7 +20,7 @@ def test_it_pushes_as_it_goes_and_at_the_end(project, other, folder, tmp_path, m
     pusher.close()
     other.clone(folder.url)
     assert_alike(project, other)
-    assert unpushed(project._store) == [Unpushed("auto", 0, 0), Unpushed("manual", 4, 4)]
+    assert project.status().unpushed == [Unpushed("auto", 0, 0), Unpushed("manual", 4, 4)]
 
 
 def test_a_remote_that_fails_is_one_warning(project, warned, tmp_path):
@@ -49,10 +49,10 @@ def test_a_remote_that_hangs_is_given_up(project, folder, warned, monkeypatch):
 def test_unpushed_counts_only_what_is_new(pair):
     ours, theirs = pair
     put(ours, "s", b"12345", b"s one")
-    assert unpushed(ours._store) == [Unpushed("origin", 2, 5)]
+    assert ours.status().unpushed == [Unpushed("origin", 2, 5)]
     ours.push()
     theirs.pull()
-    assert unpushed(ours._store) == unpushed(theirs._store) == [Unpushed("origin", 0, 0)]
+    assert ours.status().unpushed == theirs.status().unpushed == [Unpushed("origin", 0, 0)]
 
 
 def test_run_pushes_at_its_end_and_outlives_a_silent_server(project, other, cli, bucket, relay):

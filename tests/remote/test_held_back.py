@@ -9,7 +9,6 @@ from pathlib import Path
 import pytest
 
 import cas
-from cas.remote.remotes import unpushed
 from cas.store import git as asking
 from cas.store.vault import Vault
 
@@ -53,7 +52,7 @@ def names(copy):
 
 
 def test_it_stays_here_and_a_clone_never_records_its_deletion(repository, clone, cli):
-    assert [each.held_back for each in unpushed(repository._store)] == [1]
+    assert [each.held_back for each in repository.status().unpushed] == [1]
     assert "1 file that git ignores" in cli("push").stdout
     copy = clone()
     assert names(copy) == {"app.py"}

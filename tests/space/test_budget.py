@@ -97,7 +97,7 @@ def test_a_night_that_writes_ten_times_the_budget_ends_within_it(project, warned
         assert not hook(project).skipped
         if number == tagged:
             project.tag(ref(number), "good")
-        assert budget.history_use(project._store)[0] <= BUDGET
+        assert project.status().history_bytes <= BUDGET
 
     for vault in (f"{project.root}/.ralph-cas/vault", shelter.find(str(project.root))):
         assert 5 * SIZE < on_disk(vault) <= BUDGET

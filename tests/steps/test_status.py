@@ -44,6 +44,24 @@ def test_it_says_what_a_remote_lacks_and_what_history_takes(kept, cli, tmp_path)
     assert "remote backup: up to date" in cli("status").stdout
 
 
+def test_only_content_that_came_after_the_last_push_counts_as_unpushed(kept, cli, tmp_path):
+    cli("remote", "add", "backup", str(tmp_path / "remote"))
+    kept.push()
+    write(kept.root, {"copy.txt": "mine", "new.txt": "seven b"})  # notes.txt has "mine" too.
+    kept.snapshot()
+    kept.put(b"take", "cover.png")
+    for _ in ("from the cache", "from the journals"):
+        assert [(each.commits, each.bytes) for each in kept.status().unpushed] == [(2, 11)]
+        (kept.root / ".ralph-cas/cache/seen").unlink(missing_ok=True)
+
+
+def test_slots_and_sealed_lines_are_not_counted_as_history(kept):
+    before = kept.status().history_bytes
+    kept.put(os.urandom(50_000), "cover.png")
+    kept.log("user-prompt", {"text": " ".join(os.urandom(2).hex() for _ in range(20_000))})
+    assert before <= kept.status().history_bytes < before + 100
+
+
 def test_it_names_the_cause_where_there_is_no_store(project, cli):
     assert "store" in cli("status", code=1).stderr
     assert not (project.root / ".ralph-cas").exists()

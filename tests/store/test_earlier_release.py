@@ -123,6 +123,12 @@ def test_its_store_and_remote_open_whole_before_and_after_the_upgrade(old, tmp_p
         assert all(each.verify(against=head).ok for head in (heads[0], heads[-2], heads[-1]))
 
 
+def test_what_it_pushed_is_known_as_pushed(old):
+    assert [(each.commits, each.bytes) for each in old.status().unpushed] == [(0, 0)]
+    old.put(b"take", "fresh.png")
+    assert [(each.commits, each.bytes) for each in old.status().unpushed] == [(1, 4)]
+
+
 def test_it_can_clone_what_this_version_pushes_of_format_1(old, release, tmp_path):
     """Even where a stopped push of an upgraded copy has left the same content in a newer form."""
     shared = tmp_path / "shared"
