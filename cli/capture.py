@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from cas.model.text import counted, human_size
+from cas.model.text import counted, first_few, human_size
 
 from .all_projects import All, report_all
 from .options import (
@@ -205,7 +205,7 @@ def _warn_of_the_rest(listed: Sized, noun: str) -> None:
 
 
 def _print_adoption(done: "Adoption", root: "Path") -> None:
-    from cas.capture.scan import as_left_out, first_few, unprotected_line
+    from cas.capture.scan import as_left_out, unprotected_line
 
     if done.snapshot is None:
         kept = [

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from cas.model.text import counted, shortened
+from cas.model.text import counted, first_few, shortened
 
 from .capture import describe_change, warn_of
 from .options import Json, Where, chosen_folder, examples, new_app, open_project, open_to_protect
@@ -26,7 +26,7 @@ app.add_typer(
     epilog=examples("hooks install", "hooks uninstall"),
     no_args_is_help=True,
 )
-_MOST_NAMES = 5
+_MOST_TASKS = 20
 User = Annotated[
     bool, typer.Option("--user", help="Use your own settings, which cover every adopted project.")
 ]
@@ -148,27 +148,22 @@ def _sum_up(done: "Run") -> None:
     else:
         warn(ended if done.put_back or not done.step else f"{ended}, and changed no kept file")
     if deleted := sorted({*done.put_back} - {*done.replaced}):
-        warn(f"put back {_some(deleted)}, which had been deleted")
+        warn(f"put back {first_few(deleted)}, which had been deleted")
     if done.replaced:
-        warn(f"put back {_some(done.replaced)}; what was there is kept as an earlier version")
+        warn(f"put back {first_few(done.replaced)}; what was there is kept as an earlier version")
     if left := sorted({*done.user_files_changed} - {*done.put_back}):
-        warn(f"of the user's files, it changed {_some(left)}")
-    for task in done.dropped_tasks[: 4 * _MOST_NAMES]:
+        warn(f"of the user's files, it changed {first_few(left)}")
+    for task in done.dropped_tasks[:_MOST_TASKS]:
         warn(f"dropped from the plan without being ticked: {shortened(task, 120)}")
-    if (more := len(done.dropped_tasks) - 4 * _MOST_NAMES) > 0:
+    if (more := len(done.dropped_tasks) - _MOST_TASKS) > 0:
         warn(f"and {counted(more, 'more task')}; `ralph-cas audit` lists them")
     if last := done.last_snapshot:
         warn_of(last)
         if last.no_room:
-            warn(f"not stored, for lack of room: {_some(last.no_room)}")
+            warn(f"not stored, for lack of room: {first_few(last.no_room)}")
     else:
         warn("the last changes are not stored; remove the cause and run `ralph-cas snapshot`")
     for line in done.warnings:
         warn(line)
     if done.undo:
         warn(f"`{done.undo}` takes back the whole run")
-
-
-def _some(names: list[str]) -> str:
-    more = len(names) - _MOST_NAMES
-    return ", ".join(names[:_MOST_NAMES]) + (f" and {more:,} more" if more > 0 else "")

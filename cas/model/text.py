@@ -22,6 +22,11 @@ def counted(count: int, noun: str, plural: str | None = None) -> str:
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
 
 
+def first_few(names: Sequence[str], most: int = 5) -> str:
+    rest = len(names) - most
+    return ", ".join(names[:most]) + (f" and {rest:,} more" if rest > 0 else "")
+
+
 def and_others(paths: Sequence[str]) -> str:
     """The first path, and how many more there are."""
     return f"{paths[0]} and {counted(len(paths) - 1, 'other file')}" if paths[1:] else paths[0]

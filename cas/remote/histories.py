@@ -14,7 +14,7 @@ from ..model import redactions
 from ..model.chain import common_length, decode_records, format_of, hash_of, valid_prefix
 from ..model.errors import Damaged, Rejected
 from ..model.records import FORMAT, Added, Event, FileChanged, FileDeleted, Moved, Sealed, Started
-from ..model.text import counted, human_size
+from ..model.text import counted, first_few, human_size
 from ..store import cache
 from ..store.files import Tick
 from .backend import Backend, read_whole
@@ -148,8 +148,7 @@ def _summary(lines: bytes) -> str:
     commits = [commit for _, commit in decode_records(lines)]
     named = (name for commit in commits for name in _names(commit.events))
     names = list(dict.fromkeys(named)) or list(dict.fromkeys(commit.op for commit in commits))
-    more = f" and {len(names) - _NAMED:,} more" if len(names) > _NAMED else ""
-    return f"{counted(len(commits), 'commit')} ({', '.join(names[:_NAMED])}{more})"
+    return f"{counted(len(commits), 'commit')} ({first_few(names, _NAMED)})"
 
 
 def _names(events: list[Event]) -> Iterator[str]:

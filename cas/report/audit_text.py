@@ -10,8 +10,7 @@ from itertools import islice
 
 from msgspec import Struct
 
-from ..capture.scan import first_few
-from ..model.text import counted, human_size
+from ..model.text import counted, first_few, human_size
 from ..reconcile.findings import Finding
 from ..tools.formats.ml_ralph_log import Hypothesis, ranked
 from .audit import Audit

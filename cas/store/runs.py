@@ -5,30 +5,27 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
+from . import disk
+
 # A run's command finds the project's folder in this variable.
 VARIABLE = "RALPH_CAS_RUN"
 
 
 @contextmanager
 def at_work(root: str) -> Iterator[None]:
-    descriptor = os.open(root, os.O_RDONLY)
-    try:
+    with disk.opened(root) as descriptor:
         with suppress(OSError):  # Where there are no locks, a run simply cannot be seen.
             fcntl.flock(descriptor, fcntl.LOCK_SH)
         yield
-    finally:
-        os.close(descriptor)
 
 
 def is_another_at_work(root: str) -> bool:
     """A command that was started by the run itself does not count that run."""
     if os.environ.get(VARIABLE) == root:
         return False
-    descriptor = os.open(root, os.O_RDONLY)
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except OSError as error:
-        return isinstance(error, BlockingIOError)
-    finally:
-        os.close(descriptor)
+    with disk.opened(root) as descriptor:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except OSError as error:
+            return isinstance(error, BlockingIOError)
     return False
