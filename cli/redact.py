@@ -1,6 +1,7 @@
 """redact."""
 
 import sys
+from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 
 from cas.model.errors import Rejected
 
@@ -46,7 +47,8 @@ def _read_secret() -> str:
         from getpass import getpass
 
         return getpass("Secret (not shown): ")
+    data = sys.stdin.buffer.read(_MOST_BYTES)
     try:
-        return sys.stdin.buffer.read(_MOST_BYTES).decode()
+        return data.decode("utf-16" if data.startswith((BOM_UTF16_LE, BOM_UTF16_BE)) else "utf-8")
     except UnicodeDecodeError:
         raise Rejected("the secret on standard input is not UTF-8 text") from None
