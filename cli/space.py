@@ -125,5 +125,7 @@ def purge(
             f"that is only a copy of {log}: its sealed lines stay in the store, and are pushed; "
             "rotate any key that they hold, and remove it with `ralph-cas redact`"
         )
+    for shelter in done.shelters:
+        say(f"a shelter that was set aside keeps its bytes: {shelter}; see `ralph-cas projects`")
     if done.remotes:
         say(f"remotes keep their bytes: {', '.join(done.remotes)}")

@@ -1,8 +1,9 @@
 """What a purge of some versions and rescues frees, given everything else that needs their bytes."""
 
 from collections.abc import Collection
+from typing import cast
 
-from .records import Purged, Version
+from .records import Purged, Tagged, Version
 from .refs import all_series, label
 from .state import Series, Slot, State, Tracked
 
@@ -40,3 +41,25 @@ def purge_event(
         heirs,
     )
     return event, needs
+
+
+def is_gone(series: Series) -> bool:
+    """Whether this is a deleted file or a removed slot, of which no version is current."""
+    return series.removed if isinstance(series, Slot) else cast(Tracked, series).deleted
+
+
+def is_current(series: Series, take: Version) -> bool:
+    """Whether this is the version in use, whose purge would take away a working file."""
+    return take.version == series.current.version and not is_gone(series)
+
+
+def untagging(versions: Chosen) -> list[Tagged]:
+    """The events that take their tags from versions which are about to be purged."""
+    return list(
+        dict.fromkeys(
+            Tagged(series.name, tag, None, isinstance(series, Tracked))
+            for series, take in versions
+            for tag, number in series.tags.items()
+            if number == take.version
+        )
+    )

@@ -1,34 +1,41 @@
-"""The part of recording a redaction that the command and a join share."""
+"""Recording a redaction, for the command, for a join, and again where its record was lost.
 
+The vault lists this copy's redactions in a file of their own. Without it, a journal that lost such
+a record would name the erased content again, and a repair would fetch that from a remote.
+"""
+
+import io
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from contextlib import suppress
 from itertools import chain
 
+import msgspec
 from msgspec.structs import replace
 
-from ..model.chain import chain_lines, decode_records
-from ..model.purging import Chosen, purge_event
-from ..model.records import Event, Redacted, Sealed
-from ..model.redactions import vouched
-from ..store import disk
+from ..model.chain import chain_lines, decode_records, hash_of
+from ..model.errors import Damaged
+from ..model.free_text import pairs
+from ..model.purging import Chosen, is_current, purge_event, untagging
+from ..model.records import Event, Masked, Purged, Redacted, Sealed, Version
+from ..model.redactions import applied, recorded_in, vouched
+from ..model.refs import all_series
+from ..model.state import Series, State
+from ..store import disk, files
 from ..store.history import events_of
 from ..store.layout import Layout
+from .converge import converge, purge_work
 from .seals import Content, sealed_lines, seals_in_force
 from .transaction import Transaction
 
 
 def record(
-    txn: Transaction,
-    draft: Redacted,
-    journal: bytes,
-    logs: Iterable[str],
-    content: Content,
-    versions: Chosen = (),
-) -> None:
+    txn: Transaction, draft: Redacted, journal: bytes, logs: Iterable[str], content: Content
+) -> Chosen:
     """Emit a redaction, with the hashes that follow from it, and the purge that goes with it.
 
-    `journal` has the masks already. `logs` are those whose lines may have changed.
+    `journal` has the masks already. `logs` are those whose lines may have changed. Every version
+    with erased content is purged and returned, whatever its tags, unless it is a current one.
     """
     seals = seals_in_force(chain(events_of(decode_records(journal)), txn.events, [draft]))
     chains = {}
@@ -37,8 +44,74 @@ def record(
         chains[path] = before, chain_lines(before, sealed_lines(seals[path][-1:], content))
     edges = {head: mask.edges for head, mask in draft.records.items()}
     txn.emit(replace(draft, records=vouched(journal, edges), logs=chains))
-    if digests := [digest for digest in sorted({*draft.erased}) if digest in txn.state.objects]:
-        txn.emit(purge_event(txn.state, versions, digests)[0])
+    erased = txn.state.objects.keys() & draft.erased
+    versions = [pair for pair in versions_with(txn.state, erased) if not is_current(*pair)]
+    for event in untagging(versions):
+        txn.emit(event)
+    if erased:
+        txn.emit(purge_event(txn.state, versions, sorted(erased))[0])
+    return versions
+
+
+def versions_with(state: State, digests: Container[str]) -> list[tuple[Series, Version]]:
+    takes = ((series, take) for series in all_series(state) for take in series.versions)
+    return [(series, take) for series, take in takes if take.blake3 in digests and not take.purged]
+
+
+def lost_from(root: str, journal: bytes) -> list[Redacted]:
+    """The redactions that this copy has had, and whose work the journal does not record."""
+    if not (listed := _listed(root)):
+        return []
+    recorded = combined(recorded_in(journal))
+    heads, erased = set(map(hash_of, io.BytesIO(journal))), set(recorded.erased)
+
+    def is_recorded(head: str, mask: Masked) -> bool:
+        known = recorded.records.get(head)
+        return known is not None and set(pairs(mask.edges)) <= set(pairs(known.edges))
+
+    return [
+        each
+        for each in listed
+        if not erased.issuperset(each.erased)
+        or not all(is_recorded(*item) for item in each.records.items() if item[0] in heads)
+    ]
+
+
+def record_lost(txn: Transaction, journal: bytes) -> None:
+    """Emit again the redactions whose records were lost, and plan their purge."""
+    if not (lost := lost_from(txn.store.root, journal)):
+        return
+    if applied(journal, lost) != journal:
+        txn.store.warn(
+            "this history is from before a redaction, so the secret is back; "
+            "run `ralph-cas redact` again"
+        )
+        return
+    draft = combined(lost)
+    try:
+        record(txn, draft, journal, draft.logs, txn.content)
+    except Damaged as error:
+        txn.store.warn(f"a redaction whose record was lost cannot be recorded again: {error}")
+    for purge in [event for event in txn.events if isinstance(event, Purged)]:
+        converge(txn, purge_work(txn.state, purge))
+
+
+def update_list(root: str, journal: bytes) -> None:
+    """Have the vault list the journal's redactions, and the lost ones. Call with the lock held."""
+    if (due := [*recorded_in(journal), *lost_from(root, journal)]) != _listed(root):
+        disk.replace(_list_path(root), [msgspec.json.encode(each) + b"\n" for each in due])
+
+
+def _listed(root: str) -> list[Redacted]:
+    found = []
+    for line in io.BytesIO(files.read_bytes(_list_path(root)) or b""):
+        with suppress(msgspec.DecodeError, UnicodeDecodeError):
+            found.append(msgspec.json.decode(line, type=Redacted))
+    return found
+
+
+def _list_path(root: str) -> str:
+    return f"{Layout(root).vault}/redactions.jsonl"
 
 
 def combined(redactions: Iterable[Redacted]) -> Redacted:

@@ -27,7 +27,7 @@ from ..store.layout import JOURNAL
 from . import config_file
 from .manifest_file import ManifestFile
 from .manifest_import import import_versions, listed_slots, rescue_unnamed
-from .redaction import combined, with_masked_copy
+from .redaction import combined, lost_from, with_masked_copy
 from .seals import seal, sealed_lines
 from .transaction import Transaction
 
@@ -58,7 +58,8 @@ def salvage(
     ]
     events = (e for piece in pieces if isinstance(piece, records.Commit) for e in piece.events)
     moves = [event for event in events if isinstance(event, records.Moved)]
-    replayed = _Salvage(txn, manifest, combined(redactions.recorded_in(*ends)), moves)
+    later = [*redactions.recorded_in(*ends), *lost_from(txn.store.root, scan.data + borrowed)]
+    replayed = _Salvage(txn, manifest, combined(later), moves)
     for piece in pieces:
         if isinstance(piece, records.Commit):
             replayed.replay(piece)

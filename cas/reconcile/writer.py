@@ -175,6 +175,8 @@ class Writer:
             session.start(doubt)
         elif is_unfinished:
             session.recover()
+        if self._mends:
+            session.keep_redactions()
         return session
 
     def _salvage(
@@ -311,6 +313,18 @@ class _Session:
                 self._unmark()
                 return
         raise Failed("another program keeps writing the same files; try again when it is done")
+
+    def keep_redactions(self) -> None:
+        """Before anything is mended, or what a lost record had erased would be fetched again."""
+        from .redaction import record_lost, update_list
+
+        txn = self._writer.draft(operations.REDACT, self._past)
+        record_lost(txn, self._past.rehearsed or journal.read_from(self._root))
+        if txn.events:
+            self._absorb(txn)
+            self.finish(txn)
+        if not self._writer.rehearses:
+            update_list(self._root, journal.read_from(self._root))
 
     def _carry_out(self, txn: Transaction) -> bool:
         """Steps 4 to 7. False if part of the work must be planned again."""

@@ -28,7 +28,7 @@ from ..model.names import (
     split_extension,
     split_name,
 )
-from ..model.purging import purge_event
+from ..model.purging import purge_event, untagging
 from ..model.records import Commit, Event, Noted, Version
 from ..model.redactions import recorded_in
 from ..model.refs import label
@@ -109,6 +109,7 @@ class Join:
         self._base, self._local = (fold.fold(decode_records(ours[:shared])) for _ in range(2))
         self._earlier = _fold_local(self._local, self._commits)
         self._redactions = [e for e in events_of(self._commits) if isinstance(e, records.Redacted)]
+        self._erased = {digest for each in self._redactions for digest in each.erased}
         self._names = _FreeNames(state, self._base, self._local, txn.staging)
         base_logs = self._base.summary.logs
         self._their_logs = {p for p, log in state.summary.logs.items() if log != base_logs.get(p)}
@@ -183,10 +184,19 @@ class Join:
         if not self._redactions:
             return
         draft = redaction.combined(self._redactions)
-        redaction.record(self._txn, draft, journal, draft.logs, content)
+        purged = redaction.record(self._txn, draft, journal, draft.logs, content)
+        self.notes += (
+            f"{label(*version)} held the secret that was redacted here, so it is purged"
+            for version in purged
+        )
+        self.notes += (
+            f"{label(*version)} still holds the secret that was redacted here, since it is the "
+            "current version; record one without the secret"
+            for version in redaction.versions_with(self._state, self._erased)
+        )
         self.notes.append(
-            "a secret was redacted here, and what the remote has added was not searched; "
-            "run `ralph-cas redact` again"
+            "a secret was redacted here before the remote's work came; "
+            "run `ralph-cas redact` again to take it out of that work too"
         )
 
     def _name_lost_numbers(self) -> None:
@@ -542,7 +552,8 @@ class Join:
             kept = self._state.files[path]
             theirs = kept.find(number)
             assert theirs
-            if (True, path, number) in self._added or kept.current.version == number:
+            is_replaced = (True, path, number) not in self._added and kept.current.version != number
+            if theirs.purged or not is_replaced:
                 continue
             if not kept.deleted:
                 merger.recorded(kept, self._common.get(path), theirs)
@@ -560,12 +571,12 @@ class Join:
                 if take.purged:
                     continue
                 has_bytes = take.blake3 in self._their_digests or take.blake3 in self._local.objects
-                if has_bytes and (reason := reason_to_keep(series, take)):
+                if not (has_bytes and (reason := reason_to_keep(series, take))):
+                    chosen[id(series), take.version] = series, take
+                elif take.blake3 not in self._erased:  # Else `_redact_again` decides.
                     self.notes.append(f"{label(series, take)} {reason} there, so it stays")
-                    continue
-                for tag in [tag for tag, number in series.tags.items() if number == take.version]:
-                    self._txn.emit(records.Tagged(series.name, tag, None, tracked))
-                chosen[id(series), take.version] = series, take
+        for untagged in untagging(chosen.values()):
+            self._txn.emit(untagged)
         digests = [digest for digest in event.rescued if digest in self._state.rescued]
         if chosen or digests:
             self._txn.emit(purge_event(self._state, chosen.values(), digests)[0])

@@ -30,7 +30,7 @@ from .join import Join, Renumbered
 from .merging import Conflict, Merger
 from .private_paths import check_private_files
 from .receiving import Receiver, has_fetched
-from .redacted_there import check_not_revived, check_own_work
+from .redacted_there import check_not_revived, check_own_work, notes_on_joined_work
 from .remotes import choose, in_force, keep_in_force, outside
 from .validation import checked_state
 from .withholding import may_be_absent
@@ -154,6 +154,9 @@ class _Pull:
         result.head = txn.state.summary.head
         result.objects, result.bytes = self._receiver.objects, self._receiver.bytes
         result.ahead = final.count(b"\n", common_length(final, theirs))
+        if result.commits and (unsent := redactions.recorded_in(final[len(theirs) :])):
+            unmasked = histories.read_history(self._backend, listed, b"")
+            result.notes += notes_on_joined_work(root, final, unsent, unmasked)
         if state:
             since = events_of(decode_records(final[self._taken :]))
             result.rescued = [event for event in since if isinstance(event, Rescued)]

@@ -11,7 +11,8 @@ from ..model.chain import decode_records
 from ..model.errors import Failed, Rejected
 from ..model.fold import fold
 from ..model.modes import READERS
-from ..model.records import Event, GitIgnored
+from ..model.records import Event, GitIgnored, Redacted
+from ..model.redactions import recorded_in
 from ..model.state import State
 from ..reconcile import config_file, trust
 from ..reconcile.git_ignored import newly_ignored
@@ -128,6 +129,12 @@ def _trusted_history(store: Store) -> tuple[bytes, State]:
     return scan.data, state
 
 
+def _has_joined_redaction(lines: bytes) -> bool:
+    commits = decode_records(lines) if recorded_in(lines) else ()
+    joins = (commit for _, commit in commits if commit.op == operations.JOIN.name)
+    return any(isinstance(event, Redacted) for commit in joins for event in commit.events)
+
+
 class _Attempt:
     def __init__(
         self, store: Store, backend: Backend, result: Pushed, progress: Progress | None
@@ -191,9 +198,14 @@ class _Attempt:
         return True
 
     def _refuse_keys(self, start: int) -> None:
-        """Search the history from this offset on, which is the part that the remote lacks."""
+        """Search the history from this offset on, which is the part that the remote lacks.
+
+        A redaction that was joined has not seen the remote's own work, so then all is searched.
+        """
         if start == len(self._ours):
             return
+        if _has_joined_redaction(self._ours[start:]):
+            start = 0
         from ..logs.leaks import leaks
 
         def events(begin: int, end: int | None) -> Iterator[Event]:

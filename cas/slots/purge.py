@@ -3,7 +3,6 @@
 import os
 from collections import Counter
 from collections.abc import Callable, Sequence
-from typing import cast
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -11,13 +10,13 @@ from msgspec.structs import replace
 from ..model import operations
 from ..model.errors import Rejected
 from ..model.names import is_digest
-from ..model.purging import purge_event
-from ..model.records import Noted, Purged, Tagged, Version
+from ..model.purging import is_current, is_gone, purge_event, untagging
+from ..model.records import Noted, Purged, Version
 from ..model.refs import all_series, label
-from ..model.state import Series, Slot, State, Tracked
+from ..model.state import Series, Slot, State
 from ..reconcile.converge import Work, converge, purge_work
 from ..reconcile.writer import transaction
-from ..store import history
+from ..store import history, shelter
 from ..store.handle import Store
 from ..store.layout import object_path
 from ..store.meter import Meter
@@ -43,6 +42,7 @@ class Purge(Struct, frozen=True):
     # Measured once it is done. Before that it is an estimate, if deltas must be encoded afresh.
     freed_disk_bytes: int = 0
     passed_over: list[str] = []  # What a selection left, each with the reason.
+    shelters: list[str] = []  # Those that no project follows any more, which keep their bytes.
 
 
 class Choice(Struct):
@@ -58,12 +58,11 @@ def purge(store: Store, choose: Callable[[State], Choice], *, yes: bool) -> Purg
         state = history.read_state(store)
         listed, event = plan(state, choice := choose(state))
         freed = disk_to_free(store, state, choice, event).total()
-        return replace(listed, freed_disk_bytes=max(freed, 0))
+        return replace(listed, freed_disk_bytes=max(freed, 0), shelters=_keeping(store, event))
     with transaction(store, operations.PURGE) as txn:
         listed, event = plan(txn.state, choice := choose(txn.state))
-        for series, take in choice.versions:
-            for tag in [tag for tag, number in series.tags.items() if number == take.version]:
-                txn.emit(Tagged(series.name, tag, None, isinstance(series, Tracked)))
+        for untagged in untagging(choice.versions):
+            txn.emit(untagged)
         names = [take.file for _, take in choice.versions if take.file]
         names += (path for slot in _slots_touched(txn.state, event) for path, _ in slot.names())
         in_use = [_disk_in_use(store, names)] if listed.items else [0]
@@ -80,7 +79,13 @@ def purge(store: Store, choose: Callable[[State], Choice], *, yes: bool) -> Purg
             return True
 
         txn.afterwards += [measure] if listed.items else []
-    return replace(listed, done=True, freed_disk_bytes=max(in_use[0] - in_use[-1], 0))
+    freed = max(in_use[0] - in_use[-1], 0)
+    return replace(listed, done=True, freed_disk_bytes=freed, shelters=_keeping(store, event))
+
+
+def _keeping(store: Store, event: Purged) -> list[str]:
+    others = shelter.out_of_reach(store.root) if event.freed else ()
+    return [each for each in others if any(map(shelter.as_vault(each).has, event.freed))]
 
 
 def disk_to_free(store: Store, state: State, choice: Choice, event: Purged) -> Counter[str]:
@@ -163,13 +168,8 @@ def by_refs(store: Store, refs: Sequence[str], state: State) -> Choice:
     return choice
 
 
-def is_gone(series: Series) -> bool:
-    """Whether this is a deleted file or a removed slot, of which no version is current."""
-    return series.removed if isinstance(series, Slot) else cast(Tracked, series).deleted
-
-
 def reason_to_keep(series: Series, take: Version) -> str | None:
-    if take.version == series.current.version and not is_gone(series):
+    if is_current(series, take):
         return "is the current version"
     tags = [tag for tag, number in series.tags.items() if number == take.version]
     return f"is tagged {', '.join(tags)}" if tags else None

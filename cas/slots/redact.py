@@ -11,9 +11,8 @@ from ..model import long_text, operations, redactions
 from ..model.chain import decode_records
 from ..model.errors import Damaged, Failed
 from ..model.fold import fold
-from ..model.records import Purged, Redacted, Tagged
+from ..model.records import Purged, Redacted
 from ..model.secret import Secret
-from ..model.state import Tracked
 from ..reconcile import recovery, redaction
 from ..reconcile.converge import purge_work
 from ..reconcile.log_append import seal_log
@@ -45,9 +44,10 @@ def redact(store: Store, text: str, *, yes: bool) -> Redaction:
     if not yes:
         return Redaction(False, found.removable, found.left, found.unsearched, remotes)
     with Writer(store) as writer:
-        found = _remove(writer, search, has_remotes=bool(remotes))
+        found = _remove(writer, search, found.new_logs, has_remotes=bool(remotes))
         with writer.transaction(operations.REDACT):
-            pass  # Like any writer, this one finishes what the pending marker lists.
+            # Like any writer, this one has first finished what the pending marker lists.
+            redaction.update_list(store.root, journal.read_from(store.root))
     after = search.traces(journal.scan(store.root).data)
     stayed = [
         Occurrence(each.where, "it is still there; run this again") for each in after.removable
@@ -55,12 +55,12 @@ def redact(store: Store, text: str, *, yes: bool) -> Redaction:
     return Redaction(True, found.removable, after.left + stayed, after.unsearched, remotes)
 
 
-def _remove(writer: Writer, search: Search, *, has_remotes: bool) -> Traces:
+def _remove(writer: Writer, search: Search, new_logs: list[str], *, has_remotes: bool) -> Traces:
     store, root = writer.store, writer.store.root
     for _ in range(_ATTEMPTS):
         # What other tools wrote to the logs and the manifest is recorded first, and so is found.
         with writer.transaction(operations.REDACT) as txn:
-            for path in list(txn.state.summary.logs):
+            for path in dict.fromkeys([*txn.state.summary.logs, *new_logs]):
                 seal_log(txn, path)
         with lock.exclusive(store, operations.REDACT.name) as check_lock:
             scan = journal.scan(root)
@@ -108,14 +108,8 @@ def _plan(
         for stand_in, text in found.state.texts.items()
         if secret.is_in(text.encode())
     }
-    versions = []
-    for series, take in found.versions:
-        is_tracked = isinstance(series, Tracked)
-        for tag in [tag for tag, number in series.tags.items() if number == take.version]:
-            txn.emit(Tagged(series.name, tag, None, is_tracked))
-        versions.append(((txn.state.files if is_tracked else txn.state.slots)[series.name], take))
     draft = Redacted(found.masks, seals=seals, texts=texts, erased=sorted(found.erased))
-    redaction.record(txn, draft, masked, found.logs, txn.content, versions)
+    redaction.record(txn, draft, masked, found.logs, txn.content)
     writer.store_content(txn)
     purges = [event for event in txn.events if isinstance(event, Purged)]
     line = txn.close_record()

@@ -3,6 +3,7 @@
 import io
 import os
 import re
+import shlex
 from collections.abc import Iterator
 from contextlib import suppress
 
@@ -12,20 +13,25 @@ from ..encoding.blocks import Undecodable
 from ..model import free_text
 from ..model.chain import body_of, decode_body, decode_records, hash_of
 from ..model.fold import fold
+from ..model.purging import is_current
 from ..model.records import Masked, Redacted, Version
 from ..model.redactions import applied, are_values
 from ..model.refs import all_series, label
 from ..model.secret import Secret
-from ..model.state import Series, Slot, State
+from ..model.state import Log, Series, Slot, State
+from ..reconcile import config_file
+from ..reconcile.rules import Rules
 from ..reconcile.seals import seals_in_force
 from ..store import files, home, shelter
 from ..store.history import events_of
 from ..store.layout import MANIFEST, STORE, Layout
 from ..store.vault import Mismatch, Vault, checked
-from .purge import is_gone
 
 _MASKS = re.compile(re.escape(free_text.MASK) + b"+")
 _OVERWRITTEN = "overwritten"
+_WORKING = "it is a working file; take the secret out of it yourself"
+_LOOSE = "the project does not record this file, so no history has it; edit it yourself"
+_UNENDED = "its last line has no line end, so it may still be written; end it, and redact again"
 
 
 class Occurrence(Struct, frozen=True):
@@ -40,6 +46,7 @@ class Traces(Struct):
     unsearched: list[str] = []
     masks: dict[str, Masked] = {}  # By record. Their digests are not known yet.
     logs: set[str] = set()  # Those whose sealed lines change.
+    new_logs: list[str] = []  # Those that the config calls logs, and that are not sealed yet.
     seals: set[str] = set()  # Sealed lines in the vault, which a masked copy replaces.
     versions: list[tuple[Series, Version]] = []
     erased: set[str] = set()
@@ -61,9 +68,10 @@ class Search:
         self._in_content(found, journal)
         self._in_working_files(found)
         self._beside_the_journal(found)
+        self._in_other_shelters(found)
         # A path or a name may hold the secret too, and must not be printed with it.
         for listed in (found.removable, found.left):
-            shown = (Occurrence(self._shown(each.where), each.detail) for each in listed)
+            shown = (Occurrence(*map(self._shown, (each.where, each.detail))) for each in listed)
             listed[:] = dict.fromkeys(shown)
         found.unsearched = list(map(self._shown, found.unsearched))
         return found
@@ -105,7 +113,7 @@ class Search:
         found.unsearched = [names.get(d, d[:16]) for d in state.objects if d not in self._contents]
         takes = [(series, take) for series, take in takes if take.blake3 in holding]
         # Purging a current version would take away a working file.
-        found.erased -= {t.blake3 for s, t in takes if t is s.current and not is_gone(s)}
+        found.erased -= {t.blake3 for s, t in takes if is_current(s, t)}
         for series, take in takes:
             if take.blake3 in found.erased:
                 found.versions.append((series, take))
@@ -137,21 +145,35 @@ class Search:
                 found.removable.append(Occurrence(path, _OVERWRITTEN))
 
     def _in_working_files(self, found: Traces) -> None:
+        state = found.state
         purged = {s.file_of(take) for s, take in found.versions if isinstance(s, Slot)}
+        recorded = {path for slot in state.slots.values() for path, _ in slot.names()}
+        recorded.update(state.files, [MANIFEST])
+        rules = Rules(config_file.settings_now(self._root, state))
         for location in _files_below(self._root):
             path = Layout(self._root).relative(location)
             if path in purged or path in found.logs or not self._is_in_file(location):
                 continue
-            if (path == MANIFEST and found.masks) or self.is_unsealed(found, path):
+            log, rule = state.summary.logs.get(path), rules.classify(path)
+            is_new_log = not log and path not in recorded and rule and rule.treat == "log"
+            if (log or is_new_log) and self.is_unsealed(found, path):
+                found.new_logs += [path] if is_new_log else []
                 found.removable.append(Occurrence(path, _OVERWRITTEN))
+            elif path == MANIFEST and found.masks:
+                found.removable.append(Occurrence(path, _OVERWRITTEN))
+            elif (log or is_new_log) and self.secret.is_in(self._unsealed(found, path)):
+                found.left.append(Occurrence(path, _UNENDED))
             else:
-                found.left.append(Occurrence(path, "it is a working file"))
+                found.left.append(Occurrence(path, _WORKING if log or path in recorded else _LOOSE))
 
     def is_unsealed(self, found: Traces, path: str) -> bool:
         """Whether the secret is in whole lines that another tool has just added to a log."""
-        log = found.state.summary.logs.get(path)
-        added = files.read_bytes(f"{self._root}/{path}", log.length) or b"" if log else b""
+        added = self._unsealed(found, path)
         return self.secret.is_in(added[: added.rfind(b"\n") + 1])
+
+    def _unsealed(self, found: Traces, path: str) -> bytes:
+        log = found.state.summary.logs.get(path) or Log()
+        return files.read_bytes(f"{self._root}/{path}", log.length) or b""
 
     def _beside_the_journal(self, found: Traces) -> None:
         layout, private = Layout(self._root), home.private_folder(self._root)
@@ -160,12 +182,24 @@ class Search:
         found.loose_files = list(filter(self._is_in_file, loose))
         found.removable += (Occurrence(path, _OVERWRITTEN) for path in found.loose_files)
         if self._is_in_file(layout.config):
-            found.left.append(Occurrence(layout.relative(layout.config), "it is a working file"))
+            found.left.append(Occurrence(layout.relative(layout.config), _WORKING))
         if private and any(self._is_in_file(p) for p in _files_below(private) if p not in loose):
             why = "it is a private file's history, which is never pushed; `purge` removes versions"
             found.left.append(Occurrence(private, why))
-        for other in set(shelter.left_behind(self._root)) - {shelter.find(self._root)}:
-            found.unsearched.append(f"the shelter of an earlier store, {other}")
+
+    def _in_other_shelters(self, found: Traces) -> None:
+        """Such a shelter may be the only copy of some history, so its owner must drop it."""
+        for other, was_at in shelter.out_of_reach(self._root).items():
+            vault = shelter.as_vault(other)
+            for digest in set(vault.digests()) - self._contents.keys():
+                self._read_content(vault, State(), digest)
+            records = (p for p in _files_below(os.path.dirname(other)) if not _is_stored(p, other))
+            if any(map(self._contents.get, vault.digests())) or any(map(self._is_in_file, records)):
+                why = (
+                    "it is the shelter of a store that is gone or was set back; "
+                    f"`ralph-cas projects forget {shlex.quote(was_at)}` deletes it"
+                )
+                found.left.append(Occurrence(other, why))
 
     def _is_in_file(self, location: str) -> bool:
         status = files.status_of(location)
@@ -175,6 +209,10 @@ class Search:
             with suppress(OSError):
                 self._files[key] = self.secret.is_in_stream(files.file_chunks(location))
         return self._files.get(key, False)
+
+
+def _is_stored(location: str, vault: str) -> bool:
+    return shelter.is_content(location.removeprefix(f"{vault}/"))
 
 
 def _files_below(top: str) -> Iterator[str]:

@@ -8,6 +8,7 @@ import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
+from typing import TYPE_CHECKING
 
 from ..model.chain import valid_prefix
 from ..model.state import State
@@ -16,9 +17,13 @@ from .handle import Store
 from .identity import MARK, RECORD
 from .layout import STORE, Layout
 
+if TYPE_CHECKING:
+    from .vault import Vault
+
 _CONTENT = ("objects", "entries", "packs")
 JOURNAL = "journal.jsonl"
 _SPARE = "link.tmp"
+_THROUGH_HASH_BYTES = len('{"hash":"') + 64
 _IN_STEP = "sheltered"  # In the cache: the shelter and the head for which it lacks nothing.
 
 
@@ -85,6 +90,40 @@ def left_behind(root: str) -> list[str]:
         if status and (status.st_size or any(map(is_content, names_in(f"{folder}/vault")))):
             found.append((status.st_nlink == 1, status.st_mtime_ns, f"{folder}/vault"))
     return [shelter for *_, shelter in sorted(found, reverse=True)]
+
+
+def out_of_reach(root: str) -> dict[str, str]:
+    """The shelters that may have this project's content and follow none of its changes.
+
+    Each comes with the path at which its project was last seen. They are those of earlier stores
+    at this path, and those with this project's first record whose copy is gone or went another way.
+    """
+    found = dict.fromkeys(left_behind(root), root)
+    ours = _first_record(Layout(root).vault)
+    for folder in (folder for place in places(root) for folder in folders_in(place)):
+        status = files.status_of(f"{folder}/vault/{JOURNAL}")
+        record = identity.read_record(folder) if status and status.st_nlink == 1 else None
+        if record and _first_record(f"{folder}/vault") == ours:
+            found[f"{folder}/vault"] = record.root
+    own = find(root)
+    return {shelter: path for shelter, path in found.items() if shelter != own}
+
+
+def _first_record(vault: str) -> bytes:
+    """Its start, which has its hash and so stands for the project."""
+    with suppress(OSError):
+        return files.read_at(f"{vault}/{JOURNAL}", 0, _THROUGH_HASH_BYTES)
+    return b""
+
+
+def as_vault(shelter: str) -> "Vault":
+    """For reading the content of a shelter that has no project around it."""
+    from .survey import Survey
+    from .vault import Vault
+
+    survey = Survey(os.path.dirname(shelter))
+    survey.layout.vault = shelter
+    return Vault(survey)
 
 
 def advice(root: str) -> str | None:

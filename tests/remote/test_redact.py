@@ -1,97 +1,49 @@
 """A redacted secret is in no decoded byte of a store, its shelter, a remote or a clone."""
 
+import base64
 import json
+import os
 import random
 import shutil
 import subprocess
-from functools import partial
 from pathlib import Path
+from urllib.parse import quote, quote_plus
 
 import pytest
 
 import cas
 from cas.model import free_text
 from cas.model.chain import body_of, hash_of, with_body
-from cas.remote import content
-from cas.remote.backend import connect
-from cas.remote.decoding import Reader
-from cas.store import disk, home, step_journal
-from cas.store.vault import Vault
+from cas.store import home
 
-from .places import LOG, FolderPlace, append, assert_alike, assert_sound, put, said, save, say
+from ..conftest import COMMAND
+from .leaking import (
+    KEY,
+    PLAN,
+    STARS,
+    anywhere,
+    in_copy,
+    in_files,
+    in_remote,
+    join,
+    journals,
+    leak,
+    share,
+)
+from .places import LOG, append, assert_alike, assert_sound, put, said, save, say
 
 pytestmark = pytest.mark.usefixtures("no_syncs")
-KEY = "made-up-7Qx2-Lm9v-Rt4z"
-STARS = "*" * len(KEY)
-PLAN = random.Random(1).randbytes(3000).hex().encode()
-
-
-def in_files(top, key=KEY):
-    files = (path for path in Path(top).rglob("*") if path.is_file())
-    return [str(path) for path in files if key.encode() in path.read_bytes()]
-
-
-def in_copy(project, key=KEY):
-    """Also in the data folder's part for this copy, which has its shelter."""
-    vault = Vault.of(str(project.root))
-    decoded = [d for d in vault.digests() if key.encode() in b"".join(map(bytes, vault.chunks(d)))]
-    outside = Path(home.private_folder(str(project.root), create=True)).parent
-    sheltered = {
-        p.relative_to(outside / "vault") for p in outside.glob("vault/*/**/*") if p.is_file()
-    }
-    top = project.root / ".ralph-cas/vault"
-    unshared = [name for name in sheltered if not (top / name).exists()]
-    assert (outside / "vault/journal.jsonl").exists()
-    return in_files(project.root, key) + in_files(outside, key) + decoded + unshared
-
-
-def in_remote(place, secret=KEY):
-    backend = connect(place.url)
-    inventory = content.take_inventory(backend, None)
-    reader = Reader(backend, inventory, {}, lambda digest: None)
-    decoded = [d for d in inventory.places if secret.encode() in b"".join(reader.content(d))]
-    keys = [key for top in ("history", "objects", "entries", "packs") for key in place.keys(top)]
-    return decoded + [key for key in keys if secret.encode() in place.read(key)]
-
-
-def leak(project):
-    project.put(b"one", "s.png", note=f"used {KEY}", meta={"auth": KEY})
-    project.put(f"a take with {KEY}".encode(), "text.txt")
-    project.put(b"a clean take", "text.txt")
-    say(project, "before", f"call it with {KEY} please", "after")
-    append(project, (json.dumps({"text": "x" * 70_000 + KEY}) + "\n").encode())
-    save(project, "notes/plan.md", PLAN + KEY.encode())
-    project.track("notes/**")
-    project.tag("notes/plan.md@v1", "first")
-    save(project, "notes/plan.md", PLAN + b"a delta on the state with the key")
-    manifest = json.loads((project.root / "asset-manifest.json").read_text())
-    manifest |= {"prompt": "y" * 5000 + KEY, "short": KEY}
-    save(project, "asset-manifest.json", json.dumps(manifest).encode())
-    project.snapshot()
-    manifest = json.loads((project.root / "asset-manifest.json").read_text())
-    save(project, "asset-manifest.json", json.dumps(manifest | {"later": 1}).encode())
-    project.snapshot()
-    step_journal.keep_words(str(project.root), 1, f"curl -H {KEY}")
 
 
 @pytest.fixture
 def shared(project, other, folder):
     leak(project)
-    project.remote_add("origin", folder.url)
-    project.push()
-    other.clone(folder.url)
-    return project, other
-
-
-def journals(project):
-    return [project.root / ".ralph-cas" / name for name in ("journal.jsonl", "vault/journal.jsonl")]
+    return share(project, other, folder)
 
 
 def test_it_leaves_the_store_the_shelter_the_remote_and_a_clone(project, other, place, tmp_path):
     leak(project)
-    project.remote_add("origin", place.url)
-    project.push()
-    other.clone(place.url)
+    share(project, other, place)
     head = project.verify().head
     assert in_copy(project) and in_copy(other) and in_remote(place)
 
@@ -171,12 +123,9 @@ def test_one_redacts_while_the_other_adds_lines(shared, folder, redactor_pushes_
     put(other, "s", b"two")
     first, second = shared if redactor_pushes_first else reversed(shared)
     first.push()
-    assert any("ralph-cas redact" in note for note in second.pull(join=True).notes)
-    second.push()
-    first.pull()
-    assert in_copy(project) + in_copy(other) + in_remote(folder) == []
+    assert any("ralph-cas redact" in note for note in join(second, first))
+    assert anywhere(project, other, folder) == []
     assert sorted(said(other)[4:]) == ["later", "meanwhile", f"unpushed {STARS}"]
-    assert_alike(project, other)
 
 
 @pytest.mark.parametrize("second_key", [KEY, "call it with"])
@@ -185,12 +134,9 @@ def test_both_sides_redact_the_same_record(shared, folder, second_key):
     project.redact(KEY, yes=True)
     other.redact(second_key, yes=True)
     project.push()
-    other.pull(join=True)
-    other.push()
-    project.pull()
+    join(other, project)
     assert in_copy(project) + in_copy(other) + in_copy(project, second_key) == []
     assert in_remote(folder) == [] and len(said(project)) == 4
-    assert_alike(project, other)
 
 
 def rewrite_manifest(project):
@@ -214,14 +160,7 @@ def test_a_pull_waits_until_the_copys_own_work_is_redacted_too(shared, folder, o
     project.redact(KEY, yes=True)
     project.push()
     own_work(other)
-    with pytest.raises(cas.Rejected, match="work of this copy holds it too"):
-        other.pull(join=True)
-    other.redact(KEY, yes=True)
-    other.pull(join=True)
-    other.push()
-    project.pull()
-    assert in_copy(project) + in_copy(other) + in_remote(folder) == []
-    assert_alike(project, other)
+    assert_waits_for_a_redaction(project, other, folder)
 
 
 def test_a_join_does_not_keep_the_copy_that_a_promotion_made_of_a_redacted_take(pair, folder):
@@ -233,14 +172,84 @@ def test_a_join_does_not_keep_the_copy_that_a_promotion_made_of_a_redacted_take(
     put(project, "s", b"clean")
     project.redact(KEY, yes=True)
     project.push()
+    assert_waits_for_a_redaction(project, other, folder)
+
+
+def assert_waits_for_a_redaction(project, other, folder):
     with pytest.raises(cas.Rejected, match="work of this copy holds it too"):
         other.pull(join=True)
     other.redact(KEY, yes=True)
-    other.pull(join=True)
+    join(other, project)
+    assert anywhere(project, other, folder) == []
+
+
+@pytest.mark.parametrize(
+    "new_use",
+    [
+        lambda copy: copy.tag("text@v1", "keep"),
+        lambda copy: copy.tag("notes/plan.md@v1", "keep"),
+        lambda copy: (copy.promote("text@v1"), put(copy, "text", b"newer", ext=".txt")),
+        lambda copy: put(copy, "again", copy.get("text@v1"), b"newer"),
+        lambda copy: (save(copy, "notes/plan.md", PLAN + b"edited"), copy.snapshot()),
+    ],
+)
+def test_the_redactors_join_erases_what_the_other_copy_gave_a_new_use(shared, folder, new_use):
+    project, other = shared
+    new_use(other)
     other.push()
-    project.pull()
-    assert in_copy(project) + in_copy(other) + in_remote(folder) == []
-    assert_alike(project, other)
+    project.redact(KEY, yes=True)
+    notes = join(project, other)
+    assert anywhere(project, other, folder) == []
+    assert not [note for note in notes if "stays" in note or "still holds" in note]
+
+
+def test_the_redactors_join_does_not_merge_in_a_restored_file_with_the_secret(shared, folder):
+    project, other = shared
+    other.restore("notes/plan.md@v1")
+    other.push()
+    save(project, "notes/plan.md", b"rewritten")
+    project.snapshot()
+    project.redact(KEY, yes=True)
+    join(project, other)
+    assert anywhere(project, other, folder) == []
+
+
+def test_the_redactors_join_names_a_current_version_that_it_must_leave(pair, folder):
+    project, other = pair
+    put(project, "s", KEY.encode(), b"clean")
+    join(project, other)
+    other.promote("s@v3")
+    other.push()
+    project.redact(KEY, yes=True)
+    assert any(note.startswith("s@v3 still holds") for note in join(project, other))
+    put(project, "s", b"clean again")
+    project.redact(KEY, yes=True)
+    join(project, other)
+    assert anywhere(project, other, folder) == []
+
+
+def test_the_redactors_join_names_new_work_with_the_secret_and_a_key_stops_the_push(pair, folder):
+    project, other = pair
+    key = "ghp_" + random.Random(3).randbytes(18).hex()
+    line = (json.dumps({"text": key}) + "\n").encode()
+    append(project, line)
+    project.push(allow_secrets=True)
+    say(project, "a later push, whose part of the history the redaction does not change")
+    project.push()
+    other.pull()
+    append(other, line)
+    put(other, "new", key.encode(), b"clean")
+    other.push(allow_secrets=True)
+    project.redact(key, yes=True)
+
+    notes = project.pull(join=True).notes
+
+    assert any("new@v1" in note and LOG in note for note in notes) and key not in str(notes)
+    with pytest.raises(cas.Rejected, match="holds a key"):
+        project.push()
+    project.redact(key, yes=True)
+    join(project, other)
+    assert in_copy(project, key) + in_copy(other, key) + in_remote(folder, key) == []
 
 
 def test_two_redactions_in_a_row_survive_a_join(shared):
@@ -249,11 +258,8 @@ def test_two_redactions_in_a_row_survive_a_join(shared):
         project.redact(key, yes=True)
     say(other, "meanwhile")
     other.push()
-    project.pull(join=True)
-    project.push()
-    other.pull()
+    join(project, other)
     assert in_copy(other) + in_copy(other, "x" * 10) + in_copy(other, "y" * 10) == []
-    assert_alike(project, other)
 
 
 def test_what_was_purged_earlier_leaves_the_remote_too(project, folder):
@@ -301,6 +307,112 @@ def test_a_secret_is_found_as_json_quotes_it(project):
     assert [json.loads(line)["text"] for line in lines] == ['*ä**"****\\********\n' + "*" * 11] * 2
     assert in_copy(project, "0123456") == []
     assert_sound(project)
+
+
+PASSWORD = "/pa+ss~w?rd> &é-0123456789"
+
+
+@pytest.mark.parametrize(
+    "spelt",
+    [
+        *(
+            encode(f"{user}:{PASSWORD}".encode()).decode()
+            for user in ("", "a", "ab")
+            for encode in (base64.b64encode, base64.urlsafe_b64encode)
+        ),
+        quote(base64.b64encode(f"a:{PASSWORD}".encode()), safe=""),
+        quote(PASSWORD),
+        quote(PASSWORD, safe=""),
+        quote_plus(PASSWORD).lower(),
+        json.dumps(PASSWORD)[1:-1].replace("/", "\\/"),
+        json.dumps(PASSWORD, ensure_ascii=False)[1:-1]
+        .replace(">", "\\u003e")
+        .replace("&", "\\u0026"),
+    ],
+)
+def test_a_secret_is_found_however_it_is_spelt(project, spelt):
+    project.put(spelt.encode(), "s.txt")
+    project.put(b"clean", "s.txt", note=spelt)
+    say(project, "first")
+    append(project, f'{{"text":"Basic {spelt}"}}\n'.encode())
+    done = project.redact(PASSWORD, yes=True)
+    assert done.left == [] and {"s@v1", LOG} <= {each.where for each in done.removed}
+    assert in_copy(project, spelt[-12:-4]) == []
+    assert "*" * 10 in json.loads((project.root / LOG).read_text().splitlines()[1])["text"]
+    assert_sound(project)
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "utf-16-be"])
+def test_a_secret_is_found_in_utf_16(project, encoding):
+    project.put(KEY.encode(encoding), "s.txt")
+    project.put(b"clean", "s.txt")
+    say(project, "first")
+    append(project, KEY.encode(encoding) + b"\n")
+    assert project.redact(KEY, yes=True).left == []
+    assert in_copy(project, "\0".join(KEY)) + in_copy(project, "\\u0000".join(KEY)) == []
+    assert (project.root / LOG).read_bytes().endswith(STARS.encode(encoding) + b"\n")
+    assert project.verify().ok
+
+
+def test_a_long_secret_is_found_as_the_base64_command_wraps_it(project):
+    project.put(base64.encodebytes(f"{KEY * 4}\n".encode()), "s.txt")
+    assert "s@v1" in [each.where for each in project.redact(KEY * 4).left]
+
+
+def test_a_key_file_that_powershell_wrote_is_read(project, cli):
+    project.put(b"take", "s.png", note=KEY)
+    command = [*COMMAND, "redact", "-C", project.root]
+    done = subprocess.run(command, input=f"{KEY}\r\n".encode("utf-16"), capture_output=True)
+    assert b"would be overwritten" in done.stdout
+
+
+def test_a_log_that_no_snapshot_has_seen_yet_is_overwritten(project):
+    project.put(b"take", "s.png")
+    project.track("logs/*.jsonl", log=True)
+    save(project, "logs/mine.jsonl", f'{{"text":"{KEY}"}}\n'.encode())
+    assert [each.where for each in project.redact(KEY).removed] == ["logs/mine.jsonl"]
+    assert project.redact(KEY, yes=True).left == []
+    assert (project.root / "logs/mine.jsonl").read_text() == f'{{"text":"{STARS}"}}\n'
+    assert in_copy(project) == []
+    assert_sound(project)
+
+
+def test_a_file_that_is_left_comes_with_what_to_do_about_it(project):
+    say(project, "first")
+    append(project, f'{{"text":"{KEY}"}}'.encode())
+    save(project, "logs/mine.jsonl", f'{{"text":"{KEY}"}}\n'.encode())
+    left = {each.where: each.detail for each in project.redact(KEY, yes=True).left}
+    assert "no history has it" in left["logs/mine.jsonl"] and "line end" in left[LOG]
+
+
+@pytest.mark.parametrize("is_moved", [False, True])
+def test_a_shelter_that_was_set_aside_is_named_until_it_is_forgotten(
+    project, tmp_path, monkeypatch, is_moved
+):
+    leak(project)
+    was_at = project.root
+    shutil.copytree(project.root, tmp_path / "backup")
+    put(project, "s", b"only in the shelter")
+    shutil.rmtree(project.root)
+    (tmp_path / "backup").rename(project.root)
+    with monkeypatch.context() as patch:
+        for name in ("RALPH_CAS_HOME", "RALPH_CAS_VOLUME"):
+            patch.setenv(name, os.devnull)
+        put(project, "s", b"written without a shelter")
+    put(project, "s", b"this sets the shelter aside")
+    if is_moved:
+        project = cas.Project(project.root.rename(tmp_path / "moved"))
+
+    assert project.purge("s@v2", yes=True).shelters == []
+    (aside,) = project.purge("s@v1", yes=True).shelters
+    assert project.redact("it is nowhere at all").left == []
+    assert [each.where for each in project.redact("delta on the state").left].count(aside) == 1
+    (left,) = project.redact(KEY, yes=True).left
+
+    assert left.where == aside and f"projects forget {was_at}" in left.detail
+    cas.forget(was_at)
+    assert project.redact(KEY).left == [] and in_files(home.data_folder()) == []
+    assert project.verify().ok
 
 
 def test_working_files_and_names_are_named_and_left(project):
@@ -354,50 +466,6 @@ def test_masking_a_record_by_hand_is_found(shared, folder, tmp_path, after_a_rea
             take()
 
 
-class Killed(BaseException):
-    pass
-
-
-def stopping_at(patch, step):
-    """Make the `step`th call that changes a name or a file's end fail, and all after it."""
-    count = iter(range(1 << 30))
-
-    def call(real, *arguments):
-        if next(count) >= step:
-            raise Killed
-        return real(*arguments)
-
-    for name in ("rename", "remove", "truncate", "append", "link"):
-        patch.setattr(disk, name, partial(call, getattr(disk, name)))
-
-
-def test_a_redaction_and_its_push_that_are_stopped_anywhere_can_be_finished(tmp_path):
-    for step in range(1000):
-        (tmp_path / str(step)).mkdir()
-        project = cas.Project(tmp_path / str(step), warn=lambda text: None)
-        folder = FolderPlace(tmp_path / f"remote-{step}")
-        project.put(KEY.encode(), "s.png", note=KEY)
-        project.put(b"clean", "s.png")
-        say(project, KEY, "after")
-        project.remote_add("origin", folder.url)
-        head = project.push().head
-        with pytest.MonkeyPatch.context() as patch:
-            stopping_at(patch, step)
-            try:
-                project.redact(KEY, yes=True)
-                project.push()
-                break
-            except Killed:
-                pass
-        project.repair()
-        if b'"type":"redact"' not in journals(project)[0].read_bytes():
-            project.redact(KEY, yes=True)
-        project.push()
-        assert in_copy(project) + in_remote(folder) == [], step
-        assert project.verify(against=head).ok and said(project) == [STARS, "after"], step
-    assert step > 15
-
-
 @pytest.mark.parametrize("redactor_pushes_first", [True, False])
 def test_one_redacts_while_both_rename(shared, folder, redactor_pushes_first):
     project, other = shared
@@ -406,8 +474,5 @@ def test_one_redacts_while_both_rename(shared, folder, redactor_pushes_first):
     other.mv("text", "script")
     first, second = shared if redactor_pushes_first else reversed(shared)
     first.push()
-    second.pull(join=True)
-    second.push()
-    first.pull()
-    assert in_copy(project) + in_copy(other) + in_remote(folder) == []
-    assert_alike(project, other)
+    join(second, first)
+    assert anywhere(project, other, folder) == []
