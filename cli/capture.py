@@ -1,6 +1,7 @@
 """adopt, snapshot, track and restore."""
 
 import os
+import shlex
 from collections import Counter
 from collections.abc import Sized
 from enum import StrEnum
@@ -8,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from cas.model.text import counted, first_few, human_size
+from cas.model.text import counted, human_size
 
 from .all_projects import All, report_all
 from .options import (
@@ -56,7 +57,7 @@ def adopt(
         _print_adoption(done, project.root)
     if done.snapshot:
         _warn_of_failures(done.snapshot)
-        _finish(done.snapshot)
+        _finish(project, done.snapshot)
 
 
 @app.command(epilog=examples("snapshot"))
@@ -77,8 +78,8 @@ def snapshot(every: All = False, as_json: Json = False, where: Where = None) -> 
         )
         return
     with progress_bar("storing") as progress:
-        taken = open_project(where).snapshot(progress=progress)
-    _report(taken, as_json)
+        taken = (project := open_project(where)).snapshot(progress=progress)
+    _report(project, taken, as_json)
 
 
 @app.command(epilog=examples("track 'checkpoints/*.pt'", "track BRIEF.md --owner user --required"))
@@ -101,7 +102,7 @@ def track(
 ) -> None:
     """Keep a history of the files that match."""
     with progress_bar("storing") as progress:
-        taken = open_project(where).track(
+        taken = (project := open_project(where)).track(
             patterns,
             required=required,
             owner=owner.value if owner else None,
@@ -109,7 +110,7 @@ def track(
             ignore=ignore,
             progress=progress,
         )
-    _report(taken, as_json)
+    _report(project, taken, as_json)
 
 
 @app.command(epilog=examples("restore .ralph", "restore .ralph/fix_plan.md --at v3"))
@@ -146,7 +147,9 @@ def restore(
     if len(changed) < len(restored):
         say(f"{counted(len(restored) - len(changed), 'file')} needed no change")
     if not changed and any(each.has_earlier for each in restored):
-        say("there are earlier versions: `ralph-cas history PATH` lists steps for `restore --step`")
+        path = shlex.quote(paths[0]) if len(paths) == 1 else "PATH"
+        history = f"`ralph-cas history {path}`"
+        say(f"there are earlier versions: {history} lists steps for `restore --step`")
 
 
 def _snapshot_one_of_all(project: "Project") -> "Snapshot":
@@ -162,7 +165,7 @@ def _warn_of_failures(taken: "Snapshot", prefix: str = "") -> None:
     _warn_of_the_rest(failures, "skipped path")
 
 
-def _report(taken: "Snapshot", as_json: bool) -> None:
+def _report(project: "Project", taken: "Snapshot", as_json: bool) -> None:
     if as_json:
         print_json(taken)
     else:
@@ -175,10 +178,16 @@ def _report(taken: "Snapshot", as_json: bool) -> None:
     _warn_of_the_rest(taken.skipped, "skipped path")
     for line in taken.losses():
         warn(line)
-    _finish(taken)
+    _finish(project, taken)
 
 
-def _finish(taken: "Snapshot") -> None:
+def _finish(project: "Project", taken: "Snapshot") -> None:
+    for change in taken.changes:
+        if change.type == "log":
+            from cas.logs.entry_notes import outside_warning
+
+            if line := outside_warning(str(project.root), change.name, change.size):
+                warn(line)
     warn_of(taken)
     if taken.config_error:
         raise problems_found()
@@ -205,7 +214,6 @@ def _warn_of_the_rest(listed: Sized, noun: str) -> None:
 
 
 def _print_adoption(done: "Adoption", root: "Path") -> None:
-    from cas.capture.scan import as_left_out, unprotected_line
 
     if done.snapshot is None:
         kept = [
@@ -227,13 +235,6 @@ def _print_adoption(done: "Adoption", root: "Path") -> None:
     if not os.path.samefile(root, "."):
         project = f"{root}, {project}"
     say(f"{'adopted' if done.snapshot else 'would adopt'} {project}: {what}")
-    say(f"the vault's copies take up to {human_size(done.needed_bytes)}")
-    if private := sorted(each.path for each in done.files if each.treat == "private"):
-        say(f"private, and kept only in your data folder: {first_few(private)}")
-    left = as_left_out(done.skipped)
-    if rebuilt := [each.path for each in left if each.can_be_rebuilt]:
-        say(f"left out, as it can be rebuilt: {first_few(rebuilt)}")
-    if others := [each.path for each in left if not (each.can_be_rebuilt or each.is_at_risk)]:
-        say(f"left as it is: {first_few(others)}")
-    if line := unprotected_line(left):
+    say(f"the store's copies of them take at most {human_size(done.needed_bytes)}")
+    for line in done.exceptions():
         say(line)

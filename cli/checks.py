@@ -101,7 +101,7 @@ def repair(
     if as_json:
         print_json(done)
     else:
-        _print_repair(done)
+        _print_repair(project, done)
     if not done.ok:
         raise problems_found()
 
@@ -137,7 +137,7 @@ def _print_verdict(verdict: "Verdict", unprotected: str | None) -> None:
         say(f"head {verdict.head}")
 
 
-def _print_repair(done: "Repair") -> None:
+def _print_repair(project: "Project", done: "Repair") -> None:
     from cas.steps.history import in_brief
     from cas.store.layout import STORE
 
@@ -155,3 +155,5 @@ def _print_repair(done: "Repair") -> None:
     print_findings("remains", done.remaining)
     if not (done.mended or done.swept or done.remaining):
         say("nothing to repair")
+        if deleted := project.status().deleted:  # That is history, and no damage.
+            say(f"deleted since the last step: {in_brief(deleted)}; see `ralph-cas undo`")

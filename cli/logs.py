@@ -188,8 +188,11 @@ def _read(
     elif as_json:
         sys.stdout.buffer.writelines(row.json + b"\n" for row in project.read_log(name, **filters))
     else:
+        row = None
         for row in project.read_log(name, **filters):
             say(row_line(row))
+        if row is None and name is None and all(each is None for each in filters.values()):
+            warn("the logs have no entries; `ralph-cas history` lists the changes of files")
 
 
 def _log_named(context: typer.Context, name: str | None) -> str | None:

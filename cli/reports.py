@@ -56,8 +56,11 @@ def diff(
         (print_json if as_json else print_step_diff)(open_project(where).diff_step(step))
     elif step is None and old is not None and new is not None:
         (print_json if as_json else print_diff)(open_project(where).diff(old, new))
+    elif step is None and old is not None and old.isdecimal():
+        raise typer.BadParameter(f"for a step, give --step {old}")
     else:
-        raise typer.BadParameter("give two versions, or --step N")
+        name = (old or "notes.txt").partition("@")[0]
+        raise typer.BadParameter(f"give two versions, such as {name}@v1 {name}, or --step N")
 
 
 @app.command(epilog=examples("audit --since 12h > audit.md", "audit --html audit.html"))

@@ -2,12 +2,13 @@
 
 import io
 import os
+import shlex
 import sys
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from cas.model.errors import Rejected
+from cas.model.errors import NotFound, Rejected
 from cas.model.text import counted, human_size
 
 from .options import ANY_VERSION, Json, Where, examples, new_app, open_project
@@ -77,6 +78,8 @@ def put(
     """Store files as new versions of their slots."""
     if "-" in files and len(files) > 1:
         raise typer.BadParameter("standard input cannot be put together with files")
+    if slot is None and _ends_in_a_slots_name(files):
+        raise NotFound(f"{files[1]} does not exist; to name the slot, give --slot {files[1]}")
     pairs = [pair.partition("=") for pair in meta or ()]
     if not all(key and equals for key, equals, _ in pairs):
         raise typer.BadParameter("expected KEY=VALUE", param_hint="--meta")
@@ -107,6 +110,13 @@ def put(
     if len(stored) > _MOST_LINES:
         total = human_size(sum(each.size for each in stored))
         say(f"and {len(stored) - _MOST_LINES:,} more: {counted(len(stored), 'file')}, {total}")
+
+
+def _ends_in_a_slots_name(files: list[str]) -> bool:
+    """As in `put take.png scene-01`, which reads like `cp`."""
+    if len(files) != 2 or not os.path.isfile(files[0]):
+        return False
+    return not (os.path.lexists(files[1]) or os.path.splitext(files[1])[1])
 
 
 @app.command(epilog=examples("promote scene-01-bg v1", "promote assets/scene-01-bg.v1.png"))
@@ -180,8 +190,10 @@ def rm(
         print_json(removed)
         return
     for each in removed:
-        say(f"removed {each.slot} ({counted(len(each.files), 'file')})")
-    say("the versions stay in the store; `ralph-cas restore SLOT` brings a slot back")
+        files = counted(len(each.files), "file")
+        say(f"removed {each.slot} ({files})" if each.files else f"{each.slot} was removed already")
+    slot = shlex.quote(removed[0].slot) if len(removed) == 1 else "SLOT"
+    say(f"the versions stay in the store; `ralph-cas restore {slot}` brings a slot back")
 
 
 @app.command(epilog=examples("ls 'scene-*'", "ls --rescued"))

@@ -1,6 +1,8 @@
 """Starting to keep a project: every file that cannot be rebuilt, by its tools' rules if any."""
 
 import os
+import stat
+from collections.abc import Iterator
 from contextlib import suppress
 
 from msgspec import Struct
@@ -9,7 +11,7 @@ from ..model.errors import CasError, Rejected
 from ..model.operations import ADOPT, Operation
 from ..model.settings import Owner
 from ..model.state import State
-from ..model.text import counted
+from ..model.text import counted, first_few
 from ..reconcile import config_file
 from ..reconcile.manifest_file import ManifestFile, check_parses
 from ..reconcile.writer import Writer
@@ -42,6 +44,21 @@ class Adoption(Struct, frozen=True):
     needed_bytes: int  # For the vault's copies, where there are no reflinks.
     snapshot: Snapshot | None  # None for a dry run.
 
+    def exceptions(self) -> Iterator[str]:
+        """A line for each kind of file that is not kept as the others are."""
+        left = as_left_out(self.skipped)
+        kinds = {
+            "private, and kept only in your data folder": sorted(
+                each.path for each in self.files if each.treat == "private"
+            ),
+            "left out, as it can be rebuilt": [each.path for each in left if each.can_be_rebuilt],
+            "left as it is": [
+                each.path for each in left if not (each.can_be_rebuilt or each.is_at_risk)
+            ],
+        }
+        yield from (f"{kind}: {first_few(paths)}" for kind, paths in kinds.items() if paths)
+        yield from filter(None, [unprotected_line(left)])
+
 
 def adopt(
     store: Store, *, dry_run: bool = False, progress: Progress | None = None, op: Operation = ADOPT
@@ -56,14 +73,14 @@ def adopt(
     settings = adopted_config(root, current, tools).settings
     scanned = scan(root, state, settings, explain=True)
     planned = [
-        Planned(path, treat, rule.owner if rule and treat == "tracked" else None, status.st_size)
+        Planned(path, treat, rule.owner if rule and treat == "tracked" else None, _size(status))
         for treat, group in (
             ("slot", scanned.slots),
             ("tracked", scanned.tracked),
             ("log", scanned.logs),
             ("private", scanned.private),
         )
-        for path, status in group.items()
+        for path, status in sorted(group.items())
         for rule in [scanned.rules.classify(path) if treat == "tracked" else None]
     ]
     stored = {*recorded_digests(state), *state.summary.logs, *scanned.private}
@@ -78,6 +95,10 @@ def adopt(
         config_file.change_to(txn, adopted_config(root, config_file.in_force(txn), tools))
     result = snapshot(store, op=op, progress=progress)
     return Adoption(tools, planned, sorted({*scanned.skipped, *result.skipped}), needed, result)
+
+
+def _size(status: os.stat_result) -> int:
+    return 0 if stat.S_ISDIR(status.st_mode) else status.st_size
 
 
 def why_too_broad(root: str) -> str | None:
@@ -99,10 +120,10 @@ def adopt_if_new(store: Store) -> None:
         done = adopt(store, op=ADOPT._replace(spares_git=True))
         count = counted(len(done.files), "file")
         store.warn(f"there was no store in {store.root}; adopted {count}")
-        if line := unprotected_line(as_left_out(done.skipped)):
+        for line in done.exceptions():
             store.warn(line)
         return
     with suppress(CasError, OSError):  # The command itself says what is wrong with the store.
         keeps_everything = look_ahead(store.root)[1].store.keep_everything
-        if not keeps_everything and (line := unprotected_line(left_out(store))):
-            store.warn(f"{line}; `ralph-cas adopt` keeps every file that cannot be rebuilt")
+        if not keeps_everything and (left := unprotected_line(left_out(store))):
+            store.warn(f"{left}; `ralph-cas adopt` keeps every file that cannot be rebuilt")

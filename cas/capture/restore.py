@@ -97,6 +97,11 @@ def restore(
             before = len(txn.events)
             converge(txn, Work(damaged_logs=[log]))
             restored.append(Restored(log, None, len(txn.events) > before))
+        if not restored:
+            raise NotFound(
+                "nothing there can be restored: its files were never sent to this copy, or are "
+                "purged, thinned, ignored or removed; name one of them to see which"
+            )
     return sorted(restored, key=lambda each: each.path)
 
 

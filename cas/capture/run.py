@@ -174,7 +174,9 @@ def _execute(store: Store, command: Sequence[str], mask: set[int]) -> int:
     try:
         pid = _spawn(command, mask, {**os.environ, runs.VARIABLE: store.root})
     except OSError as error:
-        store.warn(f"cannot run {command[0]}: {error.strerror}")
+        is_a_line = isinstance(error, FileNotFoundError) and len(command[0].split()) > 1
+        advice = "; for a line of shell, give `-- sh -c LINE`" if is_a_line else ""
+        store.warn(f"cannot run {command[0]}: {error.strerror}{advice}")
         return _NOT_FOUND if isinstance(error, FileNotFoundError) else _NOT_RUNNABLE
     return _wait_for(pid)
 

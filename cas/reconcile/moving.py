@@ -8,6 +8,7 @@ from ..model import clashes
 from ..model.errors import Rejected
 from ..model.names import ASSETS, folded, kind_of, slot_fault, slot_for_stem, split_name
 from ..model.records import ForeignKeys, Moved
+from ..model.refs import slot_of_path
 from ..model.renames import paths_of, stems_just_left, with_stem
 from ..model.state import Slot, State
 from ..store.manifest import foreign_part
@@ -71,6 +72,11 @@ def check_move(txn: Transaction, move: Moved, leaving: Container[str] = ()) -> N
         # A current file that was moved by hand may have been edited since.
         was_moved = old == slot.path and not is_here and not clashes.is_held(txn.state, new)
         if held.digest != take.blake3 and not (was_moved and held.digest):
+            if owner := slot_of_path(txn.state, new):
+                raise Rejected(
+                    f"{new} is in the way, and is the slot {owner.name}'s; choose another name, "
+                    "or `ralph-cas rm` that slot first"
+                )
             raise Rejected(f"{new} is in the way; move it away, or choose another name")
 
 

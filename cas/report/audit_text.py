@@ -123,7 +123,9 @@ def _safety(audit: Audit) -> Iterator[Fact]:
         breaches = counted(len(audit.breaches), "breach", "breaches")
         still_open = sum(each.status == "open" for each in audit.breaches)
         tone = "warning" if still_open else "plain"
-        yield Fact("breaches", tone, breaches, f"of append-only, {still_open:,} still open")
+        yield Fact(
+            "breaches", tone, breaches, f"a log or a take was altered; {still_open:,} still open"
+        )
     if audit.stale:
         stale = counted(len(audit.stale), "stale output")
         yield Fact("stale", "warning", stale, "made from takes that were replaced")

@@ -4,7 +4,7 @@ from msgspec import Struct
 
 from ..model.state import Series, Slot
 from ..slots.purge import disk_to_free, plan
-from ..store import history
+from ..store import history, private
 from ..store.handle import Store
 from ..store.layout import object_path
 from ..store.meter import Meter
@@ -60,6 +60,7 @@ def disk_use(store: Store) -> DiskUse:
         "tracked": meter.of(present) + sum(each.bytes for each in files),
         "logs": meter.of(state.summary.logs) + meter.of_stored(sealed),
         "rescued": meter.of_stored(state.rescued),
+        "private": sum(map(meter.of_tree, private.folders_of(store.root))),
         "unrecorded": meter.of_tree(store.layout.objects) + meter.of_stored(meter.vault.digests()),
         "tmp": meter.of_tree(store.layout.tmp),
         "records": meter.of_tree(store.layout.store),

@@ -48,7 +48,9 @@ def diff_step(store: Store, number: int) -> list[FileDiff]:
 def _patch(store: Store, state: State, change: Change, path: str, hidden: set[str]) -> str:
     if change.kind == "log":
         raise _NoPatch("a log, which `ralph-cas log` reads")
-    if change.kind in ("missing", "move"):
+    if change.kind == "move":
+        raise _NoPatch("the slot was renamed")
+    if change.kind == "missing":
         raise _NoPatch("its recorded content did not change")
     series = series_of(state, (change.kind, change.name))
     if change.kind == "private" or is_secret(path) or series is None:

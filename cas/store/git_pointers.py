@@ -29,7 +29,7 @@ def remember(root: str, left_out: Iterable[str]) -> None:
     with suppress(OSError):
         known = _load(root)
         now = {path: text for path, text in known.items() if _is_emptied(root, path)}
-        paths = (path for path in left_out if os.path.basename(path) == ".git")
+        paths = (path for path in (*known, *left_out) if os.path.basename(path) == ".git")
         now |= {path: text for path in paths if (text := _read(f"{root}/{path}"))}
         if now != known and (folder := home.private_folder(root, create=True)):
             disk.replace(f"{folder}/{_NAME}", [msgspec.json.encode(now)], 0o600)
