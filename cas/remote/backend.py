@@ -38,6 +38,9 @@ class Backend(Protocol):
     def create(self, key: str, data: bytes, mode: int) -> bool:
         """Store a file unless there is one, once all earlier writes are durable."""
 
+    def sync(self) -> None:
+        """Make durable all that can be seen there, even if a push that was stopped left it."""
+
 
 def normal_url(text: str) -> str:
     """One spelling for a remote: `s3://bucket/prefix`, or a folder's absolute path."""

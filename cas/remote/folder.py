@@ -62,15 +62,26 @@ class Folder:
         path, spare = self._place_for(key), self._spare()
         try:
             disk.write_new(spare, [data], mode)
-            # The folders too: a killed push may have named content and not synced the name.
-            folders = (f"{self.url}/{name}" for name in (*_FOLDERS, ""))
-            disk.sync_many([spare, *filter(os.path.isdir, folders)])
+            disk.sync_many([spare, *self._folders_to_sync()])
             created = self._name_once(spare, path)
         finally:
             with suppress(OSError):
                 disk.remove(spare)
         disk.sync(os.path.dirname(path))
         return created
+
+    def sync(self) -> None:
+        disk.sync_many(self._folders_to_sync())
+
+    def _folders_to_sync(self) -> list[str]:
+        """Each folder in which a killed push may have changed a name and not synced it.
+
+        That includes those above the remote, since a first push makes any that are missing.
+        """
+        folders = [*(f"{self.url}/{name}" for name in _FOLDERS), os.path.realpath(self.url)]
+        while not os.path.ismount(folders[-1]):
+            folders.append(os.path.dirname(folders[-1]))
+        return [each for each in folders if os.access(f"{each}/", os.R_OK | os.W_OK)]
 
     def _name_once(self, spare: str, path: str) -> bool:
         try:

@@ -164,6 +164,7 @@ class _Attempt:
         backend, ours, result = self._backend, self._ours, self._result
         must_erase = erasing.is_due(self._root, backend.url, ours)
         if not (check or must_erase) and self._is_up_to_date():
+            backend.sync()
             return True
         mends = checking.history_mends(backend, ours, self._known) if check else {}
         if mends:
@@ -192,6 +193,8 @@ class _Attempt:
             if not backend.create(histories.key(shared), ours[shared:], self._mode):
                 return False
             result.commits, last = ours.count(b"\n", shared), shared
+        else:
+            backend.sync()  # The history that is there may be from a push that was killed.
         if must_erase or check:
             erasing.carry_out(self._root, backend, max(ours, theirs, key=len), self._mode)
         histories.save_pushed(self._root, backend.url, self._ours, len(ours), last)

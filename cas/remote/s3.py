@@ -121,6 +121,9 @@ class Bucket:
 
         self._retried(key, delete)
 
+    def sync(self) -> None:
+        """A bucket shows an object only once it is durable."""
+
     def create(self, key: str, data: bytes, mode: int) -> bool:
         if self._upload(key, len(data), lambda client: _created(client, key, data), no_tick):
             return True

@@ -75,6 +75,9 @@ class Ledger:
     def journal(self):
         return _read(self.root / JOURNALS[0]) or b""
 
+    def has_unfinished_work(self):
+        return any(self.root.glob(f"{VAULT}/pending-*"))
+
     def tree(self):
         paths = (self.root / PRIVATE, *(self.root / WORK).rglob("*"))
         return {str(path): digest(path.read_bytes()) for path in paths if path.is_file()}
@@ -200,7 +203,11 @@ class Ledger:
             with suppress(ValueError):
                 counts[json.loads(line)["text"][:16]] += 1
         assert max(counts.values(), default=0) <= 1, f"an entry is there twice: {counts}"
-        assert self.lines <= counts.keys(), f"entries are gone: {self.lines - counts.keys()}"
+        gone = self.lines - counts.keys()
+        if gone and self.has_unfinished_work():  # A redaction or a join writes the log again.
+            held = [self.journal(), *map(self.shared.reader.contents.get, self._readable())]
+            gone = {mark for mark in gone if not any(mark.encode() in each for each in held)}
+        assert not gone, f"entries are gone: {gone}"
 
     def _assert_none(self, digests, what):
         lost = self.shared.still_wanted(digests)

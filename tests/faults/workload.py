@@ -436,8 +436,7 @@ class Workload:
     # Damage, losses and the way back
 
     def _recovery(self, copy):
-        is_due = any(copy.root.glob(f"{STORE}/vault/pending-*"))
-        return is_due and Job("recovery alone", copy, _write_nothing)
+        return copy.has_unfinished_work() and Job("recovery alone", copy, _write_nothing)
 
     def _repair(self, copy):
         def run(project):
@@ -477,11 +476,13 @@ class Workload:
         ours = copy.journal()
         theirs = b"".join(each.read_bytes() for each in sorted(self._remote.glob("history/*")))
         is_ahead, is_behind = _head(ours) not in theirs, _head(theirs) not in ours
+        if not (is_ahead or is_behind) and self.random.random() < 0.6:
+            return None
         if is_behind:
             job = self._pull(copy, "pull --join" if is_ahead else "pull")
         else:
             job = self._push(copy)
-        if self.random.random() < 0.5 and (is_ahead or is_behind):
+        if self.random.random() < 0.7 and (is_ahead or is_behind):
             self._planned.append((copy, self._exchange))
         return job
 
@@ -491,7 +492,7 @@ class Workload:
             self.shared.pushed_lines |= copy.lines
             if not self.copies[1:]:
                 self._add_a_clone()
-            elif self.random.random() < 0.5:
+            elif self.random.random() < 0.8:
                 self._planned += ((each, self._exchange) for each in self.copies if each != copy)
 
         run = _silent(lambda project: project.push())

@@ -97,6 +97,30 @@ def test_push(world, monkeypatch):
         assert_alike(world.ours, world.theirs)
 
 
+@pytest.mark.parametrize("is_first", [True, False], ids=["a new remote", "a later push"])
+@pytest.mark.parametrize("pulls_first", [False, True], ids=["at once", "after a pull"])
+def test_a_push_makes_durable_what_a_killed_one_left_unsynced(world, is_first, pulls_first):
+    url = f"{world.base}/new/remote" if is_first else world.url
+    unsynced = f"{world.base}/new" if is_first else f"{url}/history"
+    world.move_on()
+
+    def is_due(step, arguments):
+        is_named = os.path.isdir(url) and (is_first or len(os.listdir(unsynced)) == 2)
+        return is_named and (step, arguments) == ("sync", (unsynced,))
+
+    with FaultyDisk(world.base) as faulty:
+        faulty.platter.sync_all()
+        with faulty.failing("crash", is_due):
+            world.theirs.push(url)
+        assert faulty.struck
+        with faulty.failing(None, None):
+            if pulls_first:
+                world.theirs.pull(url)
+            head = world.theirs.push(url).head
+        faulty.platter.cut_power(OUTAGES["nothing unsynced stays"])
+    assert world.ours.clone(url).head == head
+
+
 def test_clone(world):
     for ended in world.remains_of(lambda: world.ours.clone(world.url)):
         if not (ended or (world.ours.root.exists() and is_finished(world.ours))):
