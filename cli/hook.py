@@ -1,10 +1,11 @@
 """`ralph-cas hook`, which Claude Code calls. It exits 0 or 1: only 2 would block the call."""
 
-import json
+import _json
 import os
 import select
 import sys
 import time
+from contextlib import suppress
 
 from cas.capture import hook, stamps
 from cas.capture.sessions import Session
@@ -59,6 +60,8 @@ def _follow(
 
 
 def _tell(event: Event, problems: list[str], news: list[str]) -> int:
+    import json
+
     from cas.model.text import printable
 
     if (more := len(problems) - _MOST_LINES) > 0:
@@ -68,7 +71,7 @@ def _tell(event: Event, problems: list[str], news: list[str]) -> int:
         for lines in (problems, news + problems)
     )
     if not event.name:  # The caller is not Claude Code.
-        sys.stderr.write(for_user + "\n")
+        print(for_user, file=sys.stderr, flush=True)
         return 1
     # Claude Code reads the output only after exit code 0.
     print(json.dumps(event.reply(for_user, for_agent)), flush=True)
@@ -77,9 +80,30 @@ def _tell(event: Event, problems: list[str], news: list[str]) -> int:
 
 def _read_event() -> Event:
     try:
-        return Event(json.loads(_read_input()))
+        return Event(_decoded(_read_input() or b"null"))
     except (OSError, ValueError, RecursionError):
         return Event(None)
+
+
+class _PlainJson:
+    """The settings of `json.loads`, as its scanner takes them."""
+
+    strict = True
+    object_hook = object_pairs_hook = None
+    parse_int = int
+    parse_float = parse_constant = float
+
+
+def _decoded(data: bytes) -> object:
+    """`json.loads`, by the scanner behind it: importing `json` would be a fifth of an idle hook."""
+    with suppress(Exception):  # Then `json` judges it, and knows of byte order marks too.
+        text = data.decode().strip(" \t\r\n")
+        value, end = _json.make_scanner(_PlainJson)(text, 0)  # type: ignore[arg-type]
+        if end == len(text):
+            return value
+    import json
+
+    return json.loads(data)
 
 
 def _read_input() -> bytes:

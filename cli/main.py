@@ -110,7 +110,8 @@ def main() -> None:
             # block the agent's call.
             from .hook import run_hook
 
-            sys.exit(run_hook(is_for_all_projects="--user" in sys.argv))
+            # All that it writes is flushed, and the agent need not wait for Python to tidy up.
+            os._exit(run_hook(is_for_all_projects="--user" in sys.argv))
         code = _run()
         if STANDARD_OUTPUT.error:
             lost = _report_lost_output(STANDARD_OUTPUT.error)

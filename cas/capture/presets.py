@@ -5,7 +5,6 @@ from dataclasses import replace
 
 from ..model.records import Configured
 from ..model.settings import Rule, Settings
-from ..reconcile.precedence import with_presets
 from ..store import config, files, git
 from ..store.layout import MANIFEST
 from ..tools import Tool, all_tools
@@ -56,6 +55,8 @@ def adopted_config(root: str, current: Configured | None, tools: list[str]) -> C
         )
         settings = Settings(store, _for_assets(root, rules))
         return Configured(config.render(settings), settings)
+    from ..reconcile.precedence import with_presets
+
     # `with_presets` knows where the default rule belongs, so the media rule goes in as that.
     own = [config.DEFAULT_RULE if r == config.MEDIA_RULE else r for r in current.settings.rule]
     rules = _for_assets(root, with_presets(own, presets))

@@ -6,17 +6,16 @@ that suits a report, which loses nothing, and a call that is logged on a program
 Text is never masked just for looking random, so hashes, ids and file names stay readable.
 """
 
-import base64
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache, lru_cache
 from typing import Any, TypeVar, cast
-from urllib.parse import quote, quote_plus, unquote
 
 import msgspec
 
+from ..model.regex import lazy_regex
 from ..reconcile.secrets import secret_entries
 from ..store.private import PrivateHistory
 
@@ -26,7 +25,7 @@ MASK = "[redacted]"
 _MOST_LEVELS = 200
 
 # Names that a credential may have, such as `voice_key` or `session`.
-_SUSPECT_NAME = re.compile(
+_SUSPECT_NAME = lazy_regex(
     r"(key|token|secret|auth(orization)?|sig(nature)?|credentials?|creds|cookie|session|jwt"
     r"|pass(wo?r?d|[_-]?phrase|code)|pwd|(?<![a-z])(pw|psk)"
     r"|(?<!by)(?<!com)(?<!low)(?<!high)(?<!band)pass"
@@ -39,30 +38,30 @@ _SURE_NAME = (
     r"|(?:(?<![\w-])|--|api|access|auth|refresh|session)[_-]?token|authorization)"
     r"|[A-Z]_(?:KEY|TOKEN|PASS|PWD|PAT)"
 )
-_ENDS_IN_SURE_NAME = re.compile(rf"(?:{_SURE_NAME})$")
-_PLAIN_HEADER = re.compile(
+_ENDS_IN_SURE_NAME = lazy_regex(rf"(?:{_SURE_NAME})$")
+_PLAIN_HEADER = lazy_regex(
     r"host|user-agent|accept.*|content-.*|.*(request-id|version)|model(_id)?", re.IGNORECASE
 )
 # The fields by which a result names a slot, a file or content. Commands need them as they are.
 _IDENTIFIERS = frozenset({"ref", "refs", "slot", "path", "file", "blake3", "output", "now", "log"})
 
-_TOKEN = re.compile(r"(?=.*\d)\S{12,}")
-_FILE_NAME = re.compile(r".*\.[a-z][a-z0-9]{1,3}")
-_WORD = re.compile(r"[A-Z]?[a-z]{1,15}(?:-[a-z]{1,15})*[.:]*|\d{1,5}\.?")
+_TOKEN = lazy_regex(r"(?=.*\d)\S{12,}")
+_FILE_NAME = lazy_regex(r".*\.[a-z][a-z0-9]{1,3}")
+_WORD = lazy_regex(r"[A-Z]?[a-z]{1,15}(?:-[a-z]{1,15})*[.:]*|\d{1,5}\.?")
 _SHORTEST_SECRET = 4
 _SHORTEST_KNOWN_VALUE = 8
 
-_USER = re.compile(r"://[^\s/]*@")
-_PARAMETER = re.compile(r"""(?<=[?&#])([\w.%-]+)=([^\s&#'"<>]+)""")
-_QUERY = re.compile(r"""(?<=\S)[?#][\w.%~+-][^\s'"<>]*""")
-_BEARER = re.compile(r"\b[Bb]earer +([\w.~+/=:-]{6,})")
+_USER = lazy_regex(r"://[^\s/]*@")
+_PARAMETER = lazy_regex(r"""(?<=[?&#])([\w.%-]+)=([^\s&#'"<>]+)""")
+_QUERY = lazy_regex(r"""(?<=\S)[?#][\w.%~+-][^\s'"<>]*""")
+_BEARER = lazy_regex(r"\b[Bb]earer +([\w.~+/=:-]{6,})")
 _AFTER_BEARER_IN_PROSE = ("tokens", "token.", "token:", "authentication", "scheme", "realm=")
 # NAME=VALUE, NAME: VALUE and --NAME VALUE, in a shell command, a header or quoted JSON.
-_ASSIGNMENT = re.compile(
+_ASSIGNMENT = lazy_regex(
     rf"""(?:{_SURE_NAME})(?P<sign>\\?["']? ?[=:] ?| )(?P<scheme>(?i:bearer|basic|key|token) )?"""
     r"""(?P<quote>\\?["'])?(?P<value>(?(quote)[^"'\\\n]{1,2000}|[^\s"'\\,;&|)}<>]+))"""
 )
-ISSUED_KEY = re.compile(
+ISSUED_KEY = lazy_regex(
     r"\b(?:(?:gh[pousr]_|github_pat_|glpat-|xox[a-z]-|r8_|gsk_|ya29\.|sk-(?:ant|proj|or)-)[\w-]{16,}"
     # File names start in these ways too, but have no such long run of letters and digits.
     r"|(?:sk[_-]|rk_|hf_|xai-|pypi-)[\w-]{0,40}?[A-Za-z0-9]{16}[\w-]*"
@@ -79,6 +78,7 @@ _NAME_HINTS = {
     "sig": "(?:nature)?",
     "cred": "(?:s|entials?)",
 }
+_ANY_NAME_HINT = lazy_regex("|".join(_NAME_HINTS))
 _KEY_HINTS = (
     *("@", "bearer", "glpat-", "xox", "r8_", "ya29", "sk-", "sk_", "rk_", "hf_", "xai-", "pypi-"),
     *("akia", "asia", "aiza", "eyj"),
@@ -89,15 +89,15 @@ _HINTS = {
     "gh": "gh[pousr]_",
     "--": r"--\S",  # Only an option has a bare space between its name and its value.
 }
-_NEEDS_ESCAPE = re.compile(r'["\\\x00-\x1f]')
-_DATA_URI = re.compile(r"data:[\w/+.;=-]{0,100},")
-_INLINE_FILE = re.compile(rf"(?:{_DATA_URI.pattern})?[A-Za-z0-9+/]{{1024,}}=*")
+_NEEDS_ESCAPE = lazy_regex(r'["\\\x00-\x1f]')
+_DATA_URI = lazy_regex(r"data:[\w/+.;=-]{0,100},")
+_INLINE_FILE = lazy_regex(rf"(?:{_DATA_URI.pattern})?[A-Za-z0-9+/]{{1024,}}=*")
 _LONGEST_DATA_URI = 1024
 
-_TEMPLATE_FILE = re.compile(r"(?i)\.(?:example|sample|template|dist)\b[^/]*$")
+_TEMPLATE_FILE = lazy_regex(r"(?i)\.(?:example|sample|template|dist)\b[^/]*$")
 _LONGEST_SETTINGS = 1 << 20
 # A name and its value in a shell script, or in INI, TOML, YAML or JSON.
-_SETTING = re.compile(
+_SETTING = lazy_regex(
     r"""(?:^|(?<=[{,:]))[ \t]*(?:export +)?"?([\w.-]+)"? *[=:] *"""
     r"""(?="(?:Bearer )?(.{0,4096}?)"|'(.{0,4096}?)'|([^\s{[]\S{0,4096}))""",
     re.MULTILINE,
@@ -168,15 +168,22 @@ def known_secrets(root: str) -> set[str]:
     for path in _private_files(root):
         with suppress(OSError), open(path, encoding="utf-8-sig", errors="replace") as file:
             text = file.read(_LONGEST_SETTINGS)
-            found = () if "\0" in text else _SETTING.findall(text)
-            settings += ((name, "".join(value)) for name, *value in found)
+            lines = () if "\0" in text else filter(_may_set_a_credential, text.split("\n"))
+            settings += ((name, "".join(v)) for name, *v in _SETTING.findall("\n".join(lines)))
     return _spellings(
-        value
-        for name, value in settings
-        if _is_credential(name, value, wary=False) and len(value) >= _SHORTEST_KNOWN_VALUE
-        # A placeholder such as `postgres`, or the path of a key's file, is also ordinary text.
-        if not (_WORD.fullmatch(value) or value.startswith(("/", "./", "~", "${")))
+        {
+            value
+            for name, value in settings
+            if len(value) >= _SHORTEST_KNOWN_VALUE and _is_credential(name, value, wary=False)
+            # A placeholder such as `postgres`, or the path of a key's file, is also ordinary text.
+            if not (_WORD.fullmatch(value) or value.startswith(("/", "./", "~", "${")))
+        }
     )
+
+
+def _may_set_a_credential(line: str) -> bool:
+    """A quick look, since the hook reads every private file after each call."""
+    return ("=" in line or ":" in line) and bool(_ANY_NAME_HINT.search(line.casefold()))
 
 
 def _private_files(root: str) -> list[str]:
@@ -318,8 +325,12 @@ def _text_fields(result: type[msgspec.Struct]) -> list[str]:
     return list(names - skipped)
 
 
-def _spellings(secrets: Iterable[str]) -> set[str]:
+def _spellings(secrets: set[str]) -> set[str]:
     """Each secret, also as a URL would hold it."""
+    if not secrets:
+        return set()
+    from urllib.parse import quote, quote_plus, unquote
+
     return {
         spelling
         for secret in secrets
@@ -336,6 +347,8 @@ def _parts(value: str) -> Iterator[str]:
     if rest and scheme.isalpha():
         yield (value := rest.strip())
     if scheme.lower() == "basic":
+        import base64
+
         with suppress(ValueError):
             user, _, password = base64.b64decode(value).decode().partition(":")
             yield password or user

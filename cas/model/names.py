@@ -5,17 +5,18 @@ import unicodedata
 from functools import lru_cache
 
 from .errors import Rejected
+from .regex import lazy_regex
 
 ASSETS = "assets"
 MAX_NAME_BYTES = 255
 MAX_PATH_BYTES = 2048
 _LONGEST_NUMBER = len(".v999999")
 _RESERVED = (".git", ".ralph-cas")
-_ARCHIVED = re.compile(r"(.+)\.v([1-9][0-9]{0,8})(\.[^./]+)?", re.DOTALL)
-_NUMBERED = re.compile(r"\.v[0-9]+$", re.IGNORECASE)
-_REFERENCE = re.compile(r"@v[0-9]+$")
-_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f]")
-_DIGEST = re.compile("[0-9a-f]{64}")
+_ARCHIVED = lazy_regex(r"(.+)\.v([1-9][0-9]{0,8})(\.[^./]+)?", re.DOTALL)
+_NUMBERED = lazy_regex(r"\.v[0-9]+$", re.IGNORECASE)
+_REFERENCE = lazy_regex(r"@v[0-9]+$")
+_CONTROL = lazy_regex("[\x00-\x1f\x7f-\x9f]")
+_DIGEST = lazy_regex("[0-9a-f]{64}")
 
 _MEDIA = {
     "image": "png jpg jpeg webp gif avif heic bmp tif tiff svg exr psd",

@@ -1,6 +1,5 @@
 """From what a user calls something to the version that is meant."""
 
-import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -9,11 +8,12 @@ from msgspec import Struct
 from .errors import NotFound, Rejected
 from .names import folded, split_name
 from .records import Version
+from .regex import lazy_regex
 from .renames import Renames
 from .state import Series, Slot, State
 
-_HASH_PREFIX = re.compile("[0-9a-fA-F]{6,64}")
-_NUMBER = re.compile("[vV]?([0-9]{1,18})")
+_HASH_PREFIX = lazy_regex("[0-9a-fA-F]{6,64}")
+_NUMBER = lazy_regex("[vV]?([0-9]{1,18})")
 
 
 class Target(Struct, frozen=True):

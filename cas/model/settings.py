@@ -9,6 +9,8 @@ Owner = Literal["user", "agent", "shared"]
 
 @dataclass(frozen=True)
 class Rule:
+    """A [[rule]] table."""
+
     treat: Treatment
     patterns: list[str]
     owner: Owner = "agent"
@@ -19,6 +21,8 @@ class Rule:
 
 @dataclass(frozen=True)
 class RemoteSettings:
+    """A [remotes.NAME] table."""
+
     url: str
     auto: bool = False
     everything: bool = False  # It also gets the files that git ignores.
@@ -26,6 +30,8 @@ class RemoteSettings:
 
 @dataclass(frozen=True)
 class StoreSettings:
+    """The [store] table."""
+
     min_free_mb: int
     push_secrets: bool = False
     keep_everything: bool = False  # A file that no rule matches is tracked.
@@ -34,6 +40,8 @@ class StoreSettings:
 
 @dataclass(frozen=True)
 class Settings:
+    """The whole file."""
+
     # Required, and last in the file, so that an emptied or cut config is never taken for an edit.
     store: StoreSettings
     rule: list[Rule] = field(default_factory=list)

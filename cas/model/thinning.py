@@ -1,17 +1,17 @@
 """Which states of tracked files may be dropped to keep to the budget, and in what order."""
 
 import heapq
-import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from .records import Commit, FileChanged, FileDeleted, Version
+from .regex import lazy_regex
 from .side_files import database_of
 from .state import State, Tracked
 
 _EARLIER_STATES_KEPT = 3
 # Counters, losses and short hashes, as in ckpt-200.pt, val=0.31.ckpt or run-3fa9/.
-_COUNTER = re.compile(r"[0-9a-f]{0,64}[0-9][0-9a-f]*(?:\.[0-9]+)?")
+_COUNTER = lazy_regex(r"[0-9a-f]{0,64}[0-9][0-9a-f]*(?:\.[0-9]+)?")
 
 
 def family_of(path: str) -> str:

@@ -1,7 +1,6 @@
 """A log whose sealed lines were changed: recording that, putting them back, or accepting it."""
 
 import os
-import re
 from bisect import bisect_right
 from collections import deque
 from collections.abc import Iterable, Iterator
@@ -13,6 +12,7 @@ from blake3 import blake3
 from ..model.errors import Damaged, NotFound, Rejected
 from ..model.purging import purge_event
 from ..model.records import Accepted, Breach, Breached, Mended, Rescued, Sealed
+from ..model.regex import lazy_regex
 from ..model.state import Log
 from ..store import disk, files, journal
 from ..store.handle import Store
@@ -20,8 +20,8 @@ from ..store.plan import Action
 from .seals import ended, is_intact, seal, sealed_lines, seals_of, tally, whole_lines, without
 from .transaction import Transaction
 
-_STAMP = re.compile(rb'"(?:timestamp|ts)"\s*:\s*"([^"]{1,64})"')
-_PADDING = re.compile(rb"(?:\xef\xbb\xbf)?\s*")  # A byte order mark, and white space.
+_STAMP = lazy_regex(rb'"(?:timestamp|ts)"\s*:\s*"([^"]{1,64})"')
+_PADDING = lazy_regex(rb"(?:\xef\xbb\xbf)?\s*")  # A byte order mark, and white space.
 _LONG_LINE_BYTES = 1 << 20
 
 

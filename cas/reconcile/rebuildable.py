@@ -3,9 +3,9 @@
 A folder that may hold results, such as out/, data/ or runs/, is never one of them.
 """
 
-import re
 from collections.abc import Collection
 
+from ..model.regex import lazy_regex
 from ..store import files
 
 # Besides those in `secrets.CACHES`, which no broad pattern captures in any store.
@@ -27,10 +27,10 @@ _BUILT_BY = {
     "Pods": {"Podfile"},
 }
 # An environment may be made in a folder that has other files too, and that folder is kept.
-_PART_OF_AN_ENVIRONMENT = re.compile(
+_PART_OF_AN_ENVIRONMENT = lazy_regex(
     r"pyvenv\.cfg|conda-meta|s?bin|lib(64|exec)?|Lib|[Ii]nclude|Scripts|share|etc|man|ssl|var"
     r"|compiler_compat|.*-linux-gnu|CACHEDIR\.TAG|\.gitignore|\.lock|\.DS_Store"
-).fullmatch
+)
 _CACHE_SIGNATURE = b"Signature: 8a477f597d28d172789f06886806bc55"
 
 
@@ -40,7 +40,7 @@ def is_rebuildable(location: str, names: Collection[str]) -> bool:
     if name in _NAMES or name.endswith(".egg-info"):
         return True
     if "pyvenv.cfg" in names or "conda-meta" in names:
-        return all(map(_PART_OF_AN_ENVIRONMENT, names))
+        return all(map(_PART_OF_AN_ENVIRONMENT.fullmatch, names))
     tag = f"{location}/CACHEDIR.TAG"
     if "CACHEDIR.TAG" in names and files.is_file(files.status_of(tag)):
         return files.read_at(tag, 0, len(_CACHE_SIGNATURE)) == _CACHE_SIGNATURE

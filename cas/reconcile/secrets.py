@@ -1,7 +1,9 @@
 """Which names are secrets, and which others no broad pattern or log entry ever captures."""
 
 import re
+from functools import lru_cache
 
+from ..model.regex import lazy_regex
 from ..store.layout import MANIFEST, STORE
 from ..tools import all_tools
 
@@ -30,7 +32,7 @@ _FORBIDDEN = frozenset({".git", STORE})
 _NOT_CONTENT = _FORBIDDEN | {".ds_store"}
 
 # What editors, file managers, patch and people add to the name of a copy.
-_COPY_ENDING = re.compile(
+_COPY_ENDING = lazy_regex(
     r"(?:[#~]|\.~\d+~|[._-](?:bak|backup|bk|bkp|old|orig|save|rej|copy|tmp)|\.(?:kate-)?sw[a-p]"
     r"|\.un~|[._ -]?\d+| copy| \(\d+\)|___jb_(?:tmp|old)___)\Z"
 )
@@ -108,6 +110,11 @@ def is_stray_secret(path: str) -> bool:
 def _secret_entries(name: str, parent: str, is_folder: bool) -> list[str]:
     if not _MAY_BE_SECRET(name):
         return []
+    return list(_entries_of_copies(name, parent, is_folder))
+
+
+@lru_cache(maxsize=1024)  # A snapshot asks about each private file seven times.
+def _entries_of_copies(name: str, parent: str, is_folder: bool) -> list[str]:
     return sorted({e for each in _originals(name) for e in _listed_as(each, parent, is_folder)})
 
 

@@ -1,8 +1,6 @@
 """The steps of an agent: what caused each, and what the agent should hear about it."""
 
 import os
-import shlex
-import shutil
 
 from ..capture import hook_setup, sessions
 from ..capture.causes import busy_message, cause, mark_step
@@ -17,8 +15,6 @@ from ..store import runs, step_journal
 from ..store.handle import Store
 from ..tools import claude_code
 from ..tools.claude_code import Event
-from .history import in_brief
-from .losses import lost_to_git
 
 # The user's settings and the project's may both have the hook, and both then get each prompt.
 _SAME_PROMPT_S = 10
@@ -99,6 +95,14 @@ def _problems(result: Snapshot) -> list[str]:
 
 
 def _losses(root: str, step: Step, event: Event) -> list[str]:
+    if all(change.after is not None for change in step.changes):
+        return []  # Most steps delete nothing, and are spared these imports.
+    import shlex
+    import shutil
+
+    from .history import in_brief
+    from .losses import lost_to_git
+
     if not (lost := lost_to_git(root, step)):
         return []
     program = "ralph-cas" if shutil.which("ralph-cas") else hook_setup.program()

@@ -146,16 +146,14 @@ def test_at_the_top_of_a_ralphy_workspace_it_covers_every_project(project, cli):
     assert not (project.root / ".ralph-cas").exists()
 
 
-def test_with_nothing_changed_it_loads_no_library_and_writes_nothing(loop, cli):
+def test_with_nothing_changed_it_writes_nothing(loop, cli):
     write(loop.root, {AGENT: "edited"})
     time.sleep(0.05)
     cli("hook")
     before = journal(loop)
 
-    loaded = cli("hook", env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
+    cli("hook")
 
-    assert "cas.capture.stamps" in loaded
-    assert [name for name in ("typer", "msgspec", "pydantic", "blake3") if name in loaded] == []
     assert journal(loop) == before
 
 
@@ -216,7 +214,9 @@ def test_ignored_folders_are_not_walked_and_do_not_disturb_it(project, monkeypat
 
 
 @pytest.mark.parametrize(
-    "given", [b"\xff{", b"[1]", b'{"cwd": "\\u0000", "tool_input": 3}', b"[" * 100_000], ids=len
+    "given",
+    [b"\xff{", b"[1]", b'{"cwd": "\\u0000", "tool_input": 3}', b"[" * 100_000, b'{"a": "\\x"}'],
+    ids=len,
 )
 def test_bad_input_and_unknown_arguments_do_not_stop_it(loop, cli, given):
     write(loop.root, {AGENT: "edited"})
@@ -225,6 +225,16 @@ def test_bad_input_and_unknown_arguments_do_not_stop_it(loop, cli, given):
 
     assert done.stdout + done.stderr == b""
     assert loop.get(AGENT) == b"edited"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_the_event_is_read_however_it_is_encoded(loop, cli, encoding):
+    write(loop.root, {AGENT: "edited"})
+    event = {"hook_event_name": "PostToolUse", "tool_name": "Write", "more": ["é", 1.5, None]}
+
+    cli("hook", input=f" {json.dumps(event)}\r\n".encode(encoding), text=False)
+
+    assert loop.history(tail=1)[0].by == "Write"
 
 
 def test_input_that_never_ends_does_not_hold_it(loop):

@@ -3,13 +3,14 @@
 import posixpath
 import re
 
+from ...model.regex import lazy_regex
 from .. import project_folders
 
 _WORKSPACES = tuple(place.partition("/")[0] + "/" for place in project_folders())
 _PLACES = "|".join(re.escape(place).replace(r"\*", "[^/]+") for place in project_folders())
-_IN_WORKSPACE = re.compile(rf"(?:^|/)(?:{_PLACES})/([^/]+)/")
-_WINDOWS = re.compile(r"[A-Za-z]:[\\/]|[^/]*\\[^/]*$")
-_URL = re.compile(r"[A-Za-z][\w+.-]+://|data:")
+_IN_WORKSPACE = lazy_regex(rf"(?:^|/)(?:{_PLACES})/([^/]+)/")
+_WINDOWS = lazy_regex(r"[A-Za-z]:[\\/]|[^/]*\\[^/]*$")
+_URL = lazy_regex(r"[A-Za-z][\w+.-]+://|data:")
 _LONGEST = 4096
 
 
