@@ -21,9 +21,10 @@ from ..model.side_files import INDEX, SIDES, belongs
 from ..model.state import Slot, State, Tracked
 from ..model.wanted import former_names
 from ..store import disk, files
+from ..store.files import fingerprint
 from ..store.layout import object_path
 from ..store.plan import Action, Shaping, Step
-from ..store.survey import Seen
+from ..store.survey import Seen, Survey, kind_on_disk
 from ..store.vault import Vault, no_good_copy
 from . import config_file, log_append, log_repair
 from .links import plan_slot
@@ -221,6 +222,27 @@ def newest_here(vault: Vault, tracked: Tracked) -> Version | None:
 def is_exactly(take: Version, seen: Seen) -> bool:
     """Whether what `Survey.entry` saw is this version, in kind, content and mode."""
     return (take.kind, take.blake3) == (seen.kind, seen.digest) and has_mode(take, seen.status)
+
+
+def is_as_recorded(
+    survey: Survey, path: str, status: os.stat_result, take: Version, *, quick: bool = False
+) -> bool:
+    """Whether a tracked path with this status is that version. `quick` goes by a file's size."""
+    if take.kind == kind_on_disk(status) == "file":
+        return has_mode(take, status) and has_bytes(survey, path, status, take, quick=quick)
+    seen = survey.entry(path) if take.kind == kind_on_disk(status) else None
+    return seen is not None and is_exactly(take, seen)
+
+
+def has_bytes(
+    survey: Survey, path: str, status: os.stat_result, take: Version, *, quick: bool = False
+) -> bool:
+    """The file is read only if neither its size nor an earlier look can tell."""
+    if status.st_size != take.size or quick:
+        return status.st_size == take.size
+    if (digest := survey.digests.get(fingerprint(status))) is None and (seen := survey.look(path)):
+        digest = seen.digest
+    return digest == take.blake3
 
 
 def has_mode(take: Version, status: os.stat_result) -> bool:

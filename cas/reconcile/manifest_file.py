@@ -68,7 +68,16 @@ class ManifestFile:
         """Whether an earlier release wrote the file for this history, and read that differently."""
         mark = self._state.summary.mark
         is_current = mark is not None and self.own_head == mark.head
-        return is_current and self.data != b"".join(manifest.render(self._state, self._root))
+        return is_current and not self.is_as_rendered()
+
+    def is_as_rendered(self) -> bool:
+        """Whether the file is byte for byte what the state gives."""
+        at = 0
+        for part in manifest.render(self._state, self._root):
+            if not self.data.startswith(part, at):
+                return False
+            at += len(part)
+        return at == len(self.data)
 
     def contradiction(self) -> str | None:
         """How the file disagrees with the journal, if it does. Other tools' entries are exempt."""

@@ -52,6 +52,7 @@ def repair(
     if before.state is None and problems[0].path == STORE:
         raise history.no_store(store.root)
     has_history = before.state is not None or bool(back and back.is_whole)
+    before.state = None  # Each look folds the history anew, and a long one takes much memory.
     vault_alone = has_history and _is_vault_alone(store, mark=not dry_run)
     # One finding says that the whole store was gone, so its parts need none of their own.
     parts = (each.finding.path for each in before.faults) if back and back.is_whole else ()
@@ -60,6 +61,7 @@ def repair(
         swept = staging.sweep(store.root, dry_run=dry_run)
         with writer.transaction(operations.REPAIR) as txn:
             unmended = _plan(txn, problems, vault_alone, only_losses)
+    del txn
     if vault_alone and not dry_run:
         disk.remove_if_there(comeback.rebuilding(store))
     if not dry_run:

@@ -1,18 +1,21 @@
 """How well a project is protected at this moment. Nothing is written, and no lock is taken."""
 
 from collections.abc import Iterator
+from contextlib import suppress
+from itertools import chain
 
 from msgspec import Struct
 
 from ..capture import known_files
 from ..capture.budget import history_use
 from ..capture.hook_setup import hook_state
-from ..capture.scan import LeftOut, Scan, explained_scan, recorded_digests
+from ..capture.scan import LeftOut, Scan, explained_scan
 from ..capture.snapshot import missing_paths, record_absences
 from ..model import operations
 from ..model.records import FileDeleted
 from ..model.steps import present
-from ..reconcile.record import is_recorded
+from ..model.wanted import wanted_files
+from ..reconcile.converge import has_bytes, is_as_recorded
 from ..reconcile.transaction import Transaction
 from ..reconcile.writer import Writer
 from ..remote.remotes import Unpushed, unpushed
@@ -82,29 +85,28 @@ def _not_kept(left: LeftOut) -> NotKept:
 
 def _differing(txn: Transaction, scanned: Scan) -> Iterator[tuple[str, bool]]:
     """Each path that is not as recorded, and whether it is new."""
-    txn.survey.digests.update(known_files.load(txn.store.root))
-    recorded = recorded_digests(txn.state)
-    seen = txn.survey.look_at_all(scanned.slots.keys() & recorded.keys())
-    for path in scanned.slots:
-        if path not in seen or seen[path].digest != recorded[path]:
-            yield path, path not in recorded
+    survey, wanted = txn.survey, wanted_files(txn.state)
+    survey.digests.update(known_files.load(txn.store.root))
+    # Those that only their bytes can tell apart are read together, on all cores.
+    survey.look_at_all(
+        path
+        for path, on_disk in chain(scanned.slots.items(), scanned.tracked.items())
+        if path in wanted and wanted[path].take.size == on_disk.st_size
+        if files.fingerprint(on_disk) not in survey.digests
+    )
+    for path, on_disk in scanned.slots.items():
+        if not (path in wanted and has_bytes(survey, path, on_disk, wanted[path].take)):
+            yield path, path not in wanted
     for side, found in ((txn, scanned.tracked), (txn.private, scanned.private)):
         for path, on_disk in found.items():
-            take = present(side.state.files.get(path))
-            if take is None:
-                if path not in side.state.folders or files.is_file(on_disk):
-                    yield path, True
-            elif (files.is_file(on_disk) and on_disk.st_size != take.size) or _differs(side, path):
+            if take := present(side.state.files.get(path)):
+                with suppress(Changing):
+                    if is_as_recorded(side.survey, path, on_disk, take):
+                        continue
                 yield path, False
+            elif path not in side.state.folders or files.is_file(on_disk):
+                yield path, True
     for path, on_disk in scanned.logs.items():
         log = txn.state.summary.logs.get(path)
         if on_disk.st_size != (log.length if log else 0):
             yield path, log is None
-
-
-def _differs(txn: Transaction, path: str) -> bool:
-    try:
-        seen = txn.survey.entry(path)
-    except Changing:
-        return True
-    return not (seen and is_recorded(txn.state.files[path], seen))

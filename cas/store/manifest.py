@@ -1,6 +1,7 @@
 """The manifest's text, as a function of the state."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
 from operator import attrgetter
 from typing import Any
 
@@ -32,7 +33,9 @@ _SLOTS_OPEN, _SLOTS_CLOSE, _ENTRY = b'\n  "slots": {', b"\n  },", b"\n    "
 _HEAD, _CHECK, _END = b'\n  "cas": {"head":"', b',"check":"', b'"}\n}\n'
 _CHECK_LENGTH = len(_CHECK) + 64 + len(_END)
 
-Parts = list[bytes | memoryview]
+_ENTRIES_AT_ONCE = 256
+
+Parts = Iterable[bytes | memoryview]
 
 
 def render(state: State, root: str) -> Parts:
@@ -40,21 +43,29 @@ def render(state: State, root: str) -> Parts:
     top = {"version": 1, "project_id": state.summary.started.name, **state.summary.foreign_top}
     top = in_full(top, state.texts)
     lines = b"".join(b"\n  %b: %b," % (encode(key), encode(value)) for key, value in top.items())
-    entries = [
+    theirs = (
         b"%b%b: %b" % (_ENTRY, encode(name), encode(in_full(entry, state.texts)))
         for name, entry in sorted(state.foreign.items())
         if name not in state.slots
-    ]
+    )
     slots = sorted(state.slots.values(), key=attrgetter("order"))
-    entries += [_entry_text(state, slot, root) for slot in slots if not slot.removed]
-    return _finished([b"{", lines, _SLOTS_OPEN, b",".join(entries)], state, root)
+    ours = (_entry_text(state, slot, root) for slot in slots if not slot.removed)
+    return _finished(chain([b"{", lines, _SLOTS_OPEN], _joined(chain(theirs, ours))), state, root)
+
+
+def _joined(entries: Iterator[bytes]) -> Iterator[bytes]:
+    """With commas between them, and a few at a time, so that the whole text is never held."""
+    comma = b""
+    while some := b",".join(islice(entries, _ENTRIES_AT_ONCE)):
+        yield comma + some
+        comma = b","
 
 
 def splice(old: bytes, state: State, root: str, changed: Iterable[str]) -> Parts:
     """What `render` gives, from the last manifest and the slots changed since, without the rest."""
     first, end = old.index(_SLOTS_OPEN) + len(_SLOTS_OPEN), old.rindex(_SLOTS_CLOSE)
     view, done = memoryview(old), 0
-    parts: Parts = []
+    parts: list[bytes | memoryview] = []
     for slot in sorted((state.slots[name] for name in changed), key=lambda slot: slot.order):
         start = old.find(b"%b%b: " % (_ENTRY, encode(slot.name)), max(first, done), end)
         if start < 0:
@@ -70,7 +81,7 @@ def splice(old: bytes, state: State, root: str, changed: Iterable[str]) -> Parts
 
 def own_head(data: bytes, state: State, root: str) -> str | None:
     """The head of a manifest that is exactly as the store wrote it, else None."""
-    check = _check([memoryview(data)[:-_CHECK_LENGTH]], state, root)
+    *_, check = _with_check([memoryview(data)[:-_CHECK_LENGTH]], state, root)
     start = data.rfind(_HEAD) + len(_HEAD)
     return data[start : start + 64].decode() if data.endswith(check) else None
 
@@ -161,13 +172,14 @@ def _row_keys(state: State, keys: dict[str, Any]) -> dict[str, Any]:
 def _finished(parts: Parts, state: State, root: str) -> Parts:
     mark = state.summary.mark
     assert mark
-    parts += [_SLOTS_CLOSE, _HEAD, mark.head.encode(), b'","logs":', encode(logs_entry(mark))]
-    return [*parts, _check(parts, state, root)]
+    end = [_SLOTS_CLOSE, _HEAD, mark.head.encode(), b'","logs":', encode(logs_entry(mark))]
+    return _with_check(chain(parts, [b"".join(end)]), state, root)
 
 
-def _check(parts: Parts, state: State, root: str) -> bytes:
+def _with_check(parts: Parts, state: State, root: str) -> Parts:
     # Absolute paths go stale when the project moves, and so must the check.
     hasher = blake3(root.encode(errors="replace") if state.summary.absolute_paths else b"")
     for part in parts:
         hasher.update(part)
-    return _CHECK + hasher.hexdigest().encode() + _END
+        yield part
+    yield _CHECK + hasher.hexdigest().encode() + _END
