@@ -154,9 +154,8 @@ class Ledger:
         self.tree_owed = None
 
     def check_secret_is_gone(self, secret):
-        contents = (
-            self.shared.reader.contents[each] for each in self._readable() | self._in_shelter()
-        )
+        stored = self._readable() | (self._in_shelter() if self.is_sheltered else set())
+        contents = map(self.shared.reader.contents.get, stored)
         texts = (_read(self.root / path) or b"" for path in (*JOURNALS, LOG))
         assert not any(secret.encode() in each for each in (*contents, *texts)), "it is still there"
 

@@ -146,6 +146,7 @@ class Workload:
         """Note what the job has promised, and check that its copy has lost nothing."""
         copy = job.copy
         if outcome == "done":
+            copy.is_sheltered &= not was_struck  # An error in the shelter is only a warning.
             job.note(report)
         elif outcome == "refused":
             is_expected = job.refusals and re.search(job.refusals, report)
@@ -153,8 +154,6 @@ class Workload:
         else:
             assert was_struck, f"{job.kind} failed with no fault: {report}"
         copy.check(has_settled=outcome == "done" and job.settles and not was_struck)
-        if outcome == "done" and was_struck:  # An error in the shelter is only a warning.
-            copy.is_sheltered = False
 
     def finish(self):
         """Every copy recovers and pushes, and then it and a new clone read everything back."""
