@@ -5,6 +5,7 @@ import importlib
 import multiprocessing
 import os
 import platform
+import shutil
 import sys
 import tempfile
 import time
@@ -26,6 +27,11 @@ def main():
     parser.add_argument("--scale", type=float, default=1, help="the share of the full sizes")
     parser.add_argument("--runs", type=int, default=3, help="how many runs a median is taken of")
     parser.add_argument("--folder", help="where to work; it needs about 15 GB at full scale")
+    parser.add_argument(
+        "--keep",
+        action="store_true",
+        help="leave small files in the folder, for a disk that takes milliseconds to delete each",
+    )
     for option, known, meaning in (
         ("--cases", CASES, "the only cases of ingest, calls, history-speed and remote to run"),
         ("--peers", PEERS, "the only peers to run, besides those of --once"),
@@ -64,11 +70,20 @@ def _some_of(known):
 
 
 def _run(part, given):
-    with tempfile.TemporaryDirectory(dir=given.folder) as folder:
-        os.environ["XDG_DATA_HOME"] = f"{folder}/data"
-        os.environ.pop("RALPH_CAS_HOME", None)
+    folder = tempfile.mkdtemp(
+        prefix=f"bench-{part}-", dir=given.folder and os.path.abspath(given.folder)
+    )
+    CHOSEN.spent = tempfile.mkdtemp(prefix="spent-", dir=folder) if given.keep else None
+    os.environ["XDG_DATA_HOME"] = f"{folder}/data"
+    os.environ.pop("RALPH_CAS_HOME", None)
+    try:
         module = importlib.import_module(f"bench.{part.replace('-', '_')}")
         module.run(Path(folder), given.scale, given.runs)
+    finally:
+        if given.keep:
+            print(f"{folder} is left for you to delete", file=sys.stderr)
+        else:
+            shutil.rmtree(folder)
 
 
 main()

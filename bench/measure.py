@@ -20,6 +20,7 @@ class Choices:
     cases: list = field(default_factory=list)
     peers: list = field(default_factory=list)
     once: list = field(default_factory=list)
+    spent: str | None = None  # Where `discard` leaves small files, if it is not to delete them.
 
     def has_case(self, case):
         return case in self.cases or not self.cases
@@ -103,7 +104,11 @@ def disk_mb(folder):
 
 def discard(folder):
     """Remove a folder, and let the disk finish with it before the next timing."""
-    shutil.rmtree(folder)
+    if CHOSEN.spent:
+        subprocess.run(["find", folder, "-type", "f", "-size", "+128k", "-delete"], check=True)
+        os.rename(folder, tempfile.mkdtemp(dir=CHOSEN.spent))
+    else:
+        shutil.rmtree(folder)
     os.sync()
 
 
