@@ -129,9 +129,9 @@ class Writer:
             # Before any name changes, so that the next writer knows to sync what we could not.
             pending.mark(self.store.root, txn.history.length)
         layout = self.store.layout
-        txn.plan.install(*([layout.relative(layout.vault)] if is_committing else []))
+        installed = txn.plan.install(*([layout.relative(layout.vault)] if is_committing else []))
         if self._keeper:
-            self._keeper.add(txn.plan.targets)
+            self._keeper.add(installed, txn.plan.targets)
         txn.vault.note_installed(remember=remember)
 
     @contextmanager

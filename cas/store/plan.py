@@ -120,11 +120,12 @@ class Plan:
         disk.sync_many(self.unsynced)
         self._staging.check_written_back()
 
-    def install(self, *also: str) -> None:
-        """Put new copies in the store, durably, with the folders `also`. No name changes."""
+    def install(self, *also: str) -> set[str]:
+        """Put new copies in the store, durably, with the folders `also`. Returns their paths."""
         for step in self._installs:
             self._run(step)
         self._sync(_folders_of(self._installs) | self._relied_on | set(also))
+        return {step.target for step in self._installs}
 
     def swap(self) -> bool:
         """Everything that comes after the commit. False if another program got in the way."""

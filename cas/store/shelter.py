@@ -166,6 +166,13 @@ def is_content(name: str) -> bool:
     return name.partition("/")[0] in _CONTENT
 
 
+def _content_among(paths: Iterable[str]) -> list[str]:
+    """Of paths from the project's root, the names in the vault of those that are content."""
+    prefix = f"{STORE}/vault/"
+    named = (path.removeprefix(prefix) for path in paths if path.startswith(prefix))
+    return sorted(filter(is_content, named))
+
+
 def link_all(source: str, target: str, names: Iterable[str], *, thorough: bool = False) -> None:
     """Durably give these files of one folder the same names in another, if they exist.
 
@@ -176,7 +183,7 @@ def link_all(source: str, target: str, names: Iterable[str], *, thorough: bool =
         if not files.is_file(status := files.status_of(f"{source}/{name}")):
             continue
         path = f"{target}/{name}"
-        folder, there = os.path.dirname(path), files.status_of(path)
+        folder, there = path.rpartition("/")[0], files.status_of(path)
         if there is None:
             if folder not in changed:
                 changed.update(disk.make_folders(folder), [folder])
@@ -240,15 +247,16 @@ class Keeper:
                     lost = set(_records_in(shelter)).difference(_records_in(self._vault))
                     link_all(shelter, self._vault, (n for n in lost if n.endswith(".jsonl")))
 
-    def add(self, paths: Iterable[str]) -> None:
-        """Link a commit's new content before the commit, since the journal is shared."""
-        prefix = f"{STORE}/vault/"
-        named = (path.removeprefix(prefix) for path in paths if path.startswith(prefix))
-        self._touched.update(names := sorted(filter(is_content, named)))
+    def add(self, installed: set[str], planned: set[str]) -> None:
+        """Link a commit's new content before the commit, since the journal is shared.
+
+        The other paths that its plan names are replaced or removed later, and wait for `finish`.
+        """
+        self._touched.update(_content_among(planned - installed))
         if self._shelter and self._follows:
             is_in_step, self._is_in_step = self._is_in_step, False
             with suppress(OSError):  # `finish` tries again, and says so if it fails too.
-                link_all(self._vault, self._shelter, names)
+                link_all(self._vault, self._shelter, _content_among(installed))
                 self._is_in_step = is_in_step
 
     def finish(self, state: State, *, thorough: bool) -> None:

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from tests.by_hand import damage_stored
+from tests.by_hand import damage_stored, digest, stored_at
 
 COUNT = 768  # Enough for three shares.
 
@@ -106,3 +106,20 @@ def test_verify_finds_damage_in_every_share(project):
 
     code = "import json; print(json.dumps([p.path for p in cas.open().verify().problems]))"
     assert sorted(json.loads(printed(project.root, code))) == sorted(damaged)
+
+
+def test_a_large_batch_mends_the_stored_copies_that_it_meets_late(project, tmp_path):
+    """By then the vault goes by listings of its folders, and no longer looks for each file."""
+    fill(tmp_path / "takes")
+    late = [b"take %d" % number for number in (COUNT - 2, COUNT - 1)]
+    for number, data in enumerate(late):
+        project.put(data, f"earlier-{number}.png")
+    damage_stored(project.root, late[0], "flip")
+    damaged = stored_at(project.root, late[0]).read_bytes()
+    sound = stored_at(project.root, late[1]).stat()
+
+    project.put(tmp_path / "takes")
+
+    assert project.verify(strict=True).ok
+    assert project.get(digest(damaged)) == damaged
+    assert stored_at(project.root, late[1]).stat().st_ino == sound.st_ino
