@@ -57,21 +57,21 @@ class Settled:
         return True
 
 
-def load(root: str, basis: Mapping[str, int], last: Comparison | None = None) -> Settled | None:
-    """None unless the last snapshot had this basis: the stamps of the config and the journals.
+def load(root: str, journals: Mapping[str, int], last: Comparison | None = None) -> Settled | None:
+    """None unless the last snapshot left the journals with these stamps, and so the same state.
 
     A comparison that was just made is used, unless another snapshot has come since.
     """
     if (compared := last or stamps.compare(root)) is None:
         return None
-    its_basis, unsettled, folders = marshal.loads(compared.notes)
-    if its_basis != basis:
-        return load(root, basis) if last else None
+    as_left, unsettled, folders = marshal.loads(compared.notes)
+    if as_left != journals:
+        return load(root, journals) if last else None
     return None if unsettled is None else Settled(compared, unsettled, folders)
 
 
 def notes(
-    basis: dict[str, int],
+    journals: dict[str, int],
     unsettled: Collection[str] | None,
     listed: Mapping[str, os.stat_result],
     passed: Settled | None,
@@ -79,7 +79,7 @@ def notes(
     """What `load` needs besides the stamps. Without `unsettled`, nothing is settled."""
     folders = {folder: _access(status) for folder, status in listed.items()}
     paths = None if unsettled is None else list(unsettled)
-    return marshal.dumps((basis, paths, (passed.folders if passed else {}) | folders))
+    return marshal.dumps((journals, paths, (passed.folders if passed else {}) | folders))
 
 
 def _access(status: os.stat_result) -> _Access:

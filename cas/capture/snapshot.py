@@ -158,8 +158,9 @@ def _attempt(
                 config_file.change_to(txn, adopted_config(root, config_file.in_force(txn), tools))
             watched[CONFIG] = files.status_of(store.layout.config)
             state, settings = look_ahead(root, past := history.load(root))
-        head, basis = state.summary.head, _basis(store, past, watched)
-        passable = settled.load(root, basis, compared) if unattended else None
+        head, recorded = state.summary.head, state.summary.config
+        may_pass = unattended and recorded and recorded.settings == settings
+        passable = settled.load(root, _journal_stamps(store, past), compared) if may_pass else None
         scanned = scan(root, state, settings, settled=passable)
         watched |= {
             **scanned.absent,
@@ -193,7 +194,7 @@ def _attempt(
         copies = databases.copy_in(writer, state, scanned, sorted(live.keys() - no_room), idle_s)
         # A database's copy is judged against the state as it was, which must then stay unchanged.
         with writer.transaction(op, None if live else past) as txn:
-            is_undisturbed = txn.state.summary.head == head
+            is_undisturbed = (txn.state.summary.head, txn.settings) == (head, settings)
             record_absences(txn, scanned)  # First, since a new file may need one of their paths.
             skip_clashing(txn, scanned)
             seen = writer.survey.look_at_all([*scanned.slots, *scanned.tracked], read=False)
@@ -420,13 +421,10 @@ def _unsettled(state: State, scanned: Scan, seen: dict[str, Seen]) -> set[str]:
     return scanned.looked_at.difference(recorded, deleted).union(scanned.private)
 
 
-def _basis(
-    store: Store, past: history.History, watched: dict[str, os.stat_result | None]
-) -> dict[str, int]:
-    """The stamps of the config and the journals. While they hold, so do rules and state."""
+def _journal_stamps(store: Store, past: history.History) -> dict[str, int]:
+    """Empty where the history did not come from the cache."""
     journals = map(store.layout.relative, store.layout.journals)
-    known = map(stamps.stamp_of_fingerprint, past.seen.journals)
-    return {CONFIG: stamp(watched[CONFIG]), **dict(zip(journals, known, strict=False))}
+    return dict(zip(journals, map(stamps.stamp_of_fingerprint, past.seen.journals), strict=False))
 
 
 def _leave_stamps(
@@ -445,11 +443,11 @@ def _leave_stamps(
         if status and not known_files.has_stable_times(status, began)
     }
     # The journals are stamped as we left them, since a later writer may have left work unfinished.
-    basis = _basis(txn.store, txn.history, watched)
+    journals = _journal_stamps(txn.store, txn.history)
     left = passed.stamps if passed else {}
-    left.update({path: stamp(status) for path, status in watched.items()}, **basis)
+    left.update({path: stamp(status) for path, status in watched.items()}, **journals)
     left.update(dict.fromkeys([*fresh, *unfinished], stamps.UNSURE))
-    notes = settled.notes(basis, None if CONFIG in fresh else unsettled, scanned.folders, passed)
+    notes = settled.notes(journals, unsettled, scanned.folders, passed)
     with suppress(OSError):
         disk.replace(stamps.path_in(root), [stamps.encode(root, left, notes)], durable=False)
     for path in unfinished:

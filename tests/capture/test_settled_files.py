@@ -10,6 +10,7 @@ from contextlib import closing, suppress
 import pytest
 
 from cas.capture import snapshot, stamps
+from cas.reconcile.audit_page import SIGNATURE
 from cas.store import files, history
 from tests.by_hand import git, write
 
@@ -26,6 +27,7 @@ TREE = {
     "src/deep/c.py": "c",
     "src/deep/deeper/d.py": "d",
     "docs/guide/e.md": "e",
+    "reports/audit.html": SIGNATURE,
     "docs/cache/CACHEDIR.TAG": "Signature: 8a477f597d28d172789f06886806bc55",
     "docs/cache/inner/f.txt": "f",
     "vendor/lib/.git/HEAD": "ref",
@@ -79,6 +81,18 @@ def test_an_edit_lists_only_the_folders_above_it_and_looks_at_no_other_file(tree
     assert {path for path in looked if path.endswith((".py", ".md"))} == {f"{tree.root}/src/a.py"}
 
 
+def test_the_first_hook_after_adopting_passes_over_them_too(project, monkeypatch):
+    write(project.root, TREE)
+    time.sleep(0.015)
+    project.adopt()
+    write(project.root, {"README.md": "edited"})
+    listed, scandir = [], os.scandir
+    monkeypatch.setattr(os, "scandir", lambda path: listed.append(path) or scandir(path))
+
+    assert [change.name for change in hook(project).snapshot.changes] == ["README.md"]
+    assert f"{project.root}/src" not in listed
+
+
 def swap_folder_for_link(root):
     (root / "src/deep").rename(root / "moved")
     (root / "src/deep").symlink_to("../moved")
@@ -102,6 +116,7 @@ CHANGES = {
     "closed file": lambda root: (root / "src/deep/c.py").chmod(0o600),
     "output no longer ignored": lambda root: write(root, {".gitignore": ""}),
     "cache no longer tagged": lambda root: write(root, {"docs/cache/CACHEDIR.TAG": "no"}),
+    "page no longer ours": lambda root: write(root, {"reports/audit.html": "my own"}),
     "new cache": lambda root: write(root, {"src/CACHEDIR.TAG": TREE["docs/cache/CACHEDIR.TAG"]}),
     "new store below": lambda root: (root / "src/.ralph-cas").mkdir(),
     "deleted repository": lambda root: shutil.rmtree(root / "vendor/lib/.git"),
