@@ -15,11 +15,11 @@ from ..model.wanted import wanted_files
 from ..store import files
 from ..store.handle import Progress
 from ..store.layout import object_path
-from ..store.survey import Seen, Survey, kind_on_disk
+from ..store.survey import Seen, Survey
 from ..store.vault import Vault
 from ..tools.formats.take_keys import open_claim
 from . import log_repair
-from .converge import Work, has_mode, is_exactly, newest_here
+from .converge import Work, is_as_recorded, newest_here
 from .findings import REPAIR, SNAPSHOT, Checked, Fault, Finding
 from .links import may_link
 from .log_repair import diagnose
@@ -57,12 +57,16 @@ class Comparison:
             path: newest_here(self._vault, tracked) or tracked.current
             for path, tracked in state.files.items()
         }
+        shared = set()
         for path, wanted in wanted_files(state).items():
             if wanted.slot or not self._rules.ignores(path):
                 take = wanted.take if wanted.slot else self._tracked_takes[path]
                 self._homes[take.blake3].append(path)
-        examined = self._vault.examine(state, self._homes, quick=quick, progress=progress)
+                if not wanted.slot or state.objects[take.blake3].slot != wanted.slot.name:
+                    shared.add(take.blake3)
+        examined = self._vault.examine(state, self._homes, shared, quick=quick, progress=progress)
         self._seen, self._damaged_packs = examined.files, examined.damaged_packs
+        self._plain = examined.plain
         self._absent = self._vault.absent()
         self._unsound = examined.unsound - self._absent
         self._explained: set[tuple[int, int]] = set()
@@ -71,7 +75,9 @@ class Comparison:
     @cached_property
     def checked(self) -> Checked:
         sizes = {_inode(seen): seen.status.st_size for seen in self._seen.values()}
-        return Checked(len(sizes), sum(sizes.values()))
+        plain = sum(self._state.objects[digest].size for digest in self._plain)
+        # Plain content is in two files: the vault's, and the object with all its names.
+        return Checked(len(sizes) + 2 * len(self._plain), sum(sizes.values()) + 2 * plain)
 
     def faults(self, seals: dict[str, list[Sealed]]) -> Iterator[Fault]:
         """`seals` are those in force, by log."""
@@ -108,6 +114,8 @@ class Comparison:
             yield Fault(Finding("symlink", link, detail, f"{obstacle.remedy}, then {REPAIR}"))
 
     def _holds(self, path: str, digest: str) -> bool:
+        if digest in self._plain:
+            return path in self._accounted
         seen = self._seen.get(path)
         if path in self._survey.unreadable:
             return True  # It is reported as unreadable, and nothing more can be said of it.
@@ -235,7 +243,8 @@ class Comparison:
         is_required = rule and rule.required and not take.purged
         is_required = is_required and take.kind != "folder"
         if status and (not is_required or os.path.isfile(location)):
-            if not tracked.deleted and not self._is_as_recorded(path, status, take):
+            survey, quick = self._survey, self._quick
+            if not (tracked.deleted or is_as_recorded(survey, path, status, take, quick=quick)):
                 yield Fault(Finding("changed", path, f"differs from v{take.version}", SNAPSHOT))
         elif take.blake3 in self._absent:
             return
@@ -245,12 +254,6 @@ class Comparison:
         elif not (tracked.deleted or tracked.current.blake3 in self._absent):
             detail = "was deleted; `ralph-cas restore` would bring it back"
             yield Fault(Finding("changed", path, detail, SNAPSHOT))
-
-    def _is_as_recorded(self, path: str, status: os.stat_result, take: Version) -> bool:
-        if take.kind == kind_on_disk(status) == "file":
-            return has_mode(take, status) and self._holds(path, take.blake3)
-        seen = self._survey.entry(path) if take.kind == kind_on_disk(status) else None
-        return seen is not None and is_exactly(take, seen)
 
     def _links_outside(self) -> set[str]:
         """The symlinks that have taken the place of a folder with slots, logs or files in it."""

@@ -10,10 +10,19 @@ from ..model import redactions
 from ..model.chain import decode_records
 from ..model.errors import Rejected
 from ..model.fold import apply, fold
-from ..model.records import Event, Moved, Noted, Purged, Redacted
+from ..model.records import (
+    Added,
+    Archived,
+    Commit,
+    Event,
+    FileChanged,
+    Moved,
+    Noted,
+    Purged,
+    Redacted,
+)
 from ..model.state import Log, State
 from ..store import files, git, journal, lock, pending, scaffold, shelter
-from ..store import manifest as manifest_text
 from ..store.handle import Progress, Store
 from ..store.history import History, LastSeen, events_of
 from ..store.layout import CONFIG, JOURNAL, MANIFEST, STORE, Layout
@@ -27,6 +36,7 @@ from .obstacles import Obstacle, Way, is_folder, obstructed, unreadable
 from .seals import is_intact, seals_in_force
 
 _FROM_ANOTHER_COPY = "clone the project again, from a remote that has the true record"
+_OF_VERSIONS = (Added, Archived, FileChanged)
 _FIX = "get the file again from where this copy came from"
 
 
@@ -35,7 +45,7 @@ class Inspection(Struct):
     checked: Checked
     faults: list[Fault]
     state: State | None = None
-    events: list[Event] = []
+    events: list[Event] = []  # All but those that add or name versions.
 
     def verdict(self, *, strict: bool = False, quick: bool = False) -> Verdict:
         findings = [fault.finding for fault in self.faults]
@@ -75,8 +85,9 @@ def inspect(
 ) -> Inspection:
     root = survey.root
     scan = journal.scan(root)
-    commits = list(decode_records(scan.data))
-    past = History(root, fold(commits), len(scan.data), LastSeen(), scan=scan)
+    events: list[Event] = []
+    state = fold(_noting(decode_records(scan.data), events))
+    past = History(root, state, len(scan.data), LastSeen(), scan=scan)
     manifest = ManifestFile(root, past.state)
     unfinished = next((at for at in pending.offsets(root) if at <= past.length), None)
     doubt = trust.doubt(root, past, manifest)
@@ -87,21 +98,19 @@ def inspect(
         fix = REPAIR if gone else "ralph-cas adopt"
         nothing = Fault(Finding("journal", STORE, gone or detail, fix))
         return Inspection(None, Checked(0, 0), faults if doubt else [nothing])
-    if against and not any(head.startswith(against.lower()) for head, _ in commits):
-        faults.append(Fault(_absent_head(against, events_of(commits))))
+    if against and not any(h.startswith(against.lower()) for h, _ in decode_records(scan.data)):
+        faults.append(Fault(_absent_head(against, events)))
     if scan.whole and (forged := redactions.fault_in(scan.data)):
         faults.append(Fault(Finding("journal", JOURNAL, forged, _FROM_ANOTHER_COPY)))
-    rest = [*_store_files(root, past), *([] if doubt else _manifest(root, past, manifest))]
-    if not (doubt or manifest.own_head) and (keys := manifest.foreign_keys()):
-        apply(past.state, keys, "")  # As a writer would: an entry may vouch for a new take.
     interrupted = []
     if unfinished is not None and unfinished < past.length:
         start = scan.data.rfind(b"\n", 0, unfinished) + 1
         interrupted = list(events_of(decode_records(scan.data[start:])))
-    # Their text is as large as the history, and what follows needs the memory.
+    scan.data = b""  # It is as large as the history, and what follows needs the memory.
+    rest = [*_store_files(root, past), *([] if doubt else _manifest(root, past, manifest))]
+    if not (doubt or manifest.own_head) and (keys := manifest.foreign_keys()):
+        apply(past.state, keys, "")  # As a writer would: an entry may vouch for a new take.
     del manifest
-    scan.data = b""
-    events = list(events_of(commits))
     checked, content = content_faults(past, survey, events, quick, progress)
     rest += content
     if doubt:  # Names that are ahead of the journal follow from that.
@@ -111,16 +120,25 @@ def inspect(
     return Inspection(past.state.summary.head, checked, faults + rest, past.state, events)
 
 
+def _noting(
+    commits: Iterable[tuple[str, Commit]], events: list[Event]
+) -> Iterator[tuple[str, Commit]]:
+    """Pass the commits on, and add to `events` those that say more than the state will."""
+    for head, commit in commits:
+        events += (each for each in commit.events if not isinstance(each, _OF_VERSIONS))
+        yield head, commit
+
+
 def content_faults(
     past: History,
     survey: Survey,
-    events: list[Event],
+    events: Iterable[Event],
     quick: bool = False,
     progress: Progress | None = None,
 ) -> tuple[Checked, list[Fault]]:
     """The faults of names, stored copies and logs."""
-    comparison = Comparison(past.state, survey, quick=quick, progress=progress)
     seals = seals_in_force(events)
+    comparison = Comparison(past.state, survey, quick=quick, progress=progress)
     faults = list(comparison.faults(seals))
     faults += log_faults(past.state, survey, seals, quick=quick)
     way = Way(survey.root)
@@ -212,7 +230,7 @@ def _store_files(root: str, past: History) -> Iterator[Fault]:
 
 def _manifest(root: str, past: History, file: ManifestFile) -> Iterator[Fault]:
     state = past.state
-    if state.summary.mark is None or file.data == b"".join(manifest_text.render(state, root)):
+    if state.summary.mark is None or file.is_as_rendered():
         return
     if (cause := file.contradiction()) and _lags_for_git(root, file, state):
         yield Fault(Finding("changed", MANIFEST, "lags behind the journal", SNAPSHOT))

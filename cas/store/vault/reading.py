@@ -2,7 +2,7 @@
 
 import os
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from contextlib import suppress
 from functools import cached_property, partial
 from itertools import chain
@@ -30,6 +30,11 @@ RAW, ENTRIES = "objects", "entries"
 _SEARCHES = 4
 # After this many looks for single files, listing their folders is quicker.
 _LOOKS_BEFORE_LISTING = 1000
+# What is known of a file takes about a kilobyte, so a check looks at this much content at a time.
+_BATCH = 4096
+# Past this many files, a second look hashes the small ones again, which costs less than the memory.
+_REMEMBERED_FILES = 25_000
+_SMALL_BYTES = 64 << 10
 
 
 class Mismatch(Exception):
@@ -61,9 +66,11 @@ def no_good_copy(what: str) -> Damaged:
 class Examined(Struct):
     """What a check of the whole vault found."""
 
-    files: dict[str, Seen]  # Each file that was looked at, in the vault or outside it.
-    unsound: set[str]  # The digests that have no sound copy in the form that they need.
-    damaged_packs: list[str]  # Those with a fault that costs no content that is needed.
+    files: dict[str, Seen] = {}  # Each file that was looked at, but for those of `plain` digests.
+    unsound: set[str] = set()  # The digests that have no sound copy in the form that they need.
+    damaged_packs: list[str] = []  # Those with a fault that costs no content that is needed.
+    # The digests with a sound copy here, and with all their other homes linked to one sound file.
+    plain: set[str] = set()
 
 
 class Vault:
@@ -204,45 +211,66 @@ class Vault:
         self,
         state: State,
         homes: dict[str, list[str]],
+        shared: Container[str],
         *,
         quick: bool = False,
         progress: Progress | None = None,
     ) -> Examined:
         """Check each digest's copy here. A raw one is read with its other `homes`, to be faster.
 
-        A `quick` check goes by sizes, and reads no content.
+        The homes of `shared` digests are not all one slot's. A `quick` check goes by sizes, and
+        reads no content.
         """
         # If a writer does get in the way, `verify` looks again with the lock held.
         self._follows_writers, self._entry_at = False, EntryReader().at
-        blobs, raw = state.objects, set(self._loose(RAW))
-        raw.update(digest for digest in homes if blobs[digest].slot)
-        paths = (
-            path
-            for digest, others in homes.items()
-            for path in ((self._path(RAW, digest), *others) if digest in raw else others)
-        )
-        found = self.survey.look_at_all(paths, progress, read=not quick)
-        unsound = set()
-        for digest in raw.intersection(homes):
-            seen = found.get(self._path(RAW, digest))
-            if not (seen and seen.holds(digest, blobs[digest].size if quick else None)):
-                unsound.add(digest)
-        encoded = [digest for digest in homes if digest not in raw]
-        if quick:
-            unsound.update(d for d in encoded if self.size_of(d) != blobs[d].size)
-        else:
-            unsound |= self._undecodable({d: blobs[d].size for d in encoded}, progress)
+        blobs, result = state.objects, Examined()
+        loose = {d for d in self._loose(RAW) if d in homes and not blobs[d].slot}
+        encoded = [d for d in homes if not (blobs[d].slot or d in loose)]
+        found, unsound = result.files, result.unsound
+
+        def is_raw(digest: str) -> bool:
+            return bool(blobs[digest].slot) or digest in loose
+
+        def files_of(digest: str) -> list[str]:
+            return [self._path(RAW, digest), *homes[digest]] if is_raw(digest) else homes[digest]
+
+        for batch, part in _batches(state, [d for d in homes if is_raw(d) or homes[d]], progress):
+            paths = {digest: files_of(digest) for digest in batch}
+            seen = self.survey.look_at_all(chain(*paths.values()), part, read=not quick)
+            for digest in filter(is_raw, batch):
+                copies = [*map(seen.get, paths[digest])]
+                size = blobs[digest].size if quick else None
+                if not (copies[0] and copies[0].holds(digest, size)):
+                    unsound.add(digest)
+                elif (
+                    blobs[digest].slot and digest not in shared and _is_plain(copies, digest, size)
+                ):
+                    result.plain.add(digest)
+                    self._let_go([*map(seen.pop, paths[digest])])
+            found |= seen
+        for batch, part in _batches(state, encoded, progress):
+            if quick:
+                unsound.update(d for d in batch if self.size_of(d) != blobs[d].size)
+            else:
+                unsound |= self._undecodable({d: blobs[d].size for d in batch}, part)
         holding = {*self._packs.all(), *filter(None, map(self._file_of, encoded))}
         found |= self.survey.look_at_all(holding, read=False)
         closed = self.survey.unreadable
         if any(path.startswith(self._packs.folder) for path in closed):
             unsound.difference_update(encoded)  # They may well be in the pack that is closed.
-        unsound = {d for d in unsound if self.name_of(d, raw=d in raw) not in closed}
+        unsound -= {d for d in unsound if self.name_of(d, raw=is_raw(d)) in closed}
         blamed = {self._file_of(digest) for digest in unsound}
         packs = [path for path in self._packs.all() if path not in blamed]
         if None in blamed:  # What is missing was most likely in a pack that has lost its index.
             packs = [path for path in packs if not self._packs.all()[path].index_damaged]
-        return Examined(found, unsound, [p for p in packs if self._is_faulty(p, homes, quick)])
+        result.damaged_packs = [path for path in packs if self._is_faulty(path, homes, quick)]
+        return result
+
+    def _let_go(self, copies: list[Seen]) -> None:
+        known = self.survey.digests
+        if len(known) > _REMEMBERED_FILES and copies[0].status.st_size < _SMALL_BYTES:
+            for seen in copies:
+                known.pop(files.fingerprint(seen.status), None)
 
     # Permissions
 
@@ -410,6 +438,31 @@ class Vault:
             location = self._layout.path(path)
             if files.is_file(self.survey.status(path)) and os.access(location, os.R_OK):
                 yield partial(files.file_chunks, location)
+
+
+def _batches(
+    state: State, digests: list[str], progress: Progress | None
+) -> Iterator[tuple[list[str], Progress | None]]:
+    """Each comes with a way to report its own progress as a part of the whole."""
+    if not (progress and digests[_BATCH:]):
+        yield from ((digests[at : at + _BATCH], progress) for at in range(0, len(digests), _BATCH))
+        return
+    whole, before = sum(state.objects[digest].size for digest in digests), 0
+
+    def report(done: int, total: int) -> None:
+        progress(before + own * done // (total or 1), whole)
+
+    for batch, _ in _batches(state, digests, None):
+        own = sum(state.objects[digest].size for digest in batch)
+        yield batch, report
+        before += own
+
+
+def _is_plain(copies: list[Seen | None], digest: str, size: int | None) -> bool:
+    """Whether all but the vault's copy, which is the first, are names of one other sound file."""
+    sound = (seen.status for seen in copies if seen and seen.holds(digest, size))
+    inodes = [(status.st_dev, status.st_ino) for status in sound]
+    return len(inodes) == len(copies) and len(set(inodes[1:])) == 1 and inodes[0] != inodes[1]
 
 
 def _other_homes(state: State, digest: str) -> Iterator[str]:
