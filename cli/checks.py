@@ -1,6 +1,8 @@
 """verify and repair."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
+from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -54,19 +56,25 @@ def verify(
             lambda verdict: verdict.ok,
         )
         return
+    from cas.store.forks import meanwhile
+
     project = open_project(where)
-    with progress_bar("checking") as progress:
-        verdict = project.verify(
-            quick=quick,
-            strict=strict,
-            against=against,
-            manifest_only=manifest_only,
-            progress=progress,
-        )
-    if as_json:
-        print_json(verdict)
-    else:
-        _print_verdict(verdict, None if manifest_only else _unprotected(project, verdict))
+    # This walks the whole project again, for which a core is free while the journal is read.
+    asked = meanwhile(partial(_unprotected, project))
+    with nullcontext(lambda: None) if as_json or manifest_only else asked as unprotected:
+        with progress_bar("checking") as progress:
+            verdict = project.verify(
+                quick=quick,
+                strict=strict,
+                against=against,
+                manifest_only=manifest_only,
+                progress=progress,
+            )
+        if as_json:
+            print_json(verdict)
+        else:
+            has_store = verdict.head and all(each.kind != "journal" for each in verdict.problems)
+            _print_verdict(verdict, unprotected() if has_store else None)
     if not verdict.ok:
         raise problems_found()
 
@@ -114,12 +122,11 @@ def print_findings(word: str, findings: Sequence["Finding"], *, fixes: bool = Tr
             say(f"  fix: {each.fix}")
 
 
-def _unprotected(project: "Project", verdict: "Verdict") -> str | None:
+def _unprotected(project: "Project") -> str | None:
     from cas.capture.scan import left_out, unprotected_line
     from cas.store.handle import Store
 
-    has_store = verdict.head and all(each.kind != "journal" for each in verdict.problems)
-    return unprotected_line(left_out(Store(str(project.root), say))) if has_store else None
+    return unprotected_line(left_out(Store(str(project.root), say)))
 
 
 def _print_verdict(verdict: "Verdict", unprotected: str | None) -> None:

@@ -43,6 +43,18 @@ def shared_out(
         yield all_rounds(_round(work, first, cleanup))
 
 
+@contextmanager
+def meanwhile(work: Callable[[], _Result]) -> Iterator[Callable[[], _Result]]:
+    """Starts one piece of work in a fork, and gives a way to wait for its result.
+
+    As with a share, the work is done here if its fork fails or cannot be made.
+    """
+    with ExitStack() as cleanup:
+        may_fork = cores() > 1 and _is_only_thread()
+        pipe = _start(lambda _: work(), [None], cleanup) if may_fork else None
+        yield lambda: (_received(pipe) or [work()])[0]
+
+
 def _round(
     work: Callable[[_Item], _Result], items: Sequence[_Item], cleanup: ExitStack
 ) -> Iterator[_Result]:

@@ -57,3 +57,15 @@ with forks.shared_out(slow, range({COUNT})) as results:
     os.kill(process.pid, signal.SIGKILL)
     # The pipe ends only when every fork has. Their shares would take two minutes.
     assert process.communicate(timeout=60)[0] == ""
+
+
+@pytest.mark.parametrize(
+    ("in_a_fork", "done_here"),
+    [("False", False), ("1 / 0", True), ("os.kill(os.getpid(), 9)", True)],
+)
+def test_work_on_the_side_is_done_here_only_if_its_fork_fails(tmp_path, in_a_fork, done_here):
+    code = f"""
+with forks.meanwhile(lambda: os.getpid() == parent or {in_a_fork}) as result:
+    print(result())
+"""
+    assert printed(tmp_path, IMPORTS + code) == str(done_here)
