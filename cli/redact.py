@@ -3,6 +3,8 @@
 import sys
 from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 
+import typer
+
 from cas.model.errors import Rejected
 
 from .options import DryRun, Json, Where, Yes, check_yes, examples, new_app, open_project
@@ -12,14 +14,22 @@ app = new_app()
 _MOST_BYTES = 1 << 20
 
 
-@app.command(epilog=examples("redact", "redact --yes < key.txt"))
+@app.command(
+    epilog=examples("redact", "redact --yes < key.txt"), context_settings={"allow_extra_args": True}
+)
 def redact(
+    context: typer.Context,
     dry_run: DryRun = False,
     yes: Yes = False,
     as_json: Json = False,
     where: Where = None,
 ) -> None:
     """Remove a secret from all history. It is read from standard input, or asked for."""
+    if context.args:  # The parser's own message would print it.
+        raise Rejected(
+            "the secret is read from standard input, as in `ralph-cas redact < key.txt`; "
+            "if you just typed it as an argument, take it out of your shell's history"
+        )
     check_yes(yes=yes, dry_run=dry_run)
     found = open_project(where).redact(_read_secret(), yes=yes)
     if as_json:

@@ -125,6 +125,8 @@ def push(
         say(f"pushed {_amount(done.commits, done.objects, done.bytes)} to {done.remote}")
     else:
         say(f"{done.remote} has everything {'else ' * bool(done.held_back)}already")
+    if done.redacted:
+        say(f"removed what was redacted from {done.remote}")
     if done.behind:
         say(f"it also has {counted(done.behind, 'newer commit')}; `ralph-cas pull` gets them")
     if done.held_back:

@@ -11,8 +11,8 @@ from .errors import Damaged
 from .records import Commit
 
 _OPENING, _MIDDLE, _CLOSING = b'{"hash":"', b'","body":', b"}\n"
-_HASH_END = len(_OPENING) + 64
-_BODY_START = _HASH_END + len(_MIDDLE)
+HASH_END = len(_OPENING) + 64
+_BODY_START = HASH_END + len(_MIDDLE)
 _decode = msgspec.json.Decoder(Commit).decode
 
 
@@ -37,7 +37,7 @@ def next_hash(head: str, body: bytes | memoryview) -> str:
 
 def hash_of(line: bytes) -> str:
     """The hash that a line states, which is not checked."""
-    return line[len(_OPENING) : _HASH_END].decode(errors="replace")
+    return line[len(_OPENING) : HASH_END].decode(errors="replace")
 
 
 def holds_record(journal: bytes, head: str) -> bool:
@@ -84,7 +84,7 @@ def decode_records(data: bytes) -> Iterator[tuple[str, Commit]]:
     """Each (hash, commit) of lines whose chain has been checked."""
     offset, view = 0, memoryview(data)
     while end := data.find(b"\n", offset) + 1:
-        head = data[offset + len(_OPENING) : offset + _HASH_END].decode()
+        head = data[offset + len(_OPENING) : offset + HASH_END].decode()
         yield head, decode_body(head, view[offset + _BODY_START : end - len(_CLOSING)])
         offset = end
 

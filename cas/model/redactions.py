@@ -5,7 +5,7 @@ records can bring them in line without being told the secret.
 """
 
 import io
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import suppress
 
 import msgspec
@@ -83,12 +83,13 @@ def are_values(pieces: list[bytes]) -> bool:
     return True
 
 
-def purges(journal: bytes) -> Iterator[tuple[bool, set[str]]]:
-    """The content that was purged up to each redaction, with True, and since the last one."""
-    freed: set[str] = set()
+def purged_around_last(journal: bytes) -> tuple[set[str], set[str]]:
+    """The content that was purged or erased up to the last redaction, and that purged since."""
+    before: set[str] = set()
+    since: set[str] = set()
     for _, commit in decode_records(journal):
-        freed.update(d for e in commit.events if isinstance(e, Purged) for d in e.freed)
+        since.update(d for e in commit.events if isinstance(e, Purged) for d in e.freed)
         if redactions := [event for event in commit.events if isinstance(event, Redacted)]:
-            yield True, freed.union(*(each.erased for each in redactions))
-            freed = set()
-    yield False, freed
+            before.update(since, *(each.erased for each in redactions))
+            since = set()
+    return before, since

@@ -30,10 +30,10 @@ class Backend(Protocol):
         """Up to `length` bytes, and none of a file that is gone."""
 
     def write(self, key: str, source: Source, size: int, mode: int, tick: Tick = no_tick) -> None:
-        """Store a file over any other, and tick off what is sent, unless `source` raises."""
+        """Store a file over any other, and report progress. If `source` raises, store nothing."""
 
     def remove(self, key: str) -> None:
-        """Delete a file for good, if it is there. Only a redaction does."""
+        """Delete a file for good, if it is there. Only a redaction calls this."""
 
     def create(self, key: str, data: bytes, mode: int) -> bool:
         """Store a file unless there is one, once all earlier writes are durable."""
@@ -84,3 +84,7 @@ def connect(url: str, *, may_start: bool = False, patient: bool = True) -> Backe
 
 def read_whole(backend: Backend, key: str, start: int, length: int) -> bytes:
     return b"".join(backend.read(key, start, length))
+
+
+def write_whole(backend: Backend, key: str, data: bytes, mode: int) -> None:
+    backend.write(key, lambda: [data], len(data), mode)

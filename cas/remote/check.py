@@ -54,7 +54,7 @@ def drop_bad_places(
 
 
 def history_mends(backend: Backend, ours: bytes, known: int) -> dict[int, bytes]:
-    """The right bytes of damaged segments, by offset, where they are surely from our history.
+    """By offset, the right bytes of each damaged segment that surely held our own records.
 
     `known` is how much of `ours` the remote was once seen to hold.
     """
@@ -71,7 +71,7 @@ def history_mends(backend: Backend, ours: bytes, known: int) -> dict[int, bytes]
             if start < known and not ours.startswith(data[: known - start], start):
                 return {}  # The remote was started afresh, with another history.
         head = histories.head_at(data, len(data))
-        # One record of ours in its place vouches for all that comes before it.
+        # Records are chained, so where one is ours, all that comes before it is ours too.
         if _is_ours(data, ours, start):
             known = max(known, ours.find(b"\n", start + len(data) - 1) + 1)
         elif (first := data[: data.find(b"\n") + 1]) and ours.startswith(first, start):

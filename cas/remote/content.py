@@ -14,7 +14,7 @@ from msgspec import Struct
 
 from ..encoding.entry import MAX_DEPTH, Header
 from ..model.names import is_digest
-from ..model.refs import all_series
+from ..model.refs import all_series, holders, label
 from ..model.state import State
 from ..store import cache
 from ..store.files import Tick
@@ -90,9 +90,15 @@ class Inventory(Struct):
 
 
 def known_sizes(state: State) -> dict[str, int]:
-    """The size of all that may be a base. A remote keeps purged versions, so they count."""
+    """The size of all content that a delta may be built on, which includes purged versions."""
     sizes = {take.blake3: take.size for series in all_series(state) for take in series.versions}
     return sizes | {digest: blob.size for digest, blob in state.objects.items()}
+
+
+def name_of(state: State, digest: str) -> str:
+    """What a message calls this content."""
+    takes = (each for each in holders(state, digest) if not each[1].purged)
+    return next((label(*each) for each in takes), digest[:16])
 
 
 def loose_key(member: Member) -> str:
@@ -113,7 +119,7 @@ def pack_index(members: list[Member]) -> tuple[str, bytes]:
 
 
 def into_packs(members: Iterable[Member], sizes: Mapping[str, int]) -> Iterator[list[Member]]:
-    """They are filled by the size of the content, as any member may have to be sent raw."""
+    """Group members into packs by their decoded size, as any of them may have to be sent raw."""
     pack: list[Member] = []
     filled = 0
     for member in members:

@@ -23,7 +23,7 @@ Route = list[tuple[str, Place]]  # A digest's place, then that of its base, and 
 
 
 class _RuledOut(Mismatch):
-    """The place that is to blame has been found, so those built on it are not."""
+    """The damaged place has been noted, so the deltas that are built on it are not blamed."""
 
 
 class Reader:
@@ -52,8 +52,10 @@ class Reader:
         return sorted(usable, key=lambda place: bool(place.base))
 
     def copies(self, digest: str) -> Iterator[Iterator[bytes]]:
-        """One attempt after another. An attempt that raises Mismatch rules out the place that is
-        to blame, so there are no more of them than there are places."""
+        """Yield one attempt to read the content after another.
+
+        An attempt that raises Mismatch rules out the damaged place, so the attempts come to an end.
+        """
         while route := self._route(digest):
             known_bad = len(self.bad)
             yield self._along(route)
@@ -73,7 +75,7 @@ class Reader:
     def decode(
         self, digest: str, place: Place, stored: Iterable[bytes], base: Chunks
     ) -> Iterator[bytes]:
-        """The content of what is stored at a place. Raises Mismatch in place of ending."""
+        """Decode what is stored at a place. Wrong content raises Mismatch after its last chunk."""
         rest_of_base = map(bytes, base)
         is_raw = place.base is None
         chunks = stored if is_raw else self._decode_entry(digest, place, stored, rest_of_base)
@@ -82,7 +84,7 @@ class Reader:
         except _RuledOut:
             raise
         except Mismatch:
-            deque(rest_of_base, maxlen=0)  # If the base is to blame, it says so at its end.
+            deque(rest_of_base, maxlen=0)  # A damaged base raises at its end, and takes the blame.
             self.bad.add((digest, place))
             raise _RuledOut from None
 
@@ -113,7 +115,7 @@ class Reader:
             raise Undecodable(f"the entry of {digest} is damaged")
 
     def _route(self, digest: str) -> Route | None:
-        """The shortest, which ends at a place with no base or with a base that is here."""
+        """The shortest route, which ends at a place with no base or with a base that is here."""
         waiting: deque[tuple[str, Route]] = deque([(digest, [])])
         seen = {digest}
         while waiting:

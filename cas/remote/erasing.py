@@ -1,6 +1,6 @@
 """Carrying out recorded redactions on a remote, once its history has them.
 
-Every step can be repeated, and nothing is removed before all that must outlive it is written.
+Every step can be repeated. A file is removed only once the rest of its content is stored again.
 """
 
 from collections.abc import Mapping
@@ -13,9 +13,10 @@ from ..model.fold import fold
 from ..store import cache
 from ..store.vault import Mismatch, Vault
 from . import content, histories
-from .backend import Backend, read_whole
+from .backend import Backend, read_whole, write_whole
 from .content import Inventory, Member
 from .decoding import Reader
+from .folder import UNFINISHED
 
 
 def is_due(root: str, url: str, journal: bytes) -> bool:
@@ -31,26 +32,42 @@ def erased_by(journal: bytes) -> set[str]:
     """
     if not redactions.recorded_in(journal):
         return set()
-    erased = set().union(*(freed for is_before, freed in redactions.purges(journal) if is_before))
+    erased = redactions.purged_around_last(journal)[0]
     return erased - fold(decode_records(journal)).objects.keys()
 
 
-def carry_out(root: str, backend: Backend, journal: bytes, mode: int) -> None:
-    """`journal` is the remote's whole history, with its redactions applied."""
+def carry_out(root: str, backend: Backend, journal: bytes, mode: int) -> bool:
+    """Returns whether anything was left to do.
+
+    `journal` is the remote's whole history, with its redactions applied.
+    """
     if not (recorded := redactions.recorded_in(journal)):
-        return
+        return False
     listed = histories.listed(backend)
     if listed[-1].end != len(journal):
         raise Failed(f"{backend.url} was pushed to meanwhile; push again to finish the redaction")
+    changed = _remove_unfinished(backend) if is_due(root, backend.url, journal) else []
     for segment, data in zip(listed, histories.fetch(backend, listed), strict=True):
         if (masked := redactions.applied(data, recorded)) != data:
-            _write(backend, histories.key(segment.start), masked, mode)
+            write_whole(backend, key := histories.key(segment.start), masked, mode)
+            changed.append(key)
     if erased := erased_by(journal):
-        _erase(root, backend, erased, content.known_sizes(fold(decode_records(journal))))
+        changed += _erase(root, backend, erased, content.known_sizes(fold(decode_records(journal))))
     cache.save(root, histories.cache_name("redacted", backend.url), len(recorded))
+    return bool(changed)
 
 
-def _erase(root: str, backend: Backend, erased: set[str], sizes: Mapping[str, int]) -> None:
+def _remove_unfinished(backend: Backend) -> list[str]:
+    """A push that was killed may have left the start of any file, with the secret in it."""
+    keys = [f"{UNFINISHED}/{name}" for name in backend.sizes(UNFINISHED) if name.endswith(".part")]
+    for key in keys:
+        backend.remove(key)
+    return keys
+
+
+def _erase(root: str, backend: Backend, erased: set[str], sizes: Mapping[str, int]) -> list[str]:
+    """Returns the keys of the files that are removed."""
+
     def goes(member: Member) -> bool:
         return member.digest in erased or member.base in erased
 
@@ -59,16 +76,17 @@ def _erase(root: str, backend: Backend, erased: set[str], sizes: Mapping[str, in
     reader = Reader(backend, inventory, sizes, vault.sound_chunks)
     orphans = {m.digest for members in doomed.values() for m in members if goes(m)} - erased
     for digest in sorted(orphans & sizes.keys()):
-        _write_whole(backend, reader, vault, Member(digest, sizes[digest]))
+        _write_without_base(backend, reader, vault, Member(digest, sizes[digest]))
     for key, members in doomed.items():
         if staying := [member for member in members if not goes(member)]:
             _repack(backend, inventory, vault, key, staying)
     for key in doomed:
         backend.remove(key)
+    return list(doomed)
 
 
-def _write_whole(backend: Backend, reader: Reader, vault: Vault, raw: Member) -> None:
-    """A delta cannot outlive its base. If no copy of it can be read, it was lost already."""
+def _write_without_base(backend: Backend, reader: Reader, vault: Vault, raw: Member) -> None:
+    """Write a delta's content raw, as its base is about to go. One that is lost stays lost."""
     key, mode = content.loose_key(raw), vault.readers(raw.digest)
     if reader.content(raw.digest) is not None:
         with suppress(Mismatch):
@@ -86,9 +104,5 @@ def _repack(
         mode &= vault.readers(member.digest)
     new_key, index = content.pack_index([member for member, _ in places])
     parts = [old[place.start : place.start + place.size] for _, place in places]
-    if sum(map(len, parts)) == sum(place.size for _, place in places):  # Else it has just gone.
-        _write(backend, new_key, b"".join([index, *parts]), mode)
-
-
-def _write(backend: Backend, key: str, data: bytes, mode: int) -> None:
-    backend.write(key, lambda: [data], len(data), mode)
+    if sum(map(len, parts)) == sum(place.size for _, place in places):  # Else it was removed.
+        write_whole(backend, new_key, b"".join([index, *parts]), mode)

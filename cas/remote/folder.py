@@ -12,7 +12,7 @@ from ..store import disk, files
 from ..store.files import Tick
 from .backend import Source, no_tick
 
-_TMP = "tmp"
+UNFINISHED = "tmp"  # A file is written in this folder, and then gets its name.
 _FOLDERS = ("objects", "entries", "packs", "history")
 _ABANDONED_AFTER_S = 3600
 
@@ -107,7 +107,7 @@ class Folder:
             os.close(descriptor)
 
     def _spare(self) -> str:
-        return f"{self.url}/{_TMP}/{os.urandom(8).hex()}.part"
+        return f"{self.url}/{UNFINISHED}/{os.urandom(8).hex()}.part"
 
     def _place_for(self, key: str) -> str:
         path = f"{self.url}/{key}"
@@ -123,9 +123,9 @@ class Folder:
             parent = os.path.dirname(self.url)
             changed = disk.make_folders(parent)
             with suppress(FileExistsError):
-                disk.make_folder(self.url, 0o700)  # The folders above a project guard it too.
+                disk.make_folder(self.url, 0o700)  # The project's folder may be private too.
             disk.sync_many([*changed, parent])
-        tmp = self._own(f"{self.url}/{_TMP}")
+        tmp = self._own(f"{self.url}/{UNFINISHED}")
         with suppress(FileExistsError):
             disk.make_folder(tmp)
         for name in os.listdir(tmp):

@@ -11,7 +11,7 @@ from blake3 import blake3
 from msgspec import Struct
 
 from ..model import redactions
-from ..model.chain import common_length, decode_records, format_of, hash_of, valid_prefix
+from ..model.chain import HASH_END, common_length, decode_records, format_of, hash_of, valid_prefix
 from ..model.errors import Damaged, Rejected
 from ..model.records import FORMAT, Added, Event, FileChanged, FileDeleted, Moved, Sealed, Started
 from ..model.text import counted, first_few, human_size
@@ -24,7 +24,7 @@ FOLDER = "history"
 MAX_HISTORY_BYTES = 1 << 30
 MEND = "`ralph-cas push --check` mends it, from a copy of the project that has those bytes"
 _NAME = re.compile(r"([0-9]{16})\.jsonl")
-_HASH = slice(len('{"hash":"'), len('{"hash":"') + 64)
+_MOST_NAMED = 6
 
 
 class Segment(Struct, frozen=True, order=True):
@@ -91,7 +91,7 @@ def matches(backend: Backend, segment: Segment, ours: bytes) -> bool:
 def head_at(journal: bytes, end: int) -> str:
     """The hash of the record that ends at this offset."""
     start = journal.rfind(b"\n", 0, max(end - 1, 0)) + 1
-    return journal[start : min(end, start + _HASH.stop)][_HASH].decode(errors="replace")
+    return hash_of(journal[start : min(end, start + HASH_END)])
 
 
 def compared(ours: bytes, theirs: bytes, url: str) -> tuple[bytes, bytes, int]:
@@ -99,7 +99,7 @@ def compared(ours: bytes, theirs: bytes, url: str) -> tuple[bytes, bytes, int]:
     recorded = redactions.recorded_in(ours, theirs)
     ours, theirs = (redactions.applied(each, recorded) for each in (ours, theirs))
     shared = common_length(ours, theirs)
-    here, there = (hash_of(each[shared : shared + _HASH.stop]) for each in (ours, theirs))
+    here, there = (hash_of(each[shared : shared + HASH_END]) for each in (ours, theirs))
     if here and here == there:
         raise Damaged(
             f"the text of record {here[:12]} differs from that in {url}, "
@@ -110,9 +110,6 @@ def compared(ours: bytes, theirs: bytes, url: str) -> tuple[bytes, bytes, int]:
 
 def _damaged(backend: Backend, offset: int) -> Damaged:
     return Damaged(f"{backend.url}: its history is damaged or cut at {key(offset)}; {MEND}")
-
-
-_NAMED = 6
 
 
 class Diverged(Rejected):
@@ -148,7 +145,7 @@ def _summary(lines: bytes) -> str:
     commits = [commit for _, commit in decode_records(lines)]
     named = (name for commit in commits for name in _names(commit.events))
     names = list(dict.fromkeys(named)) or list(dict.fromkeys(commit.op for commit in commits))
-    return f"{counted(len(commits), 'commit')} ({first_few(names, _NAMED)})"
+    return f"{counted(len(commits), 'commit')} ({first_few(names, _MOST_NAMED)})"
 
 
 def _names(events: list[Event]) -> Iterator[str]:

@@ -99,7 +99,10 @@ _PRIVATE = 0o600
 
 
 class Join:
-    """`txn` starts from the remote's state, and is used only to fold events and stage bytes."""
+    """Replays the local commits, and remembers what each local name and number has become.
+
+    `txn` starts from the remote's state, and is used only to fold events and stage bytes.
+    """
 
     def __init__(self, txn: Transaction, ours: bytes, theirs: bytes, shared: int) -> None:
         self._txn = txn
@@ -177,9 +180,10 @@ class Join:
         return b"".join([*lines, txn.close_record()])
 
     def _redact_again(self, journal: bytes, content: Content) -> None:
-        """Both sides' records are masked already, and the joined logs need their chains.
+        """Record the local redactions on top of the joined history, whose text is masked already.
 
-        The local redactions are recorded as one, since what each replaced may be gone by now.
+        They become one event, since the sealed lines that one of them stored may have been erased
+        by the next.
         """
         if not self._redactions:
             return
@@ -493,7 +497,7 @@ class Join:
             self._their_removals.add(move.name)
 
     def _follow_places(self, move: records.Moved, slot: Slot) -> None:
-        """The same for what is known of the local slots and versions."""
+        """Keep what is known of the local slots and versions under the slot's new name."""
         for table in (self._slot_names, self._slots_aside):
             table.update({key: move.name for key, name in table.items() if name == move.slot})
         for key, (name, number) in self._places.items():
@@ -619,7 +623,7 @@ class Join:
                 seal(self._txn, path, without(ours, tally(base) | tally(theirs)))
 
     def _log_as_file(self, path: str, lines: Iterable[bytes]) -> None:
-        """Nothing appends to a log under another name, so it is kept as a tracked file."""
+        """A log that must move aside becomes a tracked file, as no tool appends to it there."""
         txn, obstacle = self._txn, self._logs_aside[path]
         staged = txn.stage_bytes(lines, _PRIVATE)
         aside = self._names.file_aside(path, obstacle)

@@ -11,10 +11,10 @@ from ..model.chain import common_length, decode_records
 from ..model.clock import timestamp
 from ..model.errors import Damaged, Failed, NotFound, Rejected
 from ..model.records import Rescued
-from ..model.refs import holders, label
 from ..model.settings import RemoteSettings
 from ..model.state import State
 from ..model.steps import changes_between
+from ..model.text import first_few
 from ..reconcile import recovery, redaction, trust
 from ..reconcile.manifest_file import ManifestFile
 from ..reconcile.transaction import Transaction
@@ -26,6 +26,7 @@ from ..store.layout import STORE
 from ..store.local_facts import LocalFacts
 from . import histories, working_files
 from .backend import connect
+from .content import name_of
 from .join import Join, Renumbered
 from .merging import Conflict, Merger
 from .private_paths import check_private_files
@@ -38,8 +39,8 @@ from .working_files import check_spellings
 
 _ATTEMPTS = 8
 _REDACTED_THERE = (
-    "a secret was redacted there, and now is here; "
-    "`ralph-cas redact` lists what only this copy still has of it"
+    "a secret was redacted on the remote, and this pull has taken it out here too; "
+    "`ralph-cas redact` lists any place in this copy that still has it"
 )
 
 
@@ -119,7 +120,7 @@ class _Pull:
         self._backend = connect(result.url)
         self._writer = Writer(store, creates=True, mends=True)
         self._receiver = Receiver(self._writer, self._backend)
-        self._taken = 0  # The journal's length before any commit that finishing makes.
+        self._taken = 0  # The journal's length once it has the remote's records.
 
     def run(self) -> Pulled:
         result, root = self._result, self._root
@@ -163,7 +164,7 @@ class _Pull:
         return result
 
     def _check_same_files(self, state: State, theirs: bytes) -> None:
-        """Without a store, only the manifest can tell whose folder this is."""
+        """Refuse a folder without a store whose manifest shows that it is another project's."""
         manifest = ManifestFile(self._root, State())
         if manifest.head and manifest.head.encode() not in theirs:
             hashes = set(re.findall("[0-9a-f]{64}", manifest.data.decode(errors="replace")))
@@ -172,7 +173,7 @@ class _Pull:
                 raise histories.another_project(self._result.url, state.summary.started.name)
 
     def _take(self, theirs: bytes, state: State) -> bool:
-        """False if a local command committed meanwhile, and this must be planned again."""
+        """Fetch the content, and swap in the history. False if a local command got in first."""
         past = self._settled_past(theirs)
         assert past.scan
         ours = past.scan.data
@@ -246,7 +247,7 @@ class _Pull:
             lines = join.replay(content, merger)
             result.renumbered, result.notes = join.renumbered, list(dict.fromkeys(join.notes))
             check_spellings(txn.staging, txn.state)
-        # Without a store, nothing tells an edit from a file that is only older.
+        # Without a store, an edited file cannot be told from an older one, so none is merged.
         for path, kept in txn.state.files.items() if ours else ():
             merger.unrecorded(kept, old.files.get(path))
         result.merged, result.conflicts = merger.merged, merger.conflicts
@@ -265,10 +266,9 @@ class _Pull:
         result = self._result
         absent = absent & new.objects.keys()
         unsent = (absent & may_be_absent(new)) - self._receiver.offered
-        result.lost = [_name(new, digest) for digest in sorted(absent - unsent)]
+        result.lost = [name_of(new, digest) for digest in sorted(absent - unsent)]
         if result.lost and not self._partial:
-            more = f" and {len(result.lost) - 1:,} more" if result.lost[1:] else ""
-            error = Damaged(f"{result.url} has no good copy of {result.lost[0]}{more}")
+            error = Damaged(f"{result.url} has no good copy of {first_few(result.lost, 1)}")
             error.add_note(f"nothing was changed; {histories.MEND}; --partial takes all the rest")
             raise error
         arrived = list(events_of(decode_records(target[shared:])))
@@ -315,13 +315,11 @@ class _Pull:
 
 
 def _worth_asking_for(theirs: State, absent: set[str], ours: State) -> set[str]:
-    """Of what this copy lacks on purpose, all but the earlier states that either side thinned."""
+    """The content that this copy lacks on purpose, and that the remote may have by now.
+
+    Earlier states that either side thinned are left out, or thinning would be undone by each pull.
+    """
     present = {kept.current.blake3 for kept in theirs.files.values() if not kept.deleted}
     blobs = ((digest, side.objects.get(digest)) for digest in absent for side in (theirs, ours))
     thinned = {digest for digest, blob in blobs if blob and blob.thinned}
     return {digest for digest in absent - (thinned - present) if digest in theirs.objects}
-
-
-def _name(state: State, digest: str) -> str:
-    takes = (each for each in holders(state, digest) if not each[1].purged)
-    return next((label(*each) for each in takes), digest[:16])

@@ -26,7 +26,7 @@ from ..store.history import History, LastSeen
 from ..store.vault import Vault
 from . import check as checking
 from . import content, erasing, histories
-from .backend import Backend, connect
+from .backend import Backend, connect, write_whole
 from .content import Inventory
 from .decoding import Reader
 from .remotes import choose, gets_everything, in_force
@@ -48,6 +48,7 @@ class Pushed(Struct):
     held_back: int = 0  # Files that git ignores, whose content stays here.
     checked_bytes: int | None = None
     mended: list[str] = []  # The remote's files that were damaged.
+    redacted: bool = False  # Whether this push took a redacted secret out of the remote.
 
 
 def push(
@@ -63,7 +64,7 @@ def push(
     root = store.root
     state = history.load(root).state
     if state.summary.started is None:
-        _trusted_history(store)  # A store that was lost has another way out than a new one.
+        _trusted_history(store)  # If the store was lost, this says how to get it back.
         raise history.no_store(root)
     name, url = choose(root, in_force(root, state), remote)
     if seal:
@@ -81,13 +82,14 @@ def push(
             if attempt.run(check, allow_secrets):
                 return result
         except NoGoodCopy:
-            if history.load(root).state.summary.head == result.head:  # Else a purge may be why.
+            # If the history has moved on, a purge may have taken the content: try again.
+            if history.load(root).state.summary.head == result.head:
                 raise
     raise Failed(f"{name} keeps changing under other pushes; try again")
 
 
 def _record_loose_ends(store: Store, state: State) -> None:
-    """Lines that others appended to known logs, and an edited config, belong in a backup."""
+    """Record the lines that others appended to known logs, and an edited config, to push them."""
     grown = [
         path
         for path, log in state.summary.logs.items()
@@ -103,7 +105,7 @@ def _record_loose_ends(store: Store, state: State) -> None:
 
 
 def _record_ignored(store: Store, state: State) -> None:
-    """git's own settings may have changed since a snapshot asked, or no snapshot may have."""
+    """Ask git which files it ignores now, since no snapshot may have seen its present settings."""
     settings = config_file.settings_now(store.root, state)
     try:
         ignored = newly_ignored(store.root, state, settings, state.files)
@@ -172,7 +174,8 @@ class _Attempt:
                 self._refuse_keys(self._known)
             self._send_content(check)
             for start, data in mends.items():
-                self._mend_segment(histories.key(start), data)
+                write_whole(backend, key := histories.key(start), data, self._mode)
+                result.mended.append(key)
         listed = histories.listed(backend)
         if self._progress:
             self._progress(0, 0)
@@ -196,7 +199,8 @@ class _Attempt:
         else:
             backend.sync()  # The history that is there may be from a push that was killed.
         if must_erase or check:
-            erasing.carry_out(self._root, backend, max(ours, theirs, key=len), self._mode)
+            whole = max(ours, theirs, key=len)
+            result.redacted = erasing.carry_out(self._root, backend, whole, self._mode)
         histories.save_pushed(self._root, backend.url, self._ours, len(ours), last)
         return True
 
@@ -222,12 +226,8 @@ class _Attempt:
                 "history as it is"
             )
 
-    def _mend_segment(self, key: str, data: bytes) -> None:
-        self._backend.write(key, lambda: [data], len(data), self._mode)
-        self._result.mended.append(key)
-
     def _is_up_to_date(self) -> bool:
-        """Two requests, however long the history and however many the objects."""
+        """This takes two requests, whatever the size of the project."""
         if self._mark is None or self._known != len(self._ours):
             return False
         last = histories.listed(self._backend, self._mark.last_segment)
@@ -248,7 +248,7 @@ class _Attempt:
         result.bytes += size
 
     def _find_damage(self, inventory: Inventory, shared: list[str]) -> list[str]:
-        """Forget the copies that are wrong. Returns the files whose damage costs any content."""
+        """Drop bad copies from the inventory. Returns the files that must be sent again."""
         sizes, local = content.known_sizes(self._state), Vault.of(self._root).sound_chunks
         reader = Reader(self._backend, inventory, sizes, local)
         self._result.checked_bytes = checking.drop_bad_places(

@@ -67,7 +67,7 @@ class Receiver:
         self._survey = writer.survey
         self._backend = backend
         self._modes: dict[str, tuple[int, ...]] = {}
-        # Threads that make small files only fight over the GIL.
+        # One thread at a time unpacks, since several would only compete for the GIL.
         self._one_unpacker = threading.Lock()
         self._folder = writer.store.layout.fetched
         self._vault = _WithFetched(writer.survey)
@@ -87,7 +87,7 @@ class Receiver:
         return sum(self._received.values())
 
     def __enter__(self) -> "Receiver":
-        """A sweep of tmp/ spares the folder while it is locked. A second pull does without it."""
+        """Lock the folder, which keeps a sweep of tmp/ and any other pull out of it."""
         with suppress(OSError):
             with suppress(FileExistsError):
                 disk.make_folder(self._folder, 0o700)
@@ -204,7 +204,7 @@ class Receiver:
                 staging.write_back(raw_count)
 
     def _write_entries(self, pieces: list[_Piece], mode: int, tick: Tick) -> None:
-        """Into one file. One that is cut short is the last of its pack, and misplaces no other."""
+        """Write entries into one file, in their pack's order, so that only the last can be cut."""
         pieces.sort(key=lambda piece: piece[1].start)
         stored = chain.from_iterable(chunks for _, _, chunks in pieces)
         if pieces[1:]:
@@ -271,7 +271,7 @@ class Receiver:
         return Staged(digest, blob.size, [arrived.path, *copies], modes, arrived.offset, base)
 
     def _fetch_raw(self, reader: Reader, digest: str, tick: Tick) -> None:
-        """Bases that are not here only stream by, so a purged one never reaches the disk."""
+        """Download content whole. Its bases are never written, as one may have been purged."""
         for attempt in reader.copies(digest):
             with suppress(Mismatch):
                 staged = self._writer.staging.copy_stream(attempt, self._modes_of(digest), tick)
@@ -280,7 +280,7 @@ class Receiver:
                 return
 
     def _take_from_working_files(self, state: State, digests: set[str]) -> None:
-        """After the store alone was lost, these may hold what the remote does not."""
+        """If only the store was lost, the working files may hold content that the remote lacks."""
         for series in all_series(state) if digests else ():
             for take in (take for take in series.versions if take.blake3 in digests):
                 path = series.file_of(take) if isinstance(series, Slot) else series.name

@@ -13,6 +13,7 @@ from ..model.errors import Rejected
 from ..model.records import Redacted
 from ..model.secret import Secret, can_be_secret
 from ..model.state import State
+from ..model.text import first_few
 from ..reconcile.manifest_file import ManifestFile
 from ..slots.secret_search import Search
 from ..store.layout import MANIFEST
@@ -47,9 +48,8 @@ def notes_on_joined_work(
     """Where the remote's work holds a secret that was redacted here. `theirs` is as it is there."""
     secret = _overwritten_by(unsent, theirs)
     found = Search(root, secret).traces(joined).removable if secret else []
-    places = ", ".join(each.where for each in found[:_MOST_NAMED])
-    more = f" and {len(found) - _MOST_NAMED:,} more" if found[_MOST_NAMED:] else ""
-    return [f"the remote's work has brought the secret back, in {places}{more}"] if found else []
+    places = first_few([each.where for each in found], _MOST_NAMED)
+    return [f"the remote's work has brought the secret back: {places}"] if found else []
 
 
 def check_not_revived(erased: set[str], ours: State, joined: State, remote: str) -> None:

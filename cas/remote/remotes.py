@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from ..model import operations
 from ..model.errors import NotFound, Rejected
+from ..model.redactions import recorded_in
 from ..model.settings import RemoteSettings, Settings
 from ..model.state import State
 from ..reconcile import config_file
@@ -36,7 +37,9 @@ class InForce(Struct, frozen=True):
     remotes: dict[str, RemoteSettings]
     push_secrets: bool
     configured: Settings
-    inherited: frozenset[str] = frozenset()  # In a copy, the original's, which it may only read.
+    inherited: frozenset[str] = (
+        frozenset()
+    )  # In a copied folder, the remotes that it may only read.
 
 
 def in_force(root: str, state: State) -> InForce:
@@ -57,7 +60,7 @@ def _inherited(root: str, names: Iterable[str]) -> frozenset[str]:
     return frozenset(() if mark.own_remotes is None else set(names) - set(mark.own_remotes))
 
 
-def _own(root: str, name: str | None) -> bool:
+def _allow_push(root: str, name: str | None) -> bool:
     """Let a copy push to this remote, or with None to all."""
     with identity.changing_mark(root) as mark:
         if mark.own_remotes is not None:
@@ -113,14 +116,23 @@ def unpushed(past: History) -> list[Unpushed]:
     staying, ignored = held_back(state)
     found = []
     for name, remote in settings.remotes.items():
-        mark = histories.load_pushed(root, remote.url)
-        is_start = mark and past.hash_up_to(mark.length) == mark.digest
-        lines = past.lines_from(mark.length if mark and is_start else 0)
+        lines = _unpushed_lines(past, remote.url)
         digests = _brought_by(lines, state) - kept_back - (set() if remote.everything else ignored)
         size = sum(state.objects[digest].size for digest in digests)
         held = 0 if remote.everything else len(staying)
         found.append(Unpushed(name, lines.count(b"\n"), size, held))
     return found
+
+
+def _unpushed_lines(past: History, url: str) -> bytes:
+    if mark := histories.load_pushed(past.root, url):
+        lines = past.lines_from(mark.length)
+        if past.hash_up_to(mark.length) == mark.digest:
+            return lines
+        # A redaction changes the bytes of the records that were pushed, but not where they end.
+        if lines.startswith(b'{"hash"') and recorded_in(lines):
+            return lines
+    return past.lines_from(0)
 
 
 def _brought_by(lines: bytes, state: State) -> set[str]:
@@ -152,7 +164,7 @@ def add(store: Store, name: str, url: str, *, auto: bool, everything: bool = Fal
             raise Rejected(f"{name} is {known.url} already; `ralph-cas remote rm {name}` frees it")
         config_file.change(txn, with_remote(config_file.text(txn), name, remote))
         txn.afterwards.append(lambda: _follow_config(store.root, name))
-        txn.afterwards.append(lambda: _own(store.root, name))
+        txn.afterwards.append(lambda: _allow_push(store.root, name))
     return Remote(name, remote.url, auto, everything)
 
 
@@ -177,7 +189,7 @@ def trust(store: Store) -> None:
         facts.remotes = {n: o for n, o in facts.remotes.items() if n not in txn.settings.remotes}
         facts.holds_secrets = False
         local_facts.save(store.root, facts)
-        _own(store.root, None)
+        _allow_push(store.root, None)
 
 
 def listing(store: Store) -> list[Remote]:
@@ -214,7 +226,7 @@ def choose(
             "`ralph-cas remote trust` lets it push there too"
         )
     if given in remotes:
-        # A path written into the config by hand starts at the project, wherever we are run.
+        # A relative path in the config starts at the project, and not at the working folder.
         url = remotes[given].url
         return given, outside(
             root, url if "://" in url else os.path.join(root, os.path.expanduser(url))

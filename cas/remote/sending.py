@@ -8,13 +8,12 @@ from functools import partial
 from ..encoding.blocks import Undecodable
 from ..encoding.entry import MAX_DEPTH
 from ..model.errors import Damaged
-from ..model.refs import holders, label
 from ..model.state import State
 from ..store.files import Chunks, Tick
 from ..store.handle import Progress
 from ..store.vault import Mismatch, Vault, checked
 from . import content
-from .backend import Backend, Source
+from .backend import Backend, Source, write_whole
 from .content import Inventory, Member
 from .transfers import Transfer, run_all
 
@@ -64,8 +63,11 @@ class Sender:
         return len(sent), sum(sent)
 
     def _plan(self) -> list[Member]:
-        """The form to send of all that the remote cannot give. A delta is sent only where its base
-        will be readable there, within the limit on depth. So a push never relies on a loop."""
+        """Choose the form in which to send each content that the remote cannot give.
+
+        A delta is sent only if its base will be readable there, within the limit on depth. So no
+        delta is ever built on itself by way of others.
+        """
         depths = self._inventory.depths(self._sizes)
         forms = {d: self._stored_form(d) for d in self._shared if d not in depths}
 
@@ -121,8 +123,7 @@ class Sender:
             self._use_a_good_copy(each, add)
             readers &= self._vault.readers(each.digest)
         key, index = content.pack_index(members)
-        data = b"".join([index, *parts])
-        self._backend.write(key, lambda: [data], len(data), readers)
+        write_whole(self._backend, key, b"".join([index, *parts]), readers)
         tick(sum(each.size for each in wanted))
 
     def _use_a_good_copy(self, wanted: Member, use: Callable[[Member, Source], None]) -> None:
@@ -134,10 +135,9 @@ class Sender:
                 use(member, source)
                 self._sent[digest] = member.size
                 return
-        names = [label(*each) for each in holders(self._state, digest) if not each[1].purged]
         raise NoGoodCopy(
-            f"no good copy of {names[0] if names else digest[:16]} is left, so no history was "
-            "pushed; `ralph-cas verify` names the way out"
+            f"no good copy of {content.name_of(self._state, digest)} is left, so no history "
+            "was pushed; `ralph-cas verify` names the way out"
         )
 
     def _offers(self, wanted: Member) -> Iterator[Callable[[], tuple[Member, Source]]]:
@@ -163,7 +163,10 @@ def _raw(read: Callable[[], Chunks], member: Member) -> tuple[Member, Source]:
 
 
 def _encoded_alone(read: Callable[[], Chunks], digest: str) -> tuple[Member, Source]:
-    """The header is sent first and known last. Encoding twice spares a push any room on disk."""
+    """An entry with no base. Its header comes first, and is known only once all is encoded.
+
+    So the content is encoded twice, which needs no temporary file.
+    """
     from ..encoding.encoder import Encoder
 
     def payload(encoder: Encoder) -> Iterator[bytes]:

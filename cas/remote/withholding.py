@@ -37,7 +37,7 @@ def _ignored_by_git(state: State) -> set[str]:
 
 
 def _deciding(state: State, path: str) -> Tracked:
-    """A side file is part of its database, whatever git and the rules say of its own name."""
+    """The file whose rule counts for this path. For a side file, that is its database."""
     return database_of(state, path) or state.files[path]
 
 

@@ -25,6 +25,9 @@ from ..store.history import History, LastSeen
 from .secret_search import Occurrence, Search, Traces
 
 _ATTEMPTS = 8
+_PURGED_EARLIER = Occurrence(
+    "all that was purged earlier and is still on a remote, since it cannot be searched", "deleted"
+)
 
 
 class Redaction(Struct, frozen=True):
@@ -40,9 +43,11 @@ def redact(store: Store, text: str, *, yes: bool) -> Redaction:
     config = history.read_state(store).summary.config
     remotes = list(config.settings.remotes) if config else []
     # Reading all content takes long, so it is done before the lock, which then reads what is new.
-    found = search.traces(journal.scan(store.root).data)
+    data = journal.scan(store.root).data
+    found = search.traces(data)
+    on_remotes = [_PURGED_EARLIER] if remotes and _has_new_purges(data) else []
     if not yes:
-        return Redaction(False, found.removable, found.left, found.unsearched, remotes)
+        return Redaction(False, found.removable + on_remotes, found.left, found.unsearched, remotes)
     with Writer(store) as writer:
         found = _remove(writer, search, found.new_logs, has_remotes=bool(remotes))
         with writer.transaction(operations.REDACT):
@@ -52,7 +57,14 @@ def redact(store: Store, text: str, *, yes: bool) -> Redaction:
     stayed = [
         Occurrence(each.where, "it is still there; run this again") for each in after.removable
     ]
-    return Redaction(True, found.removable, after.left + stayed, after.unsearched, remotes)
+    return Redaction(
+        True, found.removable + on_remotes, after.left + stayed, after.unsearched, remotes
+    )
+
+
+def _has_new_purges(data: bytes) -> bool:
+    """A remote keeps purged content, which may hold the secret and cannot be searched here."""
+    return bool(redactions.purged_around_last(data)[1])
 
 
 def _remove(writer: Writer, search: Search, new_logs: list[str], *, has_remotes: bool) -> Traces:
@@ -72,9 +84,7 @@ def _remove(writer: Writer, search: Search, new_logs: list[str], *, has_remotes:
                 data = search.secret.masked(files.read_bytes(path) or b"")
                 disk.replace(path, [data], 0o600)
             staging.sweep(root)
-            # A remote keeps purged content, which may hold the secret and cannot be searched here.
-            is_due = has_remotes and list(redactions.purges(scan.data))[-1][1]
-            if found.masks or found.erased or is_due:
+            if found.masks or found.erased or (has_remotes and _has_new_purges(scan.data)):
                 target, work = _plan(writer, scan.data, found, search.secret)
                 check_lock()
                 redaction.drop_caches(root)

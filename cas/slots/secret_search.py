@@ -7,6 +7,7 @@ import shlex
 from collections.abc import Iterator
 from contextlib import suppress
 
+import msgspec
 from msgspec import Struct
 
 from ..encoding.blocks import Undecodable
@@ -14,11 +15,12 @@ from ..model import free_text
 from ..model.chain import body_of, decode_body, decode_records, hash_of
 from ..model.fold import fold
 from ..model.purging import is_current
-from ..model.records import Masked, Redacted, Version
+from ..model.records import Added, Commit, FileChanged, Masked, Redacted, Version
 from ..model.redactions import applied, are_values
 from ..model.refs import all_series, label
 from ..model.secret import Secret
 from ..model.state import Log, Series, Slot, State
+from ..model.text import counted
 from ..reconcile import config_file
 from ..reconcile.rules import Rules
 from ..reconcile.seals import seals_in_force
@@ -80,20 +82,32 @@ class Search:
         return os.fsdecode(self.secret.masked(os.fsencode(text)))
 
     def _in_journal(self, found: Traces, journal: bytes) -> None:
+        staying = 0
         for line in filter(self.secret.is_in, io.BytesIO(journal)):
-            head, body = hash_of(line), body_of(line)
-            commit = decode_body(head, body)
-            where = f"the journal's record {head[:12]} ({commit.op}, {commit.time})"
+            body = body_of(line)
             runs = self._runs(body)
             masked = free_text.masked(body, runs)
             free = free_text.read(masked)
             if runs and free and are_values(free.pieces):
-                found.masks[head] = Masked([edge for run in runs for edge in run], "")
-                found.removable.append(Occurrence(where, _OVERWRITTEN))
+                found.masks[hash_of(line)] = Masked([edge for run in runs for edge in run], "")
+                found.removable += self._in_notes(decode_body(hash_of(line), body))
                 body = masked
-            if self.secret.is_in(body):
-                why = "the chain hashes it: it is a name, the config, or in a record of format 1"
-                found.left.append(Occurrence(where, why))
+            staying += self.secret.is_in(body)
+        if found.masks:
+            where = f"the journal, in {counted(len(found.masks), 'record')}"
+            found.removable.append(Occurrence(where, _OVERWRITTEN))
+        if staying:
+            why = "the chain hashes it: it is a name, the config, or in a record of format 1"
+            found.left.append(Occurrence(f"the journal, in {counted(staying, 'record')}", why))
+
+    def _in_notes(self, commit: Commit) -> Iterator[Occurrence]:
+        """Each is listed under the name that the version had when it was recorded."""
+        for event in commit.events:
+            match event:
+                case Added(slot=name, take=take) | FileChanged(path=name, take=take):
+                    if self.secret.is_in(msgspec.json.encode([take.note, take.meta])):
+                        where = f"the note or meta of {name}@v{take.version}"
+                        yield Occurrence(where, _OVERWRITTEN)
 
     def _runs(self, body: bytes) -> list[tuple[int, int]]:
         """The ranges of a record's free text that a redaction overwrites."""

@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from typing import TYPE_CHECKING
 
-from ..model.chain import valid_prefix
+from ..model.chain import HASH_END, valid_prefix
 from ..model.state import State
 from . import cache, disk, files, git, home, identity, pending
 from .handle import Store
@@ -23,7 +23,6 @@ if TYPE_CHECKING:
 _CONTENT = ("objects", "entries", "packs")
 JOURNAL = "journal.jsonl"
 _SPARE = "link.tmp"
-_THROUGH_HASH_BYTES = len('{"hash":"') + 64
 _IN_STEP = "sheltered"  # In the cache: the shelter and the head for which it lacks nothing.
 
 
@@ -112,7 +111,7 @@ def out_of_reach(root: str) -> dict[str, str]:
 def _first_record(vault: str) -> bytes:
     """Its start, which has its hash and so stands for the project."""
     with suppress(OSError):
-        return files.read_at(f"{vault}/{JOURNAL}", 0, _THROUGH_HASH_BYTES)
+        return files.read_at(f"{vault}/{JOURNAL}", 0, HASH_END)
     return b""
 
 

@@ -83,6 +83,36 @@ def test_a_listing_changes_nothing_and_never_shows_the_secret(project, cli):
     assert "redacted" in cli("audit").stdout
 
 
+def test_a_listing_names_notes_and_gives_the_journal_one_line(project):
+    project.put(b"take", "s.png", note=KEY)
+    say(project, KEY, KEY, KEY)
+    assert {each.where for each in project.redact(KEY).removed} == {
+        *("the note or meta of s@v1", LOG, "asset-manifest.json"),
+        "the journal, in 4 records",
+    }
+
+
+def test_a_secret_given_as_an_argument_is_refused_and_not_repeated(project, cli):
+    refusal = cli("redact", KEY, code=None).stderr
+    assert "shell's history" in refusal and KEY not in refusal
+
+
+def test_only_the_redaction_is_unpushed_and_its_push_says_what_it_did(shared, cli):
+    project, _ = shared
+    project.redact(KEY, yes=True)
+    assert [each.unpushed_commits for each in project.remotes()] == [1]
+    assert "removed what was redacted from origin" in cli("push").stdout
+    assert not project.push(check=True).redacted
+
+
+def test_what_a_killed_push_left_on_a_folder_goes_too(shared, folder):
+    project, _ = shared
+    folder.write("tmp/0123456789abcdef.part", folder.read(folder.keys("history")[0]))
+    project.redact(KEY, yes=True)
+    project.push()
+    assert in_files(folder.url) == []
+
+
 def test_repair_does_not_bring_it_back(shared):
     project, _ = shared
     project.redact(KEY, yes=True)
@@ -269,7 +299,8 @@ def test_what_was_purged_earlier_leaves_the_remote_too(project, folder):
     project.purge("s@v1", yes=True)
     project.push()
     assert in_remote(folder)
-    project.redact(KEY, yes=True)
+    (listed,) = project.redact(KEY).removed
+    assert "purged earlier" in listed.where and project.redact(KEY, yes=True).removed == [listed]
     project.push()
     assert in_remote(folder) == []
 
