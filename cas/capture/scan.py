@@ -62,6 +62,10 @@ class Scan(Struct):
         """Like `recorded_digests`, but it may lack the files that were passed over."""
         return recorded_digests(_only(state, self.looked_at) if self.passed else state)
 
+    def is_required(self, path: str) -> bool:
+        rule = self.rules.classify(path)
+        return rule is not None and rule.required
+
 
 def _only(state: State, paths: Iterable[str]) -> State:
     """The state without the other tracked files, which then need not be decoded."""

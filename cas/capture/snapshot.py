@@ -29,7 +29,6 @@ from ..model.records import (
 )
 from ..model.refs import slot_of_path
 from ..model.settings import Settings
-from ..model.side_files import SIDES
 from ..model.state import State
 from ..reconcile import config_file
 from ..reconcile.converge import newest_here
@@ -41,22 +40,23 @@ from ..reconcile.record import listed_files, record_database, record_file, recor
 from ..reconcile.transaction import Transaction
 from ..reconcile.walk import NOT_UTF8, UNREADABLE
 from ..reconcile.writer import Writer
-from ..store import disk, files, history, staging
+from ..store import files, history, staging
 from ..store.files import Changing, Tick, fingerprint
 from ..store.handle import Progress, Store
 from ..store.layout import CONFIG, MANIFEST
 from ..store.survey import Copied, Seen
 from ..store.vault import StagedVault, Vault
 from ..store.workers import map_files
-from . import databases, known_files, settled, stamps
+from . import databases, known_files, settled
 from .budget import OVER_BUDGET, Pending, past_budget, thin_if_due
 from .free_space import check_free_space, past_floor
 from .moved_slots import record_moves
 from .permissions import follow_modes
 from .presets import adopted_config, newcomers
 from .private_files import record_private
-from .scan import NOT_RECORDED, Scan, databases_among, scan
-from .stamps import Comparison, stamp
+from .remembering import journal_stamps, leave_stamps, remember_digests, unsettled_paths
+from .scan import NOT_RECORDED, Scan, scan
+from .stamps import Comparison
 
 _ATTEMPTS = 4
 # Another tool moved a file, or swapped a file and a folder, under our hands.
@@ -160,7 +160,7 @@ def _attempt(
             state, settings = look_ahead(root, past := history.load(root))
         head, recorded = state.summary.head, state.summary.config
         may_pass = unattended and recorded and recorded.settings == settings
-        passable = settled.load(root, _journal_stamps(store, past), compared) if may_pass else None
+        passable = settled.load(root, journal_stamps(store, past), compared) if may_pass else None
         scanned = scan(root, state, settings, settled=passable)
         watched |= {
             **scanned.absent,
@@ -220,11 +220,11 @@ def _attempt(
             unkept = (p for p, why in scanned.skipped if why.startswith((UNREADABLE, OVER_BUDGET)))
             left_out_before = txn.history.seen.left_out
             txn.steps.note_left_out([*scanned.set_aside, *unkept, *no_room])
-    unsettled = _unsettled(txn.state, scanned, seen)
-    _remember(txn, scanned, seen, unsettled, known, read_at)
+    unsettled = unsettled_paths(txn.state, scanned, seen)
+    remember_digests(txn, scanned, seen, unsettled, known, read_at)
     is_local = is_undisturbed and all(isinstance(each, _LOCAL_EVENTS) for each in writer.events)
     unfinished = [*busy, *no_room]
-    last_seen = _leave_stamps(
+    last_seen = leave_stamps(
         txn, scanned, watched, unfinished, unsettled if is_local else None, began
     )
     if not (store.cause and store.cause.is_unsure):  # An undo is about to need an earlier state.
@@ -359,102 +359,6 @@ def _could_be(writer: Writer, path: str, recorded: dict[str, str], status: os.st
     return Vault(writer.survey).size_of(recorded[path]) == status.st_size
 
 
-def _remember(
-    txn: Transaction,
-    scanned: Scan,
-    seen: dict[str, Seen],
-    unsettled: Container[str],
-    known: dict[files.Fingerprint, str],
-    read_at: int,
-) -> None:
-    stable = [
-        each
-        for each in seen.values()
-        if each.content is None
-        if _is_stored(txn.state, each) and known_files.has_stable_times(each.status, read_at)
-    ]
-    at_rest: dict[files.Fingerprint, str] = {}
-    recent, linked = {}, []
-    if passed := scanned.passed:
-        recent = {
-            key: digest
-            for key, digest in known.items()
-            if stamps.stamp_of_fingerprint(key) not in passed.outdated
-        }
-    for each in stable:
-        status = each.status
-        # Linking a file into objects/ moves its ctime.
-        if each.digest in txn.new_objects and (now := files.status_of(txn.store.path(each.path))):
-            status = now if files.same_content(status, now) else status
-            linked.append(status)
-        (recent if passed or each.path in unsettled else at_rest)[fingerprint(status)] = each.digest
-    known_files.wait_out_tick(linked)
-    if not passed:
-        known_files.save(txn.store.root, known_files.SETTLED, at_rest)
-    if not passed or recent != known:
-        known_files.save(txn.store.root, known_files.RECENT, recent)
-
-
-def _is_stored(state: State, seen: Seen) -> bool:
-    """The file's own record is asked first, since the table of objects grows with history."""
-    tracked = state.files.get(seen.path)
-    is_current = tracked and not tracked.deleted and tracked.current.blake3 == seen.digest
-    return is_current or seen.digest in state.objects
-
-
-def _unsettled(state: State, scanned: Scan, seen: dict[str, Seen]) -> set[str]:
-    """The paths for which the next snapshot may have work or news, even if their stamps hold."""
-    databases = databases_among(scanned.tracked)
-    recorded = (
-        path
-        for path in scanned.tracked
-        if (each := seen.get(path)) and each.digest and each.content is None
-        if not (path in databases or path.endswith(SIDES))
-    )
-    deleted = (
-        path
-        for path, status in scanned.absent.items()
-        if status is None and (tracked := state.files.get(path)) and tracked.deleted
-        if not (path in state.summary.logs or slot_of_path(state, path))
-        if not _is_required(scanned, path)
-    )
-    return scanned.looked_at.difference(recorded, deleted).union(scanned.private)
-
-
-def _journal_stamps(store: Store, past: history.History) -> dict[str, int]:
-    """Empty where the history did not come from the cache."""
-    journals = map(store.layout.relative, store.layout.journals)
-    return dict(zip(journals, map(stamps.stamp_of_fingerprint, past.seen.journals), strict=False))
-
-
-def _leave_stamps(
-    txn: Transaction,
-    scanned: Scan,
-    watched: dict[str, os.stat_result | None],
-    unfinished: list[str],
-    unsettled: set[str] | None,
-    began: int,
-) -> dict[str, int] | None:
-    """Returns those of the finished paths, or None if one is too fresh to be known by stat."""
-    root, passed = txn.store.root, scanned.passed
-    fresh = {
-        path
-        for path, status in watched.items()
-        if status and not known_files.has_stable_times(status, began)
-    }
-    # The journals are stamped as we left them, since a later writer may have left work unfinished.
-    journals = _journal_stamps(txn.store, txn.history)
-    left = passed.stamps if passed else {}
-    left.update({path: stamp(status) for path, status in watched.items()}, **journals)
-    left.update(dict.fromkeys([*fresh, *unfinished], stamps.UNSURE))
-    notes = settled.notes(journals, unsettled, scanned.folders, passed)
-    with suppress(OSError):
-        disk.replace(stamps.path_in(root), [stamps.encode(root, left, notes)], durable=False)
-    for path in unfinished:
-        left.pop(path, None)
-    return None if fresh.difference(unfinished) else left
-
-
 def _changes(events: list[Event], file_type: str = "tracked") -> Iterator[Change]:
     for event in events:
         match event:
@@ -487,7 +391,7 @@ def skip_clashing(txn: Transaction, scanned: Scan) -> None:
 def _clash(state: State, scanned: Scan, path: str) -> str | None:
     wanted = clashes.Holder("tracked", path, path)
     for rival in clashes.rivals(state, wanted):
-        if rival.path != path and (rival.kind != "tracked" or _is_required(scanned, rival.path)):
+        if rival.path != path and (rival.kind != "tracked" or scanned.is_required(rival.path)):
             return clashes.describe(wanted, rival)
     return None
 
@@ -554,7 +458,7 @@ def record_absences(txn: Transaction, scanned: Scan) -> None:
     """A tracked file's deletion is history, unless the file is required."""
     for path in _still_absent(txn, scanned):
         tracked = txn.state.files.get(path)
-        if not tracked or tracked.deleted or _is_required(scanned, path):
+        if not tracked or tracked.deleted or scanned.is_required(path):
             continue
         # Having an earlier state of it does not mean that this copy ever had the file.
         if not txn.vault.is_absent(tracked.current.blake3):
@@ -569,7 +473,7 @@ def missing_paths(txn: Transaction, scanned: Scan) -> list[str]:
         for path in _still_absent(txn, scanned)
         if _is_slots_name(state, path)
         or path in state.summary.logs
-        or (path in state.files and _is_required(scanned, path))
+        or (path in state.files and scanned.is_required(path))
     ]
     on_another_branch = txn.checkout.switched(missing)
     return [path for path in missing if path not in on_another_branch]
@@ -587,11 +491,6 @@ def _still_absent(txn: Transaction, scanned: Scan) -> Iterator[str]:
         tracked = txn.state.files.get(path)
         if not tracked or newest_here(txn.vault, tracked):  # Else this copy never got it.
             yield path
-
-
-def _is_required(scanned: Scan, path: str) -> bool:
-    rule = scanned.rules.classify(path)
-    return rule is not None and rule.required
 
 
 def _is_slots_name(state: State, path: str) -> bool:

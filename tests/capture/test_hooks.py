@@ -190,7 +190,7 @@ def test_no_change_passes_for_quiet(loop, change):
 
 def test_a_commit_just_after_the_snapshots_own_does_not_pass_for_quiet(loop, monkeypatch):
     quieten(loop)
-    monkeypatch.setattr(snapshot, "_remember", lambda *_: loop.tag(AGENT, "good"))
+    monkeypatch.setattr(snapshot, "remember_digests", lambda *_: loop.tag(AGENT, "good"))
 
     head = loop.snapshot().head
 

@@ -1,5 +1,6 @@
 """The hook passes over settled files, and must still leave nothing for a whole snapshot to find."""
 
+import gc
 import os
 import random
 import shutil
@@ -9,10 +10,12 @@ from contextlib import closing, suppress
 
 import pytest
 
+import cas
 from cas.capture import snapshot, stamps
 from cas.reconcile.audit_page import SIGNATURE
 from cas.store import files, history
 from tests.by_hand import git, write
+from tests.remote.folding_disk import mounted
 
 from .tools import set_floor
 
@@ -156,6 +159,18 @@ def test_a_settled_database_is_stored_with_a_side_file_that_appears(tree):
         state = history.load(str(tree.root)).state
 
     assert [end for end, _ in state.files["src/deep/runs.db"].current.sides] == ["-wal"]
+
+
+def test_a_folder_renamed_on_a_disk_that_ignores_case_is_not_recorded_twice(tmp_path, no_syncs):
+    with mounted(tmp_path) as point:
+        write(point, {"app/src/a.py": "a"})
+        time.sleep(0.015)
+        (project := cas.Project(point / "app")).adopt()
+        hook(project)
+        (tmp_path / "backing/app/src").rename(tmp_path / "backing/app/Src")
+
+        assert hook(project).snapshot.changes == []
+        gc.collect()  # Packs that were read are closed while their disk is still there.
 
 
 def test_new_rules_reach_settled_folders(tree):
