@@ -72,6 +72,8 @@ def put(
                 "inputs": _inputs(store, txn.state, options.inputs),
             }
             places = destinations(store.root, txn.state, sources)
+            slots = filter(None, (txn.state.slots.get(where.name) for where in places))
+            txn.vault.check_ahead((s.current.blake3, s.path) for s in slots if not s.removed)
             stored = [
                 _put_one(txn, source, where, copy, options, details)
                 for source, where, copy in zip(sources, places, copies, strict=True)

@@ -201,6 +201,11 @@ class Vault:
             self.survey.decoded.add(key)
         return key in self.survey.decoded
 
+    def check_ahead(self, held: Iterable[tuple[str, str]]) -> None:
+        """Hash each digest's raw copy together with a path that should hold it, on all cores."""
+        pairs = ((self._path(RAW, digest), path) for digest, path in held)
+        self.survey.look_at_all(chain.from_iterable(pairs))
+
     def has_good_copy(self, state: State, digest: str) -> bool:
         """Whether any local file has the bytes, or cannot be read and so may have them."""
         found = map(self.survey.look, _other_homes(state, digest))
