@@ -58,12 +58,13 @@ def versions_with(state: State, digests: Container[str]) -> list[tuple[Series, V
     return [(series, take) for series, take in takes if take.blake3 in digests and not take.purged]
 
 
-def lost_from(root: str, journal: bytes) -> list[Redacted]:
-    """The redactions that this copy has had, and whose work the journal does not record."""
+def lost_from(root: str, *journals: bytes) -> list[Redacted]:
+    """The redactions that this copy has had, and whose work none of the journals records."""
     if not (listed := _listed(root)):
         return []
-    recorded = combined(recorded_in(journal))
-    heads, erased = set(map(hash_of, io.BytesIO(journal))), set(recorded.erased)
+    recorded = combined(recorded_in(*journals))
+    heads = {hash_of(line) for journal in journals for line in io.BytesIO(journal)}
+    erased = set(recorded.erased)
 
     def is_recorded(head: str, mask: Masked) -> bool:
         known = recorded.records.get(head)

@@ -132,6 +132,7 @@ class _Pull:
         histories.check_same_project(ours, theirs, result.url)
         # A push that was stopped may have recorded a redaction there, and not carried it out.
         theirs = redactions.applied(theirs, redactions.recorded_in(theirs))
+        ours = self._with_lost_redactions(ours, theirs)
         if fault := redactions.fault_in(theirs, known=redactions.recorded_in(ours)):
             raise Damaged(f"in the history of {result.url}, {fault}; nothing was changed")
         _, theirs, shared = histories.compared(ours, theirs, result.url)
@@ -162,6 +163,19 @@ class _Pull:
             since = events_of(decode_records(final[self._taken :]))
             result.rescued = [event for event in since if isinstance(event, Rescued)]
         return result
+
+    def _with_lost_redactions(self, ours: bytes, theirs: bytes) -> bytes:
+        """The local journal, mended first if it has lost a redaction that the remote never got.
+
+        Its masked records could not be compared with the remote's otherwise.
+        """
+        lost = redaction.lost_from(self._root, ours, theirs)
+        is_masked = bool(ours and lost) and redactions.applied(ours, lost) == ours
+        if not is_masked or redactions.applied(theirs, lost) == theirs:
+            return ours
+        with Writer(self._store, mends=True) as writer, writer.transaction(operations.PULL):
+            pass
+        return journal.scan(self._root).data
 
     def _check_same_files(self, state: State, theirs: bytes) -> None:
         """Refuse a folder without a store whose manifest shows that it is another project's."""

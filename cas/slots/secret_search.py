@@ -211,7 +211,8 @@ class Search:
             if any(map(self._contents.get, vault.digests())) or any(map(self._is_in_file, records)):
                 why = (
                     "it is the shelter of a store that is gone or was set back; "
-                    f"`ralph-cas projects forget {shlex.quote(was_at)}` deletes it"
+                    f"`ralph-cas projects forget {shlex.quote(was_at)}` deletes it, "
+                    "with any history that only it has"
                 )
                 found.left.append(Occurrence(other, why))
 

@@ -219,6 +219,7 @@ def assert_waits_for_a_redaction(project, other, folder):
         lambda copy: copy.tag("text@v1", "keep"),
         lambda copy: copy.tag("notes/plan.md@v1", "keep"),
         lambda copy: (copy.promote("text@v1"), put(copy, "text", b"newer", ext=".txt")),
+        lambda copy: (copy.promote("text@v1"), copy.mv("text", "script"), copy.rm("script")),
         lambda copy: put(copy, "again", copy.get("text@v1"), b"newer"),
         lambda copy: (save(copy, "notes/plan.md", PLAN + b"edited"), copy.snapshot()),
     ],
@@ -244,15 +245,18 @@ def test_the_redactors_join_does_not_merge_in_a_restored_file_with_the_secret(sh
     assert anywhere(project, other, folder) == []
 
 
-def test_the_redactors_join_names_a_current_version_that_it_must_leave(pair, folder):
+@pytest.mark.parametrize("slot", ["s", "t"])
+def test_the_redactors_join_names_a_current_version_that_it_must_leave(pair, folder, slot):
     project, other = pair
     put(project, "s", KEY.encode(), b"clean")
     join(project, other)
-    other.promote("s@v3")
+    other.tag("s@v3", "keep")
+    other.promote("s@v3") if slot == "s" else put(other, slot, KEY.encode())
     other.push()
     project.redact(KEY, yes=True)
-    assert any(note.startswith("s@v3 still holds") for note in join(project, other))
-    put(project, "s", b"clean again")
+    (named,) = (note for note in join(project, other) if "still holds" in note)
+    assert named.startswith(f"{slot}@v")
+    put(project, slot, b"clean again")
     project.redact(KEY, yes=True)
     join(project, other)
     assert anywhere(project, other, folder) == []

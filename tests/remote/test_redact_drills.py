@@ -160,6 +160,20 @@ def test_a_redaction_outlives_its_record(project, other, folder, harm, is_last, 
     assert anywhere(project, other, folder) == []
 
 
+@pytest.mark.parametrize("harm", [damaged, lambda line: b""], ids=["damaged", "cut out"])
+@pytest.mark.parametrize("has_moved_on", [False, True])
+def test_a_pull_is_a_way_out_too(project, other, folder, harm, has_moved_on):
+    leak(project)
+    share(project, other, folder)
+    if has_moved_on:
+        say(other, "meanwhile")
+        other.push()
+    project.redact(KEY, yes=True)
+    lose_the_redaction(project, harm)
+    join(project, other)
+    assert anywhere(project, other, folder) == []
+
+
 def lose_the_redaction(project, harm):
     for path in journals(project):
         lines = path.read_bytes().splitlines(True)
