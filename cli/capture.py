@@ -235,6 +235,7 @@ def _print_adoption(done: "Adoption", root: "Path") -> None:
     if not os.path.samefile(root, "."):
         project = f"{root}, {project}"
     say(f"{'adopted' if done.snapshot else 'would adopt'} {project}: {what}")
-    say(f"the store's copies of them take at most {human_size(done.needed_bytes)}")
+    if done.needed_bytes:
+        say(f"the store's copies of them take at most {human_size(done.needed_bytes)}")
     for line in done.exceptions():
         say(line)

@@ -115,7 +115,8 @@ def install(
     if as_json:
         print_json(done)
     else:
-        say(f"added the hook to {done.path}" if done.changed else f"{done.path} has the hook")
+        path = done.path if os.path.samefile(project.root, ".") else project.root / done.path
+        say(f"added the hook to {path}" if done.changed else f"{path} has the hook")
 
 
 @hooks.command(epilog=examples("hooks uninstall", "hooks uninstall --user"))

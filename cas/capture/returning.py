@@ -32,7 +32,7 @@ def bring_back(store: Store, known: str | None = None) -> list[str]:
     from ..reconcile.repair import repair
 
     done = repair(store, only_losses=True)
-    store.warn(f"in {store.root}, {found.detail}")
+    store.warn(f"in {store.root}, {found.finding(store.root).detail}")
     written = (action.path for action in done.actions if action.kind == "write")
     back = [path for path in written if not path.startswith(f"{STORE}/")]
     if back:

@@ -75,6 +75,10 @@ class Undone(Struct):
     def ok(self) -> bool:
         return not self.unavailable
 
+    @property
+    def has_work(self) -> bool:
+        return bool(self.brought_back or self.changed or self.removed or self.unavailable)
+
 
 def undo(
     store: Store,
@@ -104,6 +108,8 @@ def undo(
             result = _Plan(txn, force).take_back(changes)
             result.undid = txn.steps.undid = [steps[0].step, steps[-1].step] if steps else []
             result.notes += _git_notes(store.root, steps)
+            if number is None and to is None and not result.has_work:
+                result.notes += _way_further_back(txn, unrecorded, steps[0])
             result.notes += (
                 f"step {each.step} is what is unrecorded now; undo would record it first"
                 for each in unrecorded
@@ -183,6 +189,14 @@ def _last_work(txn: Transaction, unrecorded: list[Step]) -> list[Step]:
     return steps
 
 
+def _way_further_back(txn: Transaction, unrecorded: list[Step], last: Step) -> list[str]:
+    """A bare undo stops at a step that a repair has made good, as the user may have meant that."""
+    earlier = (s for s in _in_effect(_steps_back(txn, unrecorded)) if s.step < last.step)
+    said = f"the files of step {last.step} are back already"
+    before = next(earlier, None)
+    return [f"{said}; `ralph-cas undo {before.step}` takes back the one before" if before else said]
+
+
 def _in_effect(newest_first: Iterable[Step]) -> Iterator[Step]:
     """Those that changed files, less the undos, what they undid, and what the guard put back."""
     undone: list[range] = []
@@ -224,8 +238,9 @@ def _check_unmoved(txn: Transaction, steps: list[Step], then: Step, left: Sequen
 
     Going back to a step has no such changes, as it takes back all the later ones too.
     """
-    branch, _ = git.head(txn.store.root)
-    if branch != then.branch and (branch or then.branch) and (then.branch or then.commit):
+    branch, commit = git.head(txn.store.root)
+    # Where the repository has been deleted, there is no other branch to be on.
+    if branch != then.branch and (branch or commit) and (then.branch or then.commit):
         now, was = (f"the branch {each}" if each else "no branch" for each in (branch, then.branch))
         raise _refusal(f"git is on {now}, and was on {was} at step {then.step}")
     if steps and not left and steps[-1].step - then.step > len(steps):
@@ -242,6 +257,13 @@ def _check_unmoved(txn: Transaction, steps: list[Step], then: Step, left: Sequen
     moved_on += (c.name for c in _moves(txn, left) if place(txn.state.slots[c.name]) != c.after)
     if moved_on:
         raise _refusal(f"{in_brief(moved_on)} changed again after step {steps[-1].step}")
+
+
+def _filled_folders(txn: Transaction, going: list[Change], coming: Iterable[Change]) -> set[str]:
+    """A folder is recorded only while empty, so its record goes as files come back into it."""
+    above = {folder for change in coming for folder in folders_above(change.name)}
+    takes = {c.name: present(_series(txn, c)) for c in going if c.name in above}
+    return {name for name, take in takes.items() if take and take.kind == "folder"}
 
 
 def _moves(txn: Transaction, changes: Iterable[Change]) -> list[Change]:
@@ -306,7 +328,12 @@ class _Plan:
         going = [change for change in due if change.before is None and change.name not in staying]
         taken_back = [*going, *(change for change, _ in wanted)]
         self._check_files(path_of(txn.state, change) for change in taken_back)
-        made = [Change(c.kind, c.name, self._now(c), c.before) for c in taken_back]
+        filled = _filled_folders(txn, going, (change for change, _ in wanted))
+        made = [
+            Change(c.kind, c.name, self._now(c), c.before)
+            for c in taken_back
+            if c.name not in filled
+        ]
         moves = _moves(txn, changes)
         made += (replace(c, before=place(txn.state.slots[c.name]), after=c.before) for c in moves)
         gone = [

@@ -7,6 +7,7 @@ import pytest
 
 import cas
 from tests.by_hand import git, write
+from tests.conftest import run_cli
 
 
 @pytest.fixture
@@ -81,3 +82,14 @@ def test_du_counts_the_history_of_private_files(project):
     project.adopt()
     use = project.du()
     assert 100_000 <= use.classes["private"] <= use.total_bytes
+
+
+def test_installing_the_hook_from_a_folder_below_names_the_projects_file(film):
+    printed = run_cli(film.root / "data", "hooks", "install").stdout
+    assert f"{film.root}/.claude/settings.local.json" in printed
+
+
+def test_a_run_that_deletes_everything_says_that_the_repository_stays_lost(film, cli):
+    git(film.root, "init", "-q")
+    said = cli("run", "--", "rm", "-rf", ".git", ".ralph-cas", "data").stderr
+    assert ".git was not kept" in said and (film.root / "data/a.csv").exists()

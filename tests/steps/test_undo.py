@@ -298,3 +298,27 @@ def test_undo_names_a_slot_that_it_removes_by_its_current_file(kept):
     kept.put(b"drawn", "scene.png")
     kept.put(b"photographed", "scene.jpg")
     assert kept.undo(to=before).removed == ["assets/scene.jpg"]
+
+
+def test_the_deletion_of_the_repository_does_not_stop_the_files_from_going_back(kept):
+    git(kept.root, "init", "-q")
+    then = step(kept, "echo two > notes.txt")
+    before = whole_tree(kept.root)
+    step(kept, "rm -rf .git data")
+    kept.undo(to=then)
+    assert whole_tree(kept.root) == before
+
+
+def test_a_folder_that_fills_again_is_not_said_to_be_removed(kept):
+    step(kept, "rm src/app.py")
+    done = kept.undo()
+    assert (done.brought_back, done.removed) == (["src/app.py"], [])
+
+
+def test_at_a_deletion_that_was_repaired_it_names_the_step_before(kept):
+    kept.put(b"take", "a.png")
+    earlier = step(kept, "echo two > notes.txt")
+    step(kept, "rm -f assets/a.png")
+    kept.repair()
+    done = kept.undo()
+    assert done.step is None and f"`ralph-cas undo {earlier}`" in done.notes[0]
