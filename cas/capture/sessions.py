@@ -75,9 +75,7 @@ class Session:
         if not self._folder:
             raise FileNotFoundError("there is no data folder")
         if not os.path.isdir(self._folder):
-            from ..store import identity
-
-            identity.make_private(self._folder)
+            disk.make_private(self._folder)
         return f"{self._folder}/{name}"
 
     def _read(self, name: str, within_s: float) -> str | None:

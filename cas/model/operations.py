@@ -22,6 +22,8 @@ class Operation(NamedTuple):
     sets_rules: bool = False
     # Nobody is there to commit what it writes, so it adds nothing to a clean `git status`.
     spares_git: bool = False
+    # It brings back lost files, so their folders also get back the `.git` file of a worktree.
+    brings_back: bool = False
 
 
 ACCEPT = Operation("accept")
@@ -40,8 +42,8 @@ RECOVER = Operation("recover")
 REDACT = Operation("redact")
 REMOTE = Operation("remote")
 REMOVE = Operation("rm", swaps_names=True)
-REPAIR = Operation("repair", swaps_names=True, mends=True)
-RESTORE = Operation("restore", swaps_names=True, chooses_take=True)
+REPAIR = Operation("repair", swaps_names=True, mends=True, brings_back=True)
+RESTORE = Operation("restore", swaps_names=True, chooses_take=True, brings_back=True)
 RUN = Operation("run", spares_git=True)
 SALVAGE = Operation("salvage")
 SNAPSHOT = Operation("snapshot", only_records=True, spares_git=True)
@@ -49,7 +51,7 @@ START = Operation("start")
 TAG = Operation("tag")
 THIN = Operation("thin", spares_git=True)
 TRACK = Operation("track", only_records=True, sets_rules=True)
-UNDO = Operation("undo", swaps_names=True, chooses_take=True)
+UNDO = Operation("undo", swaps_names=True, chooses_take=True, brings_back=True)
 VIEW = Operation("view")
 WATCH = Operation("watch", spares_git=True)
 

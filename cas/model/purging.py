@@ -1,11 +1,11 @@
 """What a purge of some versions and rescues frees, given everything else that needs their bytes."""
 
 from collections.abc import Collection
-from typing import cast
 
 from .records import Purged, Tagged, Version
 from .refs import all_series, label
 from .state import Series, Slot, State, Tracked
+from .steps import present
 
 Chosen = Collection[tuple[Series, Version]]
 
@@ -43,14 +43,9 @@ def purge_event(
     return event, needs
 
 
-def is_gone(series: Series) -> bool:
-    """Whether this is a deleted file or a removed slot, of which no version is current."""
-    return series.removed if isinstance(series, Slot) else cast(Tracked, series).deleted
-
-
 def is_current(series: Series, take: Version) -> bool:
     """Whether this is the version in use, whose purge would take away a working file."""
-    return take.version == series.current.version and not is_gone(series)
+    return present(series) is not None and take.version == series.current.version
 
 
 def untagging(versions: Chosen) -> list[Tagged]:

@@ -66,7 +66,7 @@ def carry_out(store: Store) -> Comeback | None:
     root, layout = store.root, store.layout
     if plan(root) is None:
         return None
-    identity.make_durably(layout.vault)
+    disk.make_durably(layout.vault)
     with lock.exclusive(store, operations.REPAIR.name):
         if (found := plan(root)) is None:
             return None  # Another process has done it meanwhile.

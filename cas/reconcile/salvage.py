@@ -20,7 +20,7 @@ from ..model.records import FORMAT, LOST_RECORDS, Event
 from ..model.refs import all_series
 from ..model.state import Log, Series, Slot
 from ..model.stranded import Intact, borrow, stranded_records
-from ..model.text import counted
+from ..model.text import counted, first_few
 from ..store import files
 from ..store.journal import Scan
 from ..store.layout import JOURNAL
@@ -131,8 +131,7 @@ class _Salvage:
         if (surplus := len(unnamed) - self._lost_lines) > 0:
             spent = {name: number + surplus for name, number in spent.items()}
         if named := [*lost, *self._dropped]:
-            more = f" and {len(named) - _MOST_NAMED:,} more" if named[_MOST_NAMED:] else ""
-            detail += f", which lost {', '.join(named[:_MOST_NAMED])}{more}"
+            detail += f", which lost {first_few(named, _MOST_NAMED)}"
         if unnamed:
             detail += "; `ralph-cas ls --rescued` lists the content that no record names now"
         detail += "; every other record was kept"

@@ -25,7 +25,6 @@ from .outside_takes import close_claims
 from .transaction import Transaction
 
 _ATTEMPTS = 6
-_BRINGING_BACK = (operations.UNDO.name, operations.RESTORE.name, operations.REPAIR.name)
 
 
 class Writer:
@@ -103,7 +102,7 @@ class Writer:
     def _follow_git_pointers(self, txn: Transaction) -> None:
         if txn.op.only_records:
             git_pointers.remember(self.store.root, txn.history.seen.left_out)
-        elif txn.op.name in _BRINGING_BACK:
+        elif txn.op.brings_back:
             written = (action.path for action in self.actions if action.kind == "write")
             git_pointers.put_back(self.store.root, written)
 

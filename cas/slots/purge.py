@@ -10,10 +10,11 @@ from msgspec.structs import replace
 from ..model import operations
 from ..model.errors import Rejected
 from ..model.names import is_digest
-from ..model.purging import is_current, is_gone, purge_event, untagging
+from ..model.purging import is_current, purge_event, untagging
 from ..model.records import Noted, Purged, Version
 from ..model.refs import all_series, label
 from ..model.state import Series, Slot, State
+from ..model.steps import present
 from ..reconcile.converge import Work, converge, purge_work
 from ..reconcile.writer import transaction
 from ..store import history, shelter
@@ -144,7 +145,7 @@ def by_refs(store: Store, refs: Sequence[str], state: State) -> Choice:
     survey = Survey(store.root)
     for ref in refs:
         target = find_to_change(store, state, ref, survey)
-        if target.series and is_gone(target.series) and not target.exact:
+        if target.series and present(target.series) is None and not target.exact:
             takes = [take for take in target.series.versions if not take.purged]
             choice.versions += [(target.series, take) for take in takes]
         elif target.series and target.take:

@@ -195,6 +195,40 @@ def make_folders(path: str) -> list[str]:
     return [*changed, parent]
 
 
+def make_private(folder: str) -> None:
+    """Make a folder and its parents durably, for this user alone. Refuse one that is another's."""
+    make_durably(folder, 0o700)
+    if not is_ours(folder):
+        raise _not_ours(folder)
+
+
+def make_durably(folder: str, mode: int = 0o777) -> None:
+    """Make a folder and its parents, and sync their names.
+
+    Nothing is put into a folder before that is done, so one that has files needs no sync.
+    """
+    with suppress(FileNotFoundError), os.scandir(folder) as names:
+        if next(names, None):
+            return
+    make_durably(parent := os.path.dirname(folder), mode)
+    # Under sudo, root would otherwise leave folders in a home whose user cannot open them.
+    is_anothers = os.stat(parent).st_uid not in (os.geteuid(), 0)
+    if is_anothers and mode == 0o700 and not os.path.exists(folder):
+        raise _not_ours(parent)
+    with suppress(FileExistsError):
+        make_folder(folder, mode)
+    sync(parent)
+
+
+def is_ours(folder: str) -> bool:
+    """Whether this user owns the folder. At the top of a file system, anybody could make one."""
+    return os.path.isdir(folder) and os.lstat(folder).st_uid == os.geteuid()
+
+
+def _not_ours(folder: str) -> OSError:
+    return PermissionError(errno.EACCES, "it is not a folder of this user's", folder)
+
+
 def write_new(path: str, chunks: Iterable[bytes | memoryview], mode: int = 0o666) -> None:
     _write_and_close(create(path, mode), chunks)
 

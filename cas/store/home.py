@@ -36,7 +36,7 @@ def private_folder(root: str, create: bool = False) -> str | None:
     made durably, whether or not the store's lock is held. The result is None if the folder is not
     there and cannot be made, as where there is no store or no data folder that can be written.
     """
-    from . import identity
+    from . import disk, identity
 
     with suppress(OSError):
         projects = projects_folder()
@@ -45,7 +45,7 @@ def private_folder(root: str, create: bool = False) -> str | None:
             private = f"{projects}/{mark.id}/private"
             if create:
                 identity.register(f"{projects}/{mark.id}", root)
-                identity.make_private(private)
+                disk.make_private(private)
             return private if os.path.isdir(private) else None
     return None
 
@@ -54,9 +54,9 @@ def note_session(session: str, root: str) -> None:
     """Remember, outside the project, that an agent's session had the store in this folder."""
     with suppress(OSError):
         if (path := _session_file(session, root)) and not os.path.exists(path):
-            from . import disk, identity
+            from . import disk
 
-            identity.make_private(os.path.dirname(path))
+            disk.make_private(os.path.dirname(path))
             disk.write_new(path, [], 0o600)
 
 

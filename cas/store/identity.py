@@ -103,39 +103,9 @@ def register(folder: str, root: str) -> None:
     """Make a folder outside the project, and have it say where the project is now."""
     record = read_record(folder)
     if record is None or record.root != root or record.gone_since:
-        make_private(os.path.dirname(folder))
-        make_private(folder)
+        disk.make_private(os.path.dirname(folder))
+        disk.make_private(folder)
         write_record(folder, Record(os.fsencode(root), os.fsencode(mount_point_of(root))))
-
-
-def make_private(folder: str) -> None:
-    """Make a folder and its parents durably, for this user alone. Refuse one that is another's."""
-    make_durably(folder, 0o700)
-    if not is_ours(folder):
-        raise _not_ours(folder)
-
-
-def make_durably(folder: str, mode: int = 0o777) -> None:
-    """Make a folder and its parents, and sync their names.
-
-    Nothing is put into a folder before that is done, so one that has files needs no sync.
-    """
-    with suppress(FileNotFoundError), os.scandir(folder) as names:
-        if next(names, None):
-            return
-    make_durably(parent := os.path.dirname(folder), mode)
-    # Under sudo, root would otherwise leave folders in a home whose user cannot open them.
-    is_anothers = os.stat(parent).st_uid not in (os.geteuid(), 0)
-    if is_anothers and mode == 0o700 and not os.path.exists(folder):
-        raise _not_ours(parent)
-    with suppress(FileExistsError):
-        disk.make_folder(folder, mode)
-    disk.sync(parent)
-
-
-def is_ours(folder: str) -> bool:
-    """Whether this user owns the folder. At the top of a file system, anybody could make one."""
-    return os.path.isdir(folder) and os.lstat(folder).st_uid == os.geteuid()
 
 
 def device_of(path: str) -> int:
@@ -207,7 +177,3 @@ def _write(path: str, value: Struct, mode: int) -> None:
 def _checked(text: bytes) -> bytes:
     """With its checksum on a second line, since a flipped bit could make one id of another."""
     return b"%b\n%d\n" % (text, crc32(text))
-
-
-def _not_ours(folder: str) -> OSError:
-    return PermissionError(errno.EACCES, "it is not a folder of this user's", folder)

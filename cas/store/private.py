@@ -15,7 +15,7 @@ from ..model import fold
 from ..model.chain import decode_records, encode_record, valid_prefix
 from ..model.records import Commit, Event, FileChanged, FileDeleted, Purged
 from ..model.state import State
-from . import disk, files, home, identity, pending
+from . import disk, files, home, pending
 from .files import Fingerprint
 from .survey import Survey
 from .vault import Vault, checked
@@ -83,13 +83,13 @@ class PrivateHistory:
             if not folder:
                 return False
             self._place(folder)
-            identity.make_private(self._top)
+            disk.make_private(self._top)
         return True
 
     def store(self, digest: str, chunks: files.Chunks) -> None:
         """Store content durably. Raises Mismatch, having stored nothing, for other bytes."""
         path = self._location(digest)
-        identity.make_private(os.path.dirname(path))
+        disk.make_private(os.path.dirname(path))
         self._replace(path, checked(chunks, digest), 0o400)
 
     def announce(self, head: str) -> str:

@@ -40,7 +40,7 @@ def places(root: str) -> Iterator[str]:
 
 def folders_in(place: str) -> list[str]:
     """One for each copy of a project. Its shelter, if it has one here, is `vault` in it."""
-    names = os.listdir(place) if identity.is_ours(place) else []
+    names = os.listdir(place) if disk.is_ours(place) else []
     return [f"{place}/{name}" for name in sorted(names) if os.path.isdir(f"{place}/{name}")]
 
 
@@ -48,7 +48,7 @@ def of_copy(root: str, copy_id: str) -> str | None:
     """The shelter of the copy with this id, which is or was at `root`."""
     for place in places(root):
         shelter = f"{place}/{copy_id}/vault"
-        is_usable = os.path.isdir(shelter) and identity.is_ours(place)
+        is_usable = os.path.isdir(shelter) and disk.is_ours(place)
         # A move to another file system leaves behind a shelter to which nothing can be linked.
         if is_usable and os.stat(shelter).st_dev == identity.device_of(Layout(root).vault):
             return shelter
@@ -333,17 +333,17 @@ class Keeper:
                 continue
             if identity.device_of(place) == device and self._can_link_to(place):
                 for old in places(self._root):  # What a move from another file system left.
-                    if os.path.isdir(stale := f"{old}/{mark.id}/vault") and identity.is_ours(old):
+                    if os.path.isdir(stale := f"{old}/{mark.id}/vault") and disk.is_ours(old):
                         disk.remove_tree(stale)
                 identity.register(f"{place}/{mark.id}", self._root)
-                identity.make_private(shelter := f"{place}/{mark.id}/vault")
+                disk.make_private(shelter := f"{place}/{mark.id}/vault")
                 return shelter
         return None
 
     def _can_link_to(self, place: str) -> bool:
         """Only trying tells: two mounts of one file system cannot share a link either."""
         try:
-            identity.make_private(place)
+            disk.make_private(place)
             disk.link(self._store.layout.lock, probe := f"{place}/{identity.new_id()}.tmp")
         except OSError as error:
             if error.errno in (*disk.NO_LINK, *identity.CLOSED):
