@@ -6,6 +6,7 @@ import shlex
 import subprocess
 import sys
 from collections import defaultdict
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -77,8 +78,8 @@ COMMANDS = [
 
 
 class Shape(NamedTuple):
-    files: dict[str, str] = {}
-    calls: list[dict] = [CALL]
+    files: dict[str, str]
+    calls: Sequence[dict] = (CALL,)
     steps: int = 0
 
 
@@ -97,7 +98,7 @@ def _duplicates(count):
 
 
 def _huge_lines(count):
-    return Shape(calls=[CALL | {"input": {"image": "data:," + "A" * 2_000_000}}] * (count // 100))
+    return Shape({}, [CALL | {"input": {"image": "data:," + "A" * 2_000_000}}] * (count // 100))
 
 
 def _source_files(count):
@@ -116,7 +117,7 @@ SHAPES = {
     "2 MB log lines (a hundredth as many)": _huge_lines,
     "tracked files in one folder": _source_files,
     "numbered files of 70 kB (a fifth as many)": _numbered_files,
-    "steps": lambda count: Shape(steps=count),
+    "steps": lambda count: Shape({}, steps=count),
 }
 
 

@@ -68,7 +68,7 @@ def _named_by(state: State, event: Event) -> list[Holder]:
             return [Holder("tracked", path, path)] if not tracked or tracked.deleted else []
         case Added(slot=name, take=take) if not take.purged:
             slot, path = state.slots.get(name), event.stem + take.ext
-            has_it = event.vacant or (slot and _has_name(slot, path, is_archive=False))
+            has_it = event.vacant or (slot and slot.named(path))
             paths = (take.file, None if has_it else path)
             return [Holder("slot", name, each) for each in paths if each]
         case Archived() if not state.slots[event.slot].removed:
@@ -131,18 +131,10 @@ def _holders(state: State, path: str) -> Iterator[Holder]:
         yield Holder("log", path, path)
     if (tracked := state.files.get(path)) and not tracked.deleted:
         yield Holder("tracked", path, path)
-    stem, number, ext = split_name(path)
+    stem, _, ext = split_name(path)
     name = state.slot_at.get(folded(stem + ext))
-    if name and _has_name(state.slots[name], path, is_archive=bool(number)):
+    if name and state.slots[name].named(path):
         yield Holder("slot", name, path)
-
-
-def _has_name(slot: Slot, path: str, *, is_archive: bool) -> bool:
-    if slot.removed:
-        return False
-    if is_archive:
-        return any(take.file == path and not take.purged for take in reversed(slot.versions))
-    return not slot.vacant and slot.path == path
 
 
 def _all_holders(state: State) -> Iterator[Holder]:

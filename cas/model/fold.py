@@ -11,7 +11,7 @@ from . import clashes, long_text, operations
 from . import records as event
 from .errors import Rejected
 from .modes import is_wider, narrowed
-from .names import folded
+from .names import folded, split_name
 from .records import LOST_RECORDS, Commit, Event
 from .renames import with_stem
 from .state import Blob, Former, Log, ManifestMark, Rescue, Series, Slot, State, Tracked
@@ -88,7 +88,8 @@ def apply(state: State, each: Event, time: str, free: list[clashes.Holder] | Non
             _add_version(state, each, refused)
         case event.Archived():
             if not refused:
-                _amend(state.slots[each.slot], each.version, file=each.file)
+                _amend(slot := state.slots[each.slot], each.version, file=each.file)
+                _note_name(slot, each.version, each.file)
         case event.Sealed():
             _seal(state, each)
         case event.FileChanged():
@@ -236,12 +237,17 @@ def _add_version(state: State, added: event.Added, refused: set[str]) -> None:
         if (plain := folded(name)) != name:
             state.spelling[plain] = name
     slot.versions.append(take)
+    _note_name(slot, take.version, take.file)
     slot.kind, slot.promoted = added.kind, None
     slot.vacant = added.vacant or take.purged or slot.stem + take.ext in refused
     state.slot_at.setdefault(folded(slot.stem + take.ext), name)
     if not take.purged:
         blob = _content(state, take.blake3, take.size)
         blob.slot = blob.slot or name
+
+
+def _note_name(slot: Slot, number: int, file: str | None) -> None:
+    slot.misnumbered |= file is not None and split_name(file)[1] != number
 
 
 def _amend(series: Series, number: int, **changes: Any) -> None:

@@ -7,6 +7,7 @@ from typing import Any
 
 from msgspec import Struct, field
 
+from .names import split_name
 from .records import Breached, Configured, Started, Version
 
 _NUMBER = attrgetter("version")
@@ -53,6 +54,7 @@ class Slot(Series, kw_only=True):
     removed: bool = False  # It has no names. Its versions remember theirs, for a revival.
     counted: int = 0  # How often its names were counted in `State.folders`.
     former: tuple[Former, ...] = ()  # Oldest first.
+    misnumbered: bool = False  # Some version's .vN name has another number than its own.
 
     @property
     def current(self) -> Version:
@@ -71,6 +73,16 @@ class Slot(Series, kw_only=True):
     def archives(self) -> list[tuple[str, Version]]:
         """The .vN names that it has, or would have again if it were revived."""
         return [(take.file, take) for take in self.versions if take.file and not take.purged]
+
+    def named(self, path: str) -> Version | None:
+        """The version that `names` gives for this path, found without listing them all."""
+        if self.removed:
+            return None
+        if not self.vacant and path == self.path:
+            return self.current
+        number = split_name(path)[1] or 0
+        takes = reversed(self.versions) if self.misnumbered else filter(None, [self.find(number)])
+        return next((take for take in takes if take.file == path and not take.purged), None)
 
     def names(self) -> list[tuple[str, Version]]:
         """Every working name that the slot calls for, the current one last."""

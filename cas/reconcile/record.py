@@ -198,7 +198,7 @@ def _in_order(state: State, found: list[Seen], claims: dict[str, Slot]) -> list[
     for seen in found:
         stem, number, ext = split_name(seen.path)
         if (family := last.get(stem + ext)) and family.slot:
-            if number and all(seen.path != path for path, _ in family.slot.names()):
+            if number and not family.slot.named(seen.path):
                 family.archives.append(seen)
         elif not is_left_behind(state, seen):
             rest.append(seen)

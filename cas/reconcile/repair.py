@@ -2,6 +2,7 @@
 
 import os
 from contextlib import suppress
+from itertools import chain
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -90,7 +91,7 @@ def _plan(
     txn: Transaction, found_before: list[Finding], vault_alone: bool, only_losses: bool
 ) -> list[Finding]:
     """Plan for every fault that is still there, and return the findings that it leaves."""
-    _, faults = content_faults(txn.history, txn.survey, [*txn.history.events(), *txn.events])
+    _, faults = content_faults(txn.history, txn.survey, chain(txn.history.events(), txn.events))
     if txn.plan.is_rehearsal:  # The disk still shows what the earlier steps would have mended.
         faults = [fault for fault in faults if not _is_settled(txn, fault)]
     work = Work(config=txn.config_error is not None)

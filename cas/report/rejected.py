@@ -7,6 +7,8 @@ from ..store.handle import Store
 
 def rejected_takes(store: Store, before: str | None, state: State) -> Choice:
     """The takes made before `before` whose bytes are not current, tagged or in use as inputs."""
+    if not state.summary.slot_count:
+        return Choice()
     # A purge by name has no use for the catalog, so it is loaded only here.
     from ..logs.catalog import Catalog
     from .lineage import inputs_in_use

@@ -301,7 +301,7 @@ def _missing_work(txn: Transaction, changes: list[Change], *, every_slot: bool) 
             work.damaged_logs.append(change.name)
         elif present(state.files.get(change.name)):
             work.files += [change.name] if txn.survey.status(change.name) is None else []
-        elif owner := slot_of_path(state, change.name):
+        elif (owner := slot_of_path(state, change.name)) and owner.name not in work.slots:
             work.add(slot_work(owner))
     return work
 

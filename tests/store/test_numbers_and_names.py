@@ -5,6 +5,7 @@ import itertools
 import pytest
 
 import cas
+from tests.internals import state_of
 
 
 def regenerate(project, content):
@@ -93,3 +94,18 @@ def test_promote_needs_a_version(project):
     project.put(b"A", "a.png")
     with pytest.raises(cas.Rejected, match="which version"):
         project.promote("a")
+
+
+def test_a_name_is_found_whether_or_not_it_has_its_versions_number(project):
+    for content in (b"one", b"two", b"three"):
+        project.put(content, "s.png")
+    slot = state_of(project.root).slots["s"]
+    assert not slot.misnumbered
+    assert [slot.named(path) for path, _ in slot.names()] == slot.versions
+    assert slot.named("assets/s.v3.png") is slot.named("assets/s.v1.jpg") is None
+    (project.root / "assets/s.v2.jpg").write_bytes(b"another tool's")
+    (project.root / "assets/s.v03.png").write_bytes(b"and another")
+    project.snapshot()
+    slot = state_of(project.root).slots["s"]
+    assert slot.misnumbered
+    assert all(slot.named(path) is take for path, take in slot.names())
