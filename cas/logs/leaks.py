@@ -57,7 +57,7 @@ def leaks(
     The `earlier` events are read only if a key is found, to count the lines before it.
     """
     search = _Search(root)
-    events = list(events)
+    events = [e for e in events if isinstance(e, Sealed | Redacted | Rescued | ForeignKeys)]
     # A redaction replaces long seals with masked copies, which may still hold another key.
     copies = combined(each for each in events if isinstance(each, Redacted)).seals
     events = [with_masked_copy(each, copies) for each in events]

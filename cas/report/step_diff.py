@@ -1,5 +1,7 @@
 """What one step changed, line by line where a file is text."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Literal
 
 from msgspec import Struct
@@ -15,9 +17,12 @@ from ..slots import get
 from ..steps.history import find_step
 from ..store import history
 from ..store.handle import Store
+from ..store.vault import Vault
 from .diff import MAX_TEXT_BYTES, NOT_TEXT, TOO_LARGE, as_text
 from .patches import unified
 from .secrets import hidden_digests
+
+_Read = Callable[[Target], bytes]
 
 
 class FileDiff(Struct, frozen=True):
@@ -34,18 +39,19 @@ class _NoPatch(Exception):
 def diff_step(store: Store, number: int) -> list[FileDiff]:
     state = history.read_state(store)
     hidden = hidden_digests(store.root, state)
+    read = partial(get.read, store, state, vault=Vault.of(store.root))
     found = []
     for change in find_step(store.root, number).changes:
         path, patch, reason = path_of(state, change), None, None
         try:
-            patch = _patch(store, state, change, path, hidden)
+            patch = _patch(read, state, change, path, hidden)
         except (_NoPatch, CasError) as error:
             reason = str(error)
         found.append(FileDiff(path, change.verb, patch, reason))
     return sorted(found, key=lambda each: each.path)
 
 
-def _patch(store: Store, state: State, change: Change, path: str, hidden: set[str]) -> str:
+def _patch(read: _Read, state: State, change: Change, path: str, hidden: set[str]) -> str:
     if change.kind == "log":
         raise _NoPatch("a log, which `ralph-cas log` reads")
     if change.kind == "move":
@@ -62,9 +68,7 @@ def _patch(store: Store, state: State, change: Change, path: str, hidden: set[st
         raise _NoPatch("an empty folder")
     if old and new and old.blake3 == new.blake3 and old.own_mode != new.own_mode:
         raise _NoPatch(f"mode {old.own_mode:o} -> {new.own_mode:o}")
-    texts = [
-        _text(store, state, Target(take.blake3, series, take)) if take else "" for take in takes
-    ]
+    texts = [_text(read, Target(take.blake3, series, take)) if take else "" for take in takes]
     names = [
         f"{side}/{printable(path)}" if take else "/dev/null"
         for side, take in zip("ab", takes, strict=True)
@@ -79,9 +83,9 @@ def _version(series: Series, mark: str | None) -> Version | None:
     return take
 
 
-def _text(store: Store, state: State, target: Target) -> str:
+def _text(read: _Read, target: Target) -> str:
     if target.take and target.take.size > MAX_TEXT_BYTES:
         raise _NoPatch(TOO_LARGE)
-    if (text := as_text(get.read(store, state, target))) is None:
+    if (text := as_text(read(target))) is None:
         raise _NoPatch(NOT_TEXT)
     return text

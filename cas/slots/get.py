@@ -57,8 +57,9 @@ def _find(store: Store, state: State, ref: str) -> tuple[State, Target]:
         raise
 
 
-def read(store: Store, state: State, target: Target) -> bytes:
-    for chunks in _copies(store, state, target):
+def read(store: Store, state: State, target: Target, vault: Vault | None = None) -> bytes:
+    """A caller that reads many versions gives one `vault`, which then opens each pack once."""
+    for chunks in _copies(store, state, target, vault):
         data = bytearray()
         try:
             for chunk in checked(chunks, target.blake3):
@@ -126,14 +127,18 @@ def _pour(source: Chunks, target: Target, out: IO[bytes]) -> Written:
     return Written(target.label, target.blake3, size, None)
 
 
-def _copies(store: Store, state: State, target: Target) -> Iterator[Chunks]:
-    yield from (read() for read in _local_copies(store, state, target.blake3))
+def _copies(
+    store: Store, state: State, target: Target, vault: Vault | None = None
+) -> Iterator[Chunks]:
+    yield from (read() for read in _local_copies(store, state, target.blake3, vault))
     if state.summary.started or target.blake3 not in state.objects:  # Else it is private.
         yield from store.elsewhere(target.blake3)
 
 
-def _local_copies(store: Store, state: State, digest: str) -> Iterator[Callable[[], Chunks]]:
-    yield from Vault.of(store.root).copies(state, digest)
+def _local_copies(
+    store: Store, state: State, digest: str, vault: Vault | None = None
+) -> Iterator[Callable[[], Chunks]]:
+    yield from (vault or Vault.of(store.root)).copies(state, digest)
     if (private := PrivateHistory(store.root).vault()).has(digest):
         yield partial(private.chunks, digest)
 
