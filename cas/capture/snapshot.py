@@ -297,7 +297,8 @@ def _unread(
     }
     read_at = known_files.wait_out_tick(unread.values())
     # A recorded file has most often only been touched or linked, and a hash will show that.
-    likely = [path for path in unread if _could_be(writer, path, recorded, unread[path])]
+    vault = Vault(survey)
+    likely = [path for path in unread if _could_be(vault, path, recorded, unread[path])]
     hashed = survey.look_at_all(likely)
     for path, seen in hashed.items():
         if seen.digest == recorded[path]:
@@ -352,11 +353,11 @@ def _copy_in(
     writer.staging.write_back(sum(path not in scanned.tracked for path in sizes))
 
 
-def _could_be(writer: Writer, path: str, recorded: dict[str, str], status: os.stat_result) -> bool:
+def _could_be(vault: Vault, path: str, recorded: dict[str, str], status: os.stat_result) -> bool:
     """Whether the file has the size of its recorded version, and so may be unchanged."""
-    if path not in recorded or not os.access(writer.store.path(path), os.R_OK):
+    if path not in recorded or not os.access(vault.survey.layout.path(path), os.R_OK):
         return False
-    return Vault(writer.survey).size_of(recorded[path]) == status.st_size
+    return vault.size_of(recorded[path]) == status.st_size
 
 
 def _changes(events: list[Event], file_type: str = "tracked") -> Iterator[Change]:
@@ -486,7 +487,7 @@ def _still_absent(txn: Transaction, scanned: Scan) -> Iterator[str]:
         if files.is_file(look(path)) or path in txn.survey.unreadable:
             continue
         slot = slot_of_path(txn.state, path)
-        if slot and any(path == name and txn.vault.is_absent(t.blake3) for name, t in slot.names()):
+        if slot and (take := slot.named(path)) and txn.vault.is_absent(take.blake3):
             continue
         tracked = txn.state.files.get(path)
         if not tracked or newest_here(txn.vault, tracked):  # Else this copy never got it.
@@ -495,4 +496,4 @@ def _still_absent(txn: Transaction, scanned: Scan) -> Iterator[str]:
 
 def _is_slots_name(state: State, path: str) -> bool:
     slot = slot_of_path(state, path)
-    return slot is not None and any(path == name for name, _ in slot.names())
+    return slot is not None and slot.named(path) is not None
