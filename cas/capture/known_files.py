@@ -39,7 +39,7 @@ def is_fresh(status: os.stat_result, idle_s: float) -> bool:
 
 def is_being_written(location: str, idle_s: float) -> bool:
     try:
-        with open(files.open_to_read(location), "rb", buffering=0) as file:
+        with files.open_file(location) as file:
             status = os.fstat(file.fileno())
             return is_fresh(status, idle_s) or files.is_unfinished(file.fileno(), status)
     except OSError:

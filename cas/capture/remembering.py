@@ -108,8 +108,7 @@ def leave_stamps(
     notes = settled.notes(journals, unsettled, scanned.folders, passed)
     with suppress(OSError):
         # No rename, for which ext4 would flush the file. A torn one fails its checksum.
-        with suppress(FileNotFoundError):
-            disk.remove(stamps.path_in(root))
+        disk.remove_if_there(stamps.path_in(root))
         disk.write_new(stamps.path_in(root), [stamps.encode(root, left, notes)])
     for path in unfinished:
         left.pop(path, None)

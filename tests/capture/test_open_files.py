@@ -1,5 +1,6 @@
 """Files that a program has open are kept, and a SQLite database is kept as one state."""
 
+import os
 import sqlite3
 import subprocess
 import sys
@@ -7,6 +8,7 @@ from contextlib import closing, contextmanager
 
 import pytest
 
+from cas.capture import known_files
 from cas.store import history
 
 pytestmark = pytest.mark.usefixtures("no_syncs")
@@ -121,3 +123,10 @@ def test_the_locks_that_the_calling_program_has_on_its_database_stay(project):
         tried = subprocess.run([sys.executable, "-c", other, path], capture_output=True)
     assert b"database is locked" in tried.stderr
     assert len(versions(project)) == 1
+
+
+def test_asking_whether_a_folder_is_being_written_leaves_nothing_open(tmp_path):
+    """The guard asks again and again when a folder has taken the place of a user's file."""
+    open_before = len(os.listdir("/dev/fd"))
+    assert not known_files.is_being_written(str(tmp_path), 0)
+    assert len(os.listdir("/dev/fd")) == open_before
