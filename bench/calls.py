@@ -60,7 +60,7 @@ def _one_put(folder, takes):
             return float(api.stdout.readline())
         command = {
             OURS.name: [RALPH_CAS, "put", take, "--slot", "scene"],
-            _IMPORTS.name: [sys.executable, "-c", "import blake3, filelock, msgspec, typer"],
+            _IMPORTS.name: [sys.executable, "-c", "import blake3, msgspec, typer"],
         }.get(tool.name, f"cp {shlex.quote(str(take))} assets/scene.bin && {tool.add} && sync")
         return timed(command, places[tool.name] / "work", envs[tool.name]).seconds
 
