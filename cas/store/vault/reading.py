@@ -407,7 +407,8 @@ class Vault:
         if not (places := self._places(digest)):
             return None
         path, offset = places[0]
-        status = self._packs.status(path) if offset else self.survey.status(path)
+        is_listed_pack = offset and not self._follows_writers
+        status = self._packs.status(path) if is_listed_pack else self.survey.status(path)
         return (digest, files.fingerprint(status)) if status else None
 
     def _undecodable(self, sizes: dict[str, int], progress: Progress | None) -> set[str]:
