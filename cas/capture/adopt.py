@@ -2,7 +2,7 @@
 
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 
 from msgspec import Struct
@@ -61,7 +61,12 @@ class Adoption(Struct, frozen=True):
 
 
 def adopt(
-    store: Store, *, dry_run: bool = False, progress: Progress | None = None, op: Operation = ADOPT
+    store: Store,
+    *,
+    dry_run: bool = False,
+    progress: Progress | None = None,
+    op: Operation = ADOPT,
+    before_snapshot: Callable[[], object] = lambda: None,
 ) -> Adoption:
     root = store.root
     if reason := why_too_broad(root):
@@ -93,6 +98,7 @@ def adopt(
         writer.transaction(op) as txn,
     ):
         config_file.change_to(txn, adopted_config(root, config_file.in_force(txn), tools))
+    before_snapshot()
     result = snapshot(store, op=op, progress=progress)
     return Adoption(tools, planned, sorted({*scanned.skipped, *result.skipped}), needed, result)
 
@@ -114,10 +120,10 @@ def why_too_broad(root: str) -> str | None:
     return "a folder that all programs share" if root in map(os.path.realpath, shared) else None
 
 
-def adopt_if_new(store: Store) -> None:
+def adopt_if_new(store: Store, before_snapshot: Callable[[], object] = lambda: None) -> None:
     """Start a store where there never was one. One that was lost is not replaced unasked."""
     if not (os.path.isdir(store.path(STORE)) or ManifestFile(store.root, State()).head):
-        done = adopt(store, op=ADOPT._replace(spares_git=True))
+        done = adopt(store, op=ADOPT._replace(spares_git=True), before_snapshot=before_snapshot)
         count = counted(len(done.files), "file")
         store.warn(f"there was no store in {store.root}; adopted {count}")
         for line in done.exceptions():

@@ -9,11 +9,11 @@ import sys
 from collections.abc import Callable
 from contextlib import suppress
 from decimal import Decimal
+from functools import cache
 from typing import Any
 
 from msgspec import Struct
 
-from ..model import operations
 from ..model.errors import CasError, Rejected
 from ..store import disk, files, git, home
 from ..store.discovery import workspace_projects
@@ -38,7 +38,6 @@ class SettingsFile(Struct, frozen=True):
 
 def install(store: Store, *, shared: bool = False, user: bool = False) -> SettingsFile:
     from .adopt import adopt_if_new
-    from .snapshot import capture
 
     if shared and user:
         raise Rejected("give --shared or --user, and not both")
@@ -47,14 +46,15 @@ def install(store: Store, *, shared: bool = False, user: bool = False) -> Settin
     path = SHARED if shared else PERSONAL
     _read(store, path)  # Refuse before the project is adopted.
     _check_not_led_outside(store, path)
-    is_new = not os.path.isdir(store.layout.store)
+
+    @cache
+    def add_once() -> SettingsFile:
+        return _add(store, path, "ralph-cas hook") if shared else _add_to_personal(store)
+
     if has_workspace_files(store.root) or not workspace_projects(store.root):
-        adopt_if_new(store)
-    done = _add(store, path, "ralph-cas hook") if shared else _add_to_personal(store)
-    if is_new and os.path.isdir(store.layout.store):
         # As a part of the adoption, the settings file is not something that an undo removes.
-        capture(store, op=operations.ADOPT, unattended=True)
-    return done
+        adopt_if_new(store, before_snapshot=add_once)
+    return add_once()
 
 
 def uninstall(store: Store, *, user: bool = False) -> list[SettingsFile]:

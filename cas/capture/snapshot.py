@@ -40,7 +40,7 @@ from ..reconcile.record import listed_files, record_database, record_file, recor
 from ..reconcile.transaction import Transaction
 from ..reconcile.walk import NOT_UTF8, UNREADABLE
 from ..reconcile.writer import Writer
-from ..store import files, history, staging
+from ..store import files, git_pointers, history, staging
 from ..store.files import Changing, Tick, fingerprint
 from ..store.handle import Progress, Store
 from ..store.layout import CONFIG, MANIFEST
@@ -248,7 +248,8 @@ def _attempt(
 
 def _gone_repositories(store: Store, left_out_before: set[str]) -> list[str]:
     repositories = (path for path in left_out_before if os.path.basename(path) == ".git")
-    return sorted(path for path in repositories if not os.path.lexists(store.path(path)))
+    gone = {path for path in repositories if not os.path.lexists(store.path(path))}
+    return sorted(gone.difference(git_pointers.can_come_back(store.root))) if gone else []
 
 
 def _record_databases(

@@ -93,3 +93,12 @@ def test_a_run_that_deletes_everything_says_that_the_repository_stays_lost(film,
     git(film.root, "init", "-q")
     said = cli("run", "--", "rm", "-rf", ".git", ".ralph-cas", "data").stderr
     assert ".git was not kept" in said and (film.root / "data/a.csv").exists()
+
+
+@pytest.mark.parametrize("settings", [{}, {".claude/settings.local.json": "{}"}])
+def test_installing_the_hook_first_is_one_step_which_no_undo_takes_back(project, settings):
+    write(project.root, {"app.js": "", **settings})
+    project.install_hooks()
+    assert [(step.by, step.first_stored) for step in project.history()] == [("adopt", 2)]
+    project.undo(to=1)
+    assert project.status().hooks.startswith("installed")

@@ -37,7 +37,7 @@ def test_a_deleted_submodule_and_worktree_work_again(nested, way_back):
     root = nested.root
     for folder in ("vendor", "side"):
         shutil.rmtree(root / folder)
-    nested.snapshot()
+    assert nested.snapshot().gone_repositories == []
 
     nested.undo() if way_back == "undo" else nested.restore(["vendor", "side"])
 
@@ -79,7 +79,7 @@ def test_no_pointer_is_written_that_git_has_given_up(nested, command, folder):
 
 def test_a_pointer_that_alone_was_deleted_stays_deleted(nested):
     (nested.root / "vendor/lib/.git").unlink()
-    nested.snapshot()
+    assert nested.snapshot().gone_repositories == ["vendor/lib/.git"]
     shutil.rmtree(nested.root / "vendor")
     nested.undo()
     assert [path.name for path in (nested.root / "vendor/lib").iterdir()] == ["lib.py"]
