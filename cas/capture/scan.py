@@ -58,6 +58,11 @@ class Scan(Struct):
     looked_at: set[str] = set()  # Whatever came of it. Folders that were only listed are not in it.
     passed: Settled | None = None  # What was not looked at.
 
+    def folder_modes(self) -> dict[str, int]:
+        passed = self.passed.folders if self.passed else {}
+        modes = {folder: mode for folder, (mode, _) in passed.items()}
+        return modes | {folder: status.st_mode for folder, status in self.folders.items()}
+
     def recorded(self, state: State) -> dict[str, str]:
         """Like `recorded_digests`, but it may lack the files that were passed over."""
         return recorded_digests(_only(state, self.looked_at) if self.passed else state)

@@ -32,6 +32,7 @@ from ..model.settings import Settings
 from ..model.state import State
 from ..reconcile import config_file
 from ..reconcile.converge import newest_here
+from ..reconcile.folder_modes import note_folder_modes
 from ..reconcile.git_ignored import record_ignored
 from ..reconcile.log_append import seal_log
 from ..reconcile.manifest_file import ManifestFile
@@ -216,6 +217,7 @@ def _attempt(
                 path for path in scanned.logs if path not in busy and not seal_log(txn, path)
             ]
             follow_modes(txn, seen, scanned.logs)
+            chmodded = note_folder_modes(txn, scanned.folder_modes())
             record_ignored(txn)
             unkept = (p for p, why in scanned.skipped if why.startswith((UNREADABLE, OVER_BUDGET)))
             left_out_before = txn.history.seen.left_out
@@ -233,7 +235,11 @@ def _attempt(
     error, private = txn.config_error, txn.opened_private
     result = Snapshot(
         txn.state.summary.head,
-        [*_changes(txn.events), *_changes(private.events if private else [], "private")],
+        [
+            *_changes(txn.events),
+            *_changes(private.events if private else [], "private"),
+            *(Change("mode", name) for name in chmodded),
+        ],
         busy,
         missing,
         damaged,

@@ -14,10 +14,11 @@ from .records import Version
 from .renames import Renames
 from .state import Series, Slot, State, Tracked
 
+# folder: a chmod of a folder that has files, with its mode in octal before and after.
 # move: a slot's renaming, with a `place` before and after it.
 # missing: a slot's name, a log or a required file, whose absence is a problem and not history.
 # private: a file whose history is in the user's data folder.
-Kind = Literal["file", "slot", "log", "missing", "move", "private"]
+Kind = Literal["file", "folder", "slot", "log", "missing", "move", "private"]
 Key = tuple[Kind, str]
 # The cause of changes that were found, and that no tool call or command of ours made.
 YOU = "you"

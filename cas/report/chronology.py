@@ -121,8 +121,7 @@ def _of_steps(catalog: Catalog, steps: list[Step]) -> Iterator[Event]:
                 undone_by = dict.fromkeys(taken_back, step.step) | undone_by
             elif shown.deleted:
                 event.still_gone = sorted(_gone(catalog, step) - gone_later)
-            # A log is never set back, so lines that were added to one cannot be undone.
-            if any(change.kind != "log" or change.before is not None for change in step.changes):
+            if step.changes:
                 event.undo = f"ralph-cas undo {step.step}"
             gone_later.update(event.still_gone)
         yield event

@@ -54,6 +54,8 @@ def diff_step(store: Store, number: int) -> list[FileDiff]:
 def _patch(read: _Read, state: State, change: Change, path: str, hidden: set[str]) -> str:
     if change.kind == "log":
         raise _NoPatch("a log, which `ralph-cas log` reads")
+    if change.kind == "folder":
+        raise _NoPatch(f"mode {change.before} -> {change.after}")
     if change.kind == "move":
         raise _NoPatch("the slot was renamed")
     if change.kind == "missing":

@@ -11,6 +11,7 @@ from ..model import operations
 from ..model.records import FileDeleted
 from ..model.side_files import SIDES
 from ..model.steps import Step, present
+from ..reconcile.folder_modes import note_folder_modes
 from ..reconcile.log_append import seal_log
 from ..reconcile.record import record_database, record_file
 from ..reconcile.step_draft import StepDraft
@@ -42,6 +43,7 @@ def rehearse_snapshot(txn: Transaction, finder: Store) -> list[Step]:
     txn.steps.note_missing(missing_paths(txn, scanned))
     for path in scanned.logs:
         seal_log(txn, path)
+    note_folder_modes(txn, scanned.folder_modes())
     return txn.steps.drafted(txn.now, txn.history.length)
 
 

@@ -46,7 +46,7 @@ def _lasts(store: Store, state: State, change: Change) -> bool:
     """Whether a change still shows. The guard, or the command itself, may have taken it back."""
     if change.kind == "missing":
         return not os.path.lexists(store.path(change.name))
-    if change.kind == "move":
+    if change.kind in ("move", "folder"):
         return change.before != change.after
     if change.kind in ("log", "private") or not (change.before and change.after):
         return True

@@ -34,6 +34,7 @@ from ..model.steps import (
 from ..model.text import shortened
 from ..model.times import parse_span, parse_time
 from ..reconcile.converge import Work, converge, plan_removals, removal_work, slot_work
+from ..reconcile.folder_modes import mode_now, set_back
 from ..reconcile.moving import check_move, move_work, rename
 from ..reconcile.record import put_back
 from ..reconcile.rules import Rules
@@ -255,6 +256,8 @@ def _check_unmoved(txn: Transaction, steps: list[Step], then: Step, left: Sequen
         and not any(_is_at(txn, change, each) for each in (change.after, change.before))
     ]
     moved_on += (c.name for c in _moves(txn, left) if place(txn.state.slots[c.name]) != c.after)
+    folders = (c for c in left if c.kind == "folder")
+    moved_on += (c.name for c in folders if mode_now(txn, c) not in (None, c.before, c.after))
     if moved_on:
         raise _refusal(f"{in_brief(moved_on)} changed again after step {steps[-1].step}")
 
@@ -343,6 +346,9 @@ class _Plan:
         mended = [c for c in changes if c.kind == "log"]
         lists = sort_changes(txn.state, (*made, *txn.steps.others, *mended))
         self._emit(going, wanted, moves)
+        folders = set_back(txn, changes)
+        txn.steps.others += folders
+        lists[1].extend(change.name for change in folders)
         return Undone(None, [], *lists, self._unavailable, [])
 
     def _now(self, change: Change) -> str | None:

@@ -14,6 +14,7 @@ from .test_undo import CHANGES, step
 UNRECORDED = [
     *CHANGES,
     "rm -r data .env",
+    "chmod 777 data",
     "echo KEY=other > .env; echo KEY=new > more.env",
     "rm -f assets/a.png",
     "rm -f assets/a.png; echo painted > assets/a.png; echo new > assets/b.png",

@@ -45,7 +45,7 @@ def test_a_folder_that_an_undo_empties_gets_the_mode_it_had_when_empty(kept):
     kept.snapshot()
     folder.chmod(0o700)
 
-    kept.undo()
+    kept.undo(to=2)
 
     assert (folder.stat().st_mode & 0o777, os.listdir(folder)) == (0o755, [])
 

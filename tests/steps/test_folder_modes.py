@@ -1,0 +1,83 @@
+"""A chmod of a folder that has files in it."""
+
+import subprocess
+
+import pytest
+
+import cas
+from cas.capture.snapshot import capture
+from cas.store.handle import Store
+
+from .conftest import whole_tree
+from .test_undo import step
+
+
+def modes(root):
+    return {name: (root / name).stat().st_mode for name in (".", "src", "data", "data/b")}
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "chmod 700 data",
+        "chmod -R 777 data src; chmod 777 .",
+        "chmod -R a-w data",
+        "chmod g+ws data",
+    ],
+)
+def test_it_is_a_step_that_undo_takes_back_and_makes_again(kept, script):
+    before = modes(kept.root), whole_tree(kept.root)
+    number = step(kept, script)
+    after = modes(kept.root)
+    assert "data/" in kept.history()[-1].changed
+    assert any(each.no_patch.startswith("mode 7") for each in kept.diff_step(number))
+
+    done = kept.undo()
+
+    # A set-id bit is not kept, and so is left as it is.
+    assert {name: mode & ~0o2000 for name, mode in modes(kept.root).items()} == before[0]
+    assert whole_tree(kept.root) == before[1]
+    kept.snapshot()
+    assert kept.history()[-1].step == done.step
+    kept.undo(done.step)
+    assert modes(kept.root) == after
+
+
+def test_the_hooks_snapshot_sees_it_among_settled_folders(kept):
+    store = Store(str(kept.root), print)
+    for script in ("true", "mkdir new; echo x > new/a", "true", "chmod 777 new data/b"):
+        subprocess.run(["sh", "-ec", script], cwd=kept.root, check=True)
+        capture(store, unattended=True)
+    assert kept.history()[-1].changed == ["data/b/", "new/"]
+
+
+def test_a_folder_that_comes_back_gets_the_mode_of_that_time(kept):
+    before = modes(kept.root)
+    step(kept, "chmod 700 data")
+    step(kept, "rm -r data")
+    kept.undo(to=1)
+    assert modes(kept.root)["data"] == before["data"]
+
+
+def test_a_later_chmod_is_not_taken_back_with_it(kept):
+    first = step(kept, "chmod 700 data")
+    step(kept, "chmod 750 data")
+    with pytest.raises(cas.Rejected, match="data/ changed again"):
+        kept.undo(first)
+
+
+def test_no_mode_is_set_through_a_link(kept, tmp_path):
+    (outside := tmp_path / "outside").mkdir(mode=0o700)
+    first = step(kept, "chmod 700 data")
+    step(kept, f"rm -r data; ln -s {outside} data")
+    kept.undo(first)
+    assert outside.stat().st_mode & 0o777 == 0o700
+
+
+def test_a_folder_that_was_empty_then_keeps_its_recorded_mode(kept):
+    then = step(kept, "mkdir -m 700 out")
+    step(kept, "rmdir out")
+    step(kept, "mkdir out; echo x > out/a")
+    step(kept, "chmod 777 out")
+    kept.undo(to=then)
+    assert (kept.root / "out").stat().st_mode & 0o777 == 0o700
