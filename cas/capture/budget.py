@@ -17,7 +17,7 @@ from ..model.clock import timestamp
 from ..model.errors import CasError
 from ..model.records import Commit, FileChanged, Thinned
 from ..model.settings import Settings
-from ..model.state import Blob, State
+from ..model.state import State
 from ..model.text import and_others, counted, human_size
 from ..model.thinning import Lifetimes, expendable, family_of, in_order
 from ..reconcile import config_file
@@ -85,14 +85,18 @@ def history_use(root: str, state: State) -> tuple[int, int | None]:
     is in them is then taken off.
     """
     vault, used = Vault.of(root), 0
+
+    def is_a_state(digest: str) -> bool:
+        return (blob := state.objects.get(digest)) is not None and blob.is_a_state
+
     for folder in vault.folders():
         for name in next(os.walk(folder), ("", [], []))[2]:
             is_pack = name.endswith(SUFFIX)
-            counts = is_pack or _is_a_state(state.objects.get(folder[-2:] + name))
+            counts = is_pack or is_a_state(folder[-2:] + name)
             if counts and (status := files.status_of(f"{folder}/{name}")):
                 used += status.st_size if is_pack else status.st_blocks * files.BLOCK_BYTES
     seals = (digest for log in state.summary.logs.values() for _, digest in log.long_seals)
-    others = (d for d in {*state.rescued, *seals} if not _is_a_state(state.objects.get(d)))
+    others = (d for d in {*state.rescued, *seals} if not is_a_state(d))
     used -= sum(vault.bytes_on_disk(d) for d in others if vault.name_of(d).endswith(SUFFIX))
     return used, budget_bytes(config_file.settings_now(root, state))
 
@@ -102,14 +106,9 @@ def left_over_budget(root: str) -> list[str]:
     return sorted(_ledger(root).left_out)
 
 
-def _is_a_state(blob: Blob | None) -> bool:
-    """Content that a slot has too is the slot's."""
-    return blob is not None and blob.tracked and not blob.slot
-
-
 def _costs(state: State, vault: Vault) -> dict[str, int]:
     """The real bytes on disk of tracked files' states, by digest."""
-    return {d: vault.bytes_on_disk(d) for d, blob in state.objects.items() if _is_a_state(blob)}
+    return {d: vault.bytes_on_disk(d) for d, blob in state.objects.items() if blob.is_a_state}
 
 
 class _Options:

@@ -1,5 +1,6 @@
 """Folding commits into a state."""
 
+import sys
 from collections.abc import Iterable
 from functools import reduce
 from operator import or_
@@ -85,7 +86,7 @@ def apply(state: State, each: Event, time: str, free: list[clashes.Holder] | Non
     summary = state.summary
     match each:
         case event.Added():
-            _add_version(state, each, refused)
+            _add_version(state, each, time, refused)
         case event.Archived():
             if not refused:
                 _amend(slot := state.slots[each.slot], each.version, file=each.file)
@@ -169,8 +170,8 @@ def too_new(found: int) -> Rejected:
 
 def _content(state: State, digest: str, size: int) -> Blob:
     """Note recorded content. It is no longer thinned, since whoever recorded it had its bytes."""
-    blob = state.objects.setdefault(digest, Blob(size, state.summary.commits))
-    blob.thinned = False
+    blob = state.objects.setdefault(digest, new := Blob(size, state.summary.commits))
+    blob.thinned, blob.repeated = False, blob is not new
     return blob
 
 
@@ -225,10 +226,12 @@ def _revive(slot: Slot, refused: set[str]) -> None:
             _amend(slot, take.version, file=None)
 
 
-def _add_version(state: State, added: event.Added, refused: set[str]) -> None:
+def _add_version(state: State, added: event.Added, time: str, refused: set[str]) -> None:
     name, take = added.slot, added.take
-    if take.file in refused:
-        take = replace(take, file=None)
+    # Equal texts are shared, which saves a fifth of a take's memory.
+    created = time if take.created == time else take.created
+    file = None if take.file in refused else take.file
+    take = replace(take, created=created, ext=sys.intern(take.ext), file=file)
     slot = state.slots.get(name)
     if slot is None:
         order = state.summary.slot_count

@@ -111,6 +111,12 @@ class Blob(Struct, array_like=True, omit_defaults=True, gc=False):
     slot: str | None = None  # The slot that its object serves; None where only the vault has it.
     sealed: bool = False  # A log's seal that is in force needs it.
     thinned: bool = False  # Some copy dropped it, and no file has had it since.
+    repeated: bool = False  # More than one event has recorded it.
+
+    @property
+    def is_a_state(self) -> bool:
+        """Whether it counts as a tracked file's history. What a slot has too is the slot's."""
+        return self.tracked and not self.slot
 
 
 class Rescue(Struct, frozen=True, gc=False):

@@ -72,12 +72,7 @@ class ManifestFile:
 
     def is_as_rendered(self) -> bool:
         """Whether the file is byte for byte what the state gives."""
-        at = 0
-        for part in manifest.render(self._state, self._root):
-            if not self.data.startswith(part, at):
-                return False
-            at += len(part)
-        return at == len(self.data)
+        return files.add_up_to(manifest.render(self._state, self._root), self.data)
 
     def contradiction(self) -> str | None:
         """How the file disagrees with the journal, if it does. Other tools' entries are exempt."""

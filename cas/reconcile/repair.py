@@ -62,6 +62,7 @@ def repair(
         swept = staging.sweep(store.root, dry_run=dry_run)
         with writer.transaction(operations.REPAIR) as txn:
             unmended = _plan(txn, problems, vault_alone, only_losses)
+    txn.opened_private = None  # The two refer to each other, which would keep their state alive.
     del txn
     if vault_alone and not dry_run:
         disk.remove_if_there(comeback.rebuilding(store))

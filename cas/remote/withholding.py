@@ -47,10 +47,13 @@ def _only_in(state: State, paths: set[str]) -> set[str]:
         return set()
     digests = {take.blake3 for path in paths for take in state.files[path].versions}
     digests.update(each.blake3 for each in state.rescued.values() if each.path in paths)
-    others = (tracked for path, tracked in state.files.items() if path not in paths)
-    digests -= {take.blake3 for each in others for take in each.versions if not take.purged}
     blobs = ((digest, state.objects.get(digest)) for digest in digests)
-    return {d for d, blob in blobs if blob and blob.size and not (blob.slot or blob.sealed)}
+    digests = {d for d, blob in blobs if blob and blob.size and not (blob.slot or blob.sealed)}
+    # Content that was recorded only once is no other file's, so their versions need not be read.
+    if any(state.objects[digest].repeated for digest in digests):
+        others = (tracked for path, tracked in state.files.items() if path not in paths)
+        digests -= {take.blake3 for each in others for take in each.versions if not take.purged}
+    return digests
 
 
 def secret_digests(state: State) -> set[str]:

@@ -126,6 +126,16 @@ def file_pieces(path: str) -> Iterator[bytes]:
         yield from iter(lambda: file.read(CHUNK_BYTES), b"")
 
 
+def add_up_to(parts: Chunks, text: bytes) -> bool:
+    """Whether the parts, joined, would be this text."""
+    at = 0
+    for part in parts:
+        if not text.startswith(part, at):
+            return False
+        at += len(part)
+    return at == len(text)
+
+
 def read_from(descriptor: int, offset: int, length: int) -> bytes:
     """Fewer than `length` bytes only at the file's end."""
     data = os.pread(descriptor, length, offset)

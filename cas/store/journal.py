@@ -43,7 +43,9 @@ class Scan(Struct):
 def scan(root: str, prefer: str | None = None) -> Scan:
     """Where the files tell different histories, follow the one that holds the head `prefer`."""
     layout = Layout(root)
-    copies = {layout.relative(path): files.read_bytes(path) for path in layout.journals}
+    one, other = layout.journals
+    copies = {layout.relative(one): (text := files.read_bytes(one))}
+    copies[layout.relative(other)] = text if _holds(other, text) else files.read_bytes(other)
     first, second = (data or b"" for data in copies.values())
     if first == second:
         head, length = valid_prefix(first)
@@ -56,6 +58,13 @@ def scan(root: str, prefer: str | None = None) -> Scan:
     ends_there = (d.find(b"\n", len(data)) < 0 and len(d) >= len(data) for d in (first, second))
     whole = not forked and any(ends_there) and bool(data or b"\n" not in first + second)
     return Scan(data, head, whole, {path: d for path, d in copies.items() if d != data}, forked)
+
+
+def _holds(path: str, text: bytes | None) -> bool:
+    """Whether the file is just this text. A long journal then takes its memory only once."""
+    with suppress(FileNotFoundError, NotADirectoryError):
+        return text is not None and files.add_up_to(files.file_pieces(path), text)
+    return False
 
 
 def _merged(first: bytes, second: bytes) -> tuple[bytes, str, bool]:
