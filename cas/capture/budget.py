@@ -5,7 +5,6 @@ After its commit, `thin_if_due` drops in-between states. Both first try a bound 
 the last measurement, plus the full size of every state that has been recorded since.
 """
 
-import os
 import time
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
@@ -27,7 +26,7 @@ from ..reconcile.writer import transaction
 from ..store import cache, files, history
 from ..store.handle import Store
 from ..store.vault import Vault
-from ..store.vault.packs import SUFFIX
+from ..store.vault.measuring import bytes_of_states
 from ..tools import all_tools
 
 OVER_BUDGET = "does not fit store.max_history_gb; `ralph-cas track PATH` takes it anyway"
@@ -79,25 +78,8 @@ def budget_bytes(settings: Settings) -> int | None:
 
 
 def history_use(root: str, state: State) -> tuple[int, int | None]:
-    """The disk that the states of tracked files take, and their budget, if there is one.
-
-    Packs are measured whole, which is quick however many states they hold. The little else that
-    is in them is then taken off.
-    """
-    vault, used = Vault.of(root), 0
-
-    def is_a_state(digest: str) -> bool:
-        return (blob := state.objects.get(digest)) is not None and blob.is_a_state
-
-    for folder in vault.folders():
-        for name in next(os.walk(folder), ("", [], []))[2]:
-            is_pack = name.endswith(SUFFIX)
-            counts = is_pack or is_a_state(folder[-2:] + name)
-            if counts and (status := files.status_of(f"{folder}/{name}")):
-                used += status.st_size if is_pack else status.st_blocks * files.BLOCK_BYTES
-    seals = (digest for log in state.summary.logs.values() for _, digest in log.long_seals)
-    others = (d for d in {*state.rescued, *seals} if not is_a_state(d))
-    used -= sum(vault.bytes_on_disk(d) for d in others if vault.name_of(d).endswith(SUFFIX))
+    """The disk that the states of tracked files take, and their budget, if there is one."""
+    used = bytes_of_states(Vault.of(root), state)
     return used, budget_bytes(config_file.settings_now(root, state))
 
 

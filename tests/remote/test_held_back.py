@@ -66,6 +66,14 @@ def test_it_stays_here_and_a_clone_never_records_its_deletion(repository, clone,
     assert Path(repository.root, "data/rows.bin").read_bytes() == ROWS
 
 
+def test_content_that_a_sent_file_has_too_is_sent(repository, clone):
+    write(repository, "copy.bin", ROWS)
+    repository.snapshot()
+    assert [each.held_back for each in repository.status().unpushed] == [0]
+    repository.push()
+    assert clone().get("copy.bin") == ROWS
+
+
 def test_an_earlier_state_that_was_sent_does_not_make_it_look_deleted(repository, clone):
     write(repository, "late.csv", b"public\n")
     repository.snapshot()
