@@ -20,6 +20,7 @@ from contextlib import suppress
 from functools import cached_property
 from itertools import chain
 from typing import Any, NoReturn, TypeVar
+from weakref import WeakValueDictionary
 from zlib import crc32
 
 from msgspec import Struct, msgpack
@@ -54,6 +55,8 @@ _TABLES: dict[str, Any] = {
 }
 _Place = tuple[int, int, int]  # A bucket's offset after the index, its size and its CRC-32.
 _Encoded = dict[str, dict[int, bytes | memoryview]]  # By table and number.
+# The states of one file share its descriptor, since hundreds may wait for the garbage collector.
+_OPEN = WeakValueDictionary[files.Fingerprint, files.OpenFile]()
 
 
 class _Index(Struct):
@@ -221,8 +224,9 @@ def load(root: str) -> tuple[State, int]:
     """The cached state and the length of journal that it covers; empty without one."""
     try:
         file = files.OpenFile(cache.path_of(root, _NAME))
+        file = _OPEN.setdefault(files.fingerprint(status := file.status()), file)
         size = int.from_bytes(file.read(0, _INDEX_SIZE_BYTES))
-        index = cache.decoded(file.read(_INDEX_SIZE_BYTES, min(size, file.size)), _Index)
+        index = cache.decoded(file.read(_INDEX_SIZE_BYTES, min(size, status.st_size)), _Index)
     except OSError:
         index = None
     if index is None:

@@ -154,9 +154,8 @@ class OpenFile:
     def __init__(self, path: str) -> None:
         self._descriptor = open_to_read(path)
 
-    @property
-    def size(self) -> int:
-        return os.fstat(self._descriptor).st_size
+    def status(self) -> os.stat_result:
+        return os.fstat(self._descriptor)
 
     def read(self, offset: int, length: int) -> bytes:
         return read_from(self._descriptor, offset, length)

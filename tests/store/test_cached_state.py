@@ -1,5 +1,7 @@
 """The cached state is read in parts, and must always say what the whole journal does."""
 
+import os
+
 import pytest
 from msgspec import to_builtins
 
@@ -83,3 +85,10 @@ def test_a_reader_keeps_its_state_while_a_writer_replaces_the_file(edited):
     write(edited.root, {"notes.txt": "later"})
     edited.snapshot()
     assert tables(cached) == expected
+
+
+def test_states_that_wait_for_the_collector_do_not_use_up_descriptors(edited):
+    held = [state_of(edited.root, cached=True)]
+    before = len(os.listdir("/dev/fd"))
+    held += (state_of(edited.root, cached=True) for _ in range(20))
+    assert len(os.listdir("/dev/fd")) <= before
