@@ -85,6 +85,8 @@ def main() -> None:
     parser.add_argument("--keep-going", action="store_true", help="report every failing project")
     parser.add_argument("--replay", metavar="KIND:SEED", help="run one project that failed")
     options = parser.parse_args()
+    if "PYTHONHASHSEED" not in os.environ:  # The order of sets decides the order of some steps.
+        os.execve(sys.executable, sys.orig_argv, os.environ | {"PYTHONHASHSEED": "0"})
     # The simulated disk holds every file open.
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(most_files, 10_000), most_files))

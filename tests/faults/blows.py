@@ -100,6 +100,8 @@ def _simulated_disk(base, seed):
     with (
         # The store's random names decide what a power loss takes, so the seed must fix them too.
         mock.patch("os.urandom", random.Random(seed).randbytes),
+        # Threads would take their steps in another order each time. The kills keep them.
+        mock.patch("cas.remote.transfers.AT_ONCE", 1),
         # The platter holds every file open, and each command would search them all for a database.
         mock.patch.object(files, "locked_here", set),
         FaultyDisk(base) as faulty,
