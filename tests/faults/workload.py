@@ -72,7 +72,7 @@ class Workload:
         self._remote = self.base / "remote"
         self._secret = self._new_secret()
         self._planned = []
-        self._budget = chance.choice((2_000, 30_000, 10**9, 10**9))
+        self._budget = chance.choice((2_000, 2_000, 30_000, 10**9, 10**9, 10**9))
         (self._size,) = chance.choices([*_SIZES], _SIZES.values())
         self._has_remote = chance.random() < 0.5
         # Each project favours some jobs, and so goes deeper there than an even mix would.
@@ -94,13 +94,14 @@ class Workload:
             self._snapshot: 4,
             self._hook: 4,
             self._private_edit: 1.5,
-            self._outgrow_the_budget: 4 * (self._budget < 10**9),
+            self._outgrow_the_budget: 6 * (self._budget < 10**9),
             self._undo: 2,
             self._undo_to: 3,
             self._damage: 1,
             self._lose_the_store: 0.4,
             self._lose_the_folder: 0.5,
-            self._exchange: 5 * self._has_remote,
+            self._exchange: 3 * self._has_remote,
+            self._fall_behind: 3 * self._has_remote,
             self._lose_the_second_disk: 0.2 * self._has_remote,
         }
 
@@ -157,13 +158,12 @@ class Workload:
 
     def finish(self):
         """Every copy recovers and pushes, and then it and a new clone read everything back."""
-        for copy in self.copies:
+        for copy in self.copies:  # A first push adds the second one.
             if copy.is_cloning:
                 self.run_unharmed(self._clone(copy))
             copy.recover()
-            for _ in ("pull", "push"):
-                if self._has_remote and (job := self._exchange(copy)):
-                    self.run_unharmed(job)
+            if self._has_remote:
+                self._meet_the_remote(copy)
             copy.check_through_the_product(self.random, len(copy.promised))
         if self._has_remote:
             self.run_unharmed(self._clone(third := Ledger(self.base / "three", self.shared)))
@@ -470,20 +470,43 @@ class Workload:
 
     # The remote
 
-    def _exchange(self, copy):
-        """Push, pull or join, whichever the two histories call for."""
+    def _standing(self, copy):
+        """Whether the copy has records that the remote lacks, and the other way round."""
         ours = copy.journal()
         theirs = b"".join(each.read_bytes() for each in sorted(self._remote.glob("history/*")))
-        is_ahead, is_behind = _head(ours) not in theirs, _head(theirs) not in ours
-        if not (is_ahead or is_behind) and self.random.random() < 0.6:
-            return None
-        if is_behind:
-            job = self._pull(copy, "pull --join" if is_ahead else "pull")
-        else:
-            job = self._push(copy)
-        if self.random.random() < 0.7 and (is_ahead or is_behind):
+        return _head(ours) not in theirs, _head(theirs) not in ours
+
+    def _exchange(self, copy):
+        """Push, pull or join, whichever the two histories call for."""
+        is_ahead, is_behind = self._standing(copy)
+        if not (is_ahead or is_behind):
+            return self._push(copy) if self.random.random() < 0.4 else None
+        if self.random.random() < 0.7:
             self._planned.append((copy, self._exchange))
-        return job
+        if is_behind:
+            return self._pull(copy, "pull --join" if is_ahead else "pull")
+        return self._push(copy)
+
+    def _meet_the_remote(self, copy):
+        if self._standing(copy)[1]:
+            self.run_unharmed(self._pull(copy, "pull"))
+        self.run_unharmed(self._push(copy))
+
+    def _fall_behind(self, copy):
+        """The other copy works and pushes. Few struck pushes end, so pulls would else be rare."""
+        if not self.copies[1:] or self.random.random() < 0.4:
+            self._meet_the_remote(copy)
+        (other,) = (each for each in self.copies if each != copy)
+        if other.is_cloning or other.is_lost:
+            return None
+        jobs = [self._snapshot, self._snapshot, self._put_and_log, self._log, self._promote]
+        jobs += [self._mv, self._rm, self._purge, self._redact, self._undo_to]
+        for prepare in self.random.sample(jobs, 2):
+            if job := prepare(other):
+                self.run_unharmed(job)
+        self._meet_the_remote(other)
+        self._planned.clear()
+        return self._exchange(copy)
 
     def _push(self, copy):
         def note(_):
