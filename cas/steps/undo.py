@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from ..capture.causes import caused_by
 from ..capture.snapshot import snapshot
-from ..model import operations
+from ..model import clashes, operations
 from ..model.errors import CasError, NotFound, Rejected
 from ..model.names import folders_above
 from ..model.records import FileDeleted, Moved, Removed, Version
@@ -276,6 +276,22 @@ def _moves(txn: Transaction, changes: Iterable[Change]) -> list[Change]:
     return [c for c in moves if place(slots[c.name]) != c.before]
 
 
+def _moves_with_room(txn: Transaction, changes: list[Change]) -> list[Change]:
+    """A slot that ends up removed keeps its name where another slot needs its earlier one."""
+    state, moves = txn.state, _moves(txn, changes)
+    ends_removed = {c.name: c.before is None for c in changes if c.kind == "slot"}
+    targets = {c.name: name_and_stem(c.before or "") for c in moves}
+
+    def has_room(slot: Slot) -> bool:
+        name, stem = targets[slot.name]
+        rivals = clashes.slots_in_the_way(state, slot, name, stem)
+        sharing = [each for each in targets.values() if each[0] == name or each[1] == stem]
+        return len(sharing) == 1 and all(rival.name in targets for rival in rivals)
+
+    slots = ((change, state.slots[change.name]) for change in moves)
+    return [c for c, slot in slots if not ends_removed.get(c.name, slot.removed) or has_room(slot)]
+
+
 def _is_at(txn: Transaction, change: Change, wanted: str | None) -> bool:
     series = _series(txn, change)
     now, take = present(series), marked(series, wanted)
@@ -337,7 +353,7 @@ class _Plan:
             for c in taken_back
             if c.name not in filled
         ]
-        moves = _moves(txn, changes)
+        moves = _moves_with_room(txn, changes)
         made += (replace(c, before=place(txn.state.slots[c.name]), after=c.before) for c in moves)
         gone = [
             c.name for c in changes if c.kind == "missing" and txn.survey.status(c.name) is None

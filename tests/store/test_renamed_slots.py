@@ -254,3 +254,21 @@ def test_costs_stay_with_their_slots_when_two_copies_used_one_name(project, tmp_
     other.pull(join=True)
     costs = {each.key: each.total_usd for each in other.cost(by="slot").groups}
     assert costs == {"b": 2, "b-local": 5}
+
+
+@pytest.mark.parametrize("names", [("x", "y"), ("y", "x")])
+def test_any_step_can_be_gone_back_to_though_two_slots_have_had_one_name(project, names):
+    trees = {}
+
+    def note():
+        trees[project.history(tail=1)[0].step] = files(project)
+
+    for content, name in zip((b"first", b"second"), names, strict=True):
+        project.put(content, "b", ext=".png")
+        note()
+        project.mv("b", name)
+        note()
+    for step in (1, 1, 3, 1, 4, 2, 1, 3, 2, 4):
+        project.undo(to=step)
+        assert files(project) == trees[step]
+        assert_settled(project)
