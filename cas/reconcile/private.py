@@ -6,6 +6,7 @@ working file straight to the data folder. They are in the project's tmp/ only on
 
 from collections.abc import Iterable
 from functools import cached_property
+from weakref import proxy
 
 from msgspec.structs import replace
 
@@ -37,7 +38,8 @@ class PrivateTransaction(Transaction):
         self.past = PrivateHistory(store.root)
         history = History(store.root, self.past.state, 0, LastSeen())
         super().__init__(store, public.op, history, public.staging, Survey(store.root), public.plan)
-        self._public = public
+        # Two sides that held each other would keep their files open until a garbage collection.
+        self._public: Transaction = proxy(public)
         self.survey.gone = public.survey.gone
         self.way, self.now = public.way, public.now
         self.steps = public.steps.for_private(self.state)

@@ -111,7 +111,10 @@ class Writer:
         plan = Plan(self.store, self.staging, is_rehearsal=self.rehearses)
         if self.rehearses:
             plan.targets.update(action.path for action in self.actions)
-        return Transaction(self.store, op, past, self.staging, self.survey, plan)
+        txn = Transaction(self.store, op, past, self.staging, self.survey, plan)
+        # That work refers to its transaction, which would keep both, and their open files, alive.
+        self._exit.callback(txn.afterwards.clear)
+        return txn
 
     def store_content(self, txn: Transaction, *, remember: bool = False) -> None:
         """Step 4: make the new content durable in the store. No working file changes."""
