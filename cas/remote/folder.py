@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from ..model.errors import Failed
-from ..store import disk, files
+from ..store import disk, files, flocks
 from ..store.files import Tick
 from .backend import Source, no_tick
 
@@ -99,12 +99,9 @@ class Folder:
 
     @contextmanager
     def _locked(self) -> Iterator[None]:
-        descriptor = disk.open_to_append(f"{self.url}/lock")
-        try:
+        with flocks.owning(disk.open_to_append(f"{self.url}/lock")) as descriptor:
             fcntl.flock(descriptor, fcntl.LOCK_EX)
             yield
-        finally:
-            os.close(descriptor)
 
     def _spare(self) -> str:
         return f"{self.url}/{UNFINISHED}/{os.urandom(8).hex()}.part"

@@ -145,7 +145,7 @@ def sync_file_system(path: str) -> None:
 
 @contextmanager
 def opened(path: str) -> Iterator[int]:
-    """A descriptor by which to sync or to lock a file or a folder."""
+    """A descriptor by which to sync a file or a folder."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
         yield descriptor

@@ -16,7 +16,7 @@ import msgspec
 from msgspec import Meta, Struct
 from msgspec.structs import replace
 
-from . import disk, files, home
+from . import disk, files, flocks, home
 from .layout import Layout
 
 MARK, RECORD = "copy.json", "project.json"
@@ -75,7 +75,7 @@ def ensure_mark(root: str) -> Mark:
 def changing_mark(root: str) -> Iterator[Mark]:
     """Yields the mark as it should be now, while no other process can give this copy an id."""
     layout = Layout(root)
-    with disk.opened(layout.store) as descriptor:
+    with flocks.owning(files.open_to_read(layout.store)) as descriptor:
         fcntl.flock(descriptor, fcntl.LOCK_EX)
         disk.make_folders(layout.vault)
         if (mark := read_mark(root)) is None:

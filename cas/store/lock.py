@@ -10,7 +10,7 @@ from functools import partial
 
 from ..model.clock import timestamp
 from ..model.errors import Failed, LockTimeout
-from . import cache, disk, files
+from . import cache, disk, files, flocks
 from .handle import Store
 from .layout import STORE
 
@@ -52,10 +52,8 @@ def _take_if_free(path: str, stack: ExitStack) -> bool:
     """
     with ExitStack() as taking, suppress(OSError):
         descriptor = os.open(path, os.O_RDWR | os.O_NOFOLLOW | os.O_NONBLOCK)
-        taking.callback(os.close, descriptor)
+        taking.enter_context(flocks.owning(descriptor))
         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        # Closing would not be enough if the program has forked meanwhile.
-        taking.callback(fcntl.flock, descriptor, fcntl.LOCK_UN)
         if os.path.samestat(os.fstat(descriptor), os.stat(path)):
             stack.push(taking.pop_all())
             return True
@@ -102,7 +100,7 @@ def _flock(store: Store, path: str, kind: int) -> Iterator[None]:
         except OSError:
             pass
         else:
-            stack.callback(os.close, descriptor)
+            stack.enter_context(flocks.owning(descriptor))
             _wait(store, partial(_poll, descriptor, kind))
         yield
 

@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from . import disk
+from . import flocks
 
 # A run's command finds the project's folder in this variable.
 VARIABLE = "RALPH_CAS_RUN"
@@ -13,7 +13,7 @@ VARIABLE = "RALPH_CAS_RUN"
 
 @contextmanager
 def at_work(root: str) -> Iterator[None]:
-    with disk.opened(root) as descriptor:
+    with flocks.owning(os.open(root, os.O_RDONLY)) as descriptor:
         with suppress(OSError):  # Where there are no locks, a run simply cannot be seen.
             fcntl.flock(descriptor, fcntl.LOCK_SH)
         yield
@@ -23,7 +23,7 @@ def is_another_at_work(root: str) -> bool:
     """A command that was started by the run itself does not count that run."""
     if os.environ.get(VARIABLE) == root:
         return False
-    with disk.opened(root) as descriptor:
+    with flocks.owning(os.open(root, os.O_RDONLY)) as descriptor:
         try:
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except OSError as error:
