@@ -262,7 +262,7 @@ def _plan_file(txn: Transaction, tracked: Tracked, lost: set[str]) -> None:
         take = newest_here(txn.vault, tracked) or take
         if not txn.secure(take.blake3):
             raise no_good_copy(path)
-    held = txn.survey.entry(path)
+    held = None if txn.way.lacks_folder(path) else txn.survey.entry(path)
     has_stale_sides = take.sides is not None and _plan_sides(txn, path, take, held)
     if held and is_exactly(take, held):
         return

@@ -36,7 +36,8 @@ def plan_slot(
     names: dict[str, list[_Name]] = {digest: [] for digest in firsts}
     for path, take in slot.names():
         if take.blake3 in names:
-            names[take.blake3].append((path, take, txn.survey.look(path)))
+            held = None if txn.way.lacks_folder(path) else txn.survey.look(path)
+            names[take.blake3].append((path, take, held))
     lost = set()
     for digest, first in firsts.items():
         with attempt():
@@ -130,7 +131,7 @@ def _plan_object(
     digest, path = first.blake3, object_path(first.blake3)
     if txn.is_planned(path):
         return first.mode, None
-    held = txn.survey.look(path)
+    held = txn.vault.object_of(digest)
     # A leftover from an unfinished write may be linked to another slot's file.
     is_ours = held and digest not in txn.new_objects and held.status.st_ino not in foreign
     if held and held.digest == digest and is_ours:

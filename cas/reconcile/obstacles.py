@@ -51,6 +51,19 @@ class Way:
         self._inside = {""}
         self._open: set[str] = set()
         self._not_links: set[str] = set()
+        self._is_lacking: dict[str, bool] = {}
+
+    def lacks_folder(self, path: str) -> bool:
+        """Whether this path's folder is yet to be made, which spares a look at each name in it.
+
+        A file that comes there later is safe, as a free name is taken by a link, which then fails.
+        """
+        if (folder := path.rpartition("/")[0]) not in self._is_lacking:
+            try:
+                self._is_lacking[folder] = files.status_of(f"{self.root}/{folder}") is None
+            except OSError:
+                self._is_lacking[folder] = False  # A look at the path will say what is wrong.
+        return self._is_lacking[folder]
 
     def check(self, path: str) -> bool:
         """Raise what keeps a file from being written at this path.
@@ -58,7 +71,7 @@ class Way:
         Returns whether a folder that will be empty stands there.
         """
         self.check_above(path)
-        if not is_folder(self.root, path):
+        if self.lacks_folder(path) or not is_folder(self.root, path):
             return False
         for folder, children, names in os.walk(f"{self.root}/{path}"):
             links = (name for name in children if os.path.islink(f"{folder}/{name}"))

@@ -140,6 +140,8 @@ def _catch_up_name(
     slot = txn.state.slots.get(name)
     ext = slot.current.ext if slot else ext
     txn.way.check_name(stem + ext)
+    if txn.way.lacks_folder(stem):
+        return set()
     current = txn.survey.look(stem + ext)
     is_there = slot and not (slot.vacant or slot.removed)
     if slot and is_there and current and current.digest == slot.current.blake3:

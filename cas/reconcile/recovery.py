@@ -135,7 +135,7 @@ def _clear_the_way(txn: Transaction, work: Incoming) -> bool:
     tracked = (path for path in work.files if txn.state.files[path].current.kind != "folder")
     for path in (*names, *tracked, *work.logs):
         with suppress(Obstacle):
-            if txn.survey.folder_modes(path) is not None:  # Not behind a symbolic link.
+            if txn.folder_modes(path) is not None:  # Not behind a symbolic link.
                 clear_folder(txn, path)
     return len(txn.plan.actions) > before
 

@@ -29,7 +29,7 @@ from ..store.handle import Progress
 from ..store.layout import Layout
 from ..store.staging import Staged
 from ..store.vault import Mismatch, StagedVault, checked
-from ..store.vault.packs import PACKED_BELOW_BYTES, entry_at
+from ..store.vault.packs import PACKED_BELOW_BYTES, EntryReader
 from ..store.workers import map_files
 from . import content
 from .backend import Backend
@@ -74,6 +74,7 @@ class Receiver:
         self._descriptor: int | None = None
         self._keeps = False
         self._state = State()
+        self._entries = EntryReader()
         self._unproved: dict[str, _Arrived] = {}
         self._received: dict[str, int] = {}  # Sizes, by digest.
         self.offered: set[str] = set()  # What the remote lists, sound or not.
@@ -248,7 +249,7 @@ class Receiver:
         arrived, blob = self._unproved[digest], self._state.objects[digest]
         modes, staging = self._modes_of(digest), self._writer.staging
         try:
-            entry = entry_at(arrived.path, arrived.offset)
+            entry = self._entries.at(arrived.path, arrived.offset)
             header, base = entry.header, arrived.base or None
             if (header.digest, header.size, header.base) != (digest, blob.size, base):
                 return None

@@ -4,10 +4,10 @@ It is made of hard links alone. Content never changes, so its link is made once.
 appended to in place, so the shelter's is the very same file.
 """
 
+import functools
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from functools import partial
 from typing import TYPE_CHECKING
 
 from ..model.chain import HASH_END, valid_prefix
@@ -172,21 +172,25 @@ def _content_among(paths: Iterable[str]) -> list[str]:
     return sorted(filter(is_content, named))
 
 
-def link_all(source: str, target: str, names: Iterable[str], *, thorough: bool = False) -> None:
-    """Durably give these files of one folder the same names in another, if they exist.
+def link_all(
+    source: str, target: str, names: Iterable[str], *, thorough: bool = False
+) -> list[str]:
+    """Durably give these files of one folder the same names in another. Returns those it lacks.
 
     With `thorough`, links that were there already are synced too: their maker may have died.
     """
     changed: set[str] = set()
+    lacking = []
+    make_folders = functools.cache(disk.make_folders)
     for name in names:
         if not files.is_file(status := files.status_of(f"{source}/{name}")):
+            lacking += [] if status else [name]
             continue
         path = f"{target}/{name}"
-        folder, there = path.rpartition("/")[0], files.status_of(path)
-        if there is None:
-            if folder not in changed:
-                changed.update(disk.make_folders(folder), [folder])
+        made_in = make_folders(folder := path.rpartition("/")[0])
+        if made_in or (there := files.status_of(path)) is None:
             disk.link(f"{source}/{name}", path)
+            changed.update(made_in, [folder])
         elif not _is_same(status, there):
             disk.remove_if_there(f"{target}/{_SPARE}")
             disk.link(f"{source}/{name}", f"{target}/{_SPARE}")
@@ -195,6 +199,7 @@ def link_all(source: str, target: str, names: Iterable[str], *, thorough: bool =
         if thorough:
             changed.update((folder, f"{target}/{name.partition('/')[0]}", target))
     disk.sync_many(sorted(filter(os.path.isdir, changed)))
+    return lacking
 
 
 def only_sheltered(shelter: str, root: str, state: State) -> list[str]:
@@ -217,7 +222,9 @@ def _digests_in(shelter: str, name: str) -> Iterable[str]:
     from ..encoding.pack import Pack
 
     path = f"{shelter}/{name}"
-    return (digest for digest, _ in Pack(partial(files.read_at, path), os.path.getsize(path)))
+    return (
+        digest for digest, _ in Pack(functools.partial(files.read_at, path), os.path.getsize(path))
+    )
 
 
 class Keeper:
@@ -289,14 +296,13 @@ class Keeper:
         if thorough:
             content = sorted(filter(is_content, {*names_in(self._vault), *names_in(shelter)}))
             spared = only_sheltered(shelter, self._root, state)
-        link_all(self._vault, shelter, content, thorough=thorough)
+        gone = link_all(self._vault, shelter, content, thorough=thorough)
         link_all(self._vault, shelter, _records_in(self._vault), thorough=thorough)
         emptied: set[str] = set()
-        for name in {*content, *([_SPARE] if thorough else [])}.difference(spared):
-            if not os.path.lexists(f"{self._vault}/{name}"):
-                with suppress(FileNotFoundError):
-                    disk.remove(path := f"{shelter}/{name}")
-                    emptied.add(os.path.dirname(path))
+        for name in {*gone, *([_SPARE] if thorough else [])}.difference(spared):
+            with suppress(FileNotFoundError):
+                disk.remove(path := f"{shelter}/{name}")
+                emptied.add(os.path.dirname(path))
         if thorough:  # A killed writer may have removed a file or written the record, unsynced.
             emptied.update([os.path.dirname(shelter)], (each for each, _, _ in os.walk(shelter)))
         disk.sync_many(sorted(filter(os.path.isdir, emptied)))

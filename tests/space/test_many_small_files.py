@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from cas.slots import put
 from tests.by_hand import damage_stored, digest, stored_at
 
 COUNT = 768  # Enough for three shares.
@@ -123,3 +124,22 @@ def test_a_large_batch_mends_the_stored_copies_that_it_meets_late(project, tmp_p
     assert project.verify(strict=True).ok
     assert project.get(digest(damaged)) == damaged
     assert stored_at(project.root, late[1]).stat().st_ino == sound.st_ino
+
+
+def test_a_file_that_comes_with_a_new_folder_during_a_put_is_kept(project, source, monkeypatch):
+    """The folder was seen to be missing for the first file, so no later name is looked at."""
+    put_one = put._put_one
+
+    def put_one_and_intrude(*arguments):
+        stored = put_one(*arguments)
+        if stored.slot == "first":
+            (project.root / "assets").mkdir()
+            (project.root / "assets/second.png").write_bytes(b"another tool's")
+        return stored
+
+    monkeypatch.setattr(put, "_put_one", put_one_and_intrude)
+    project.put([source("first.png", b"one"), source("second.png", b"two")])
+
+    assert project.get("second@v1") == b"two"
+    assert project.get(digest(b"another tool's")) == b"another tool's"
+    assert project.verify().ok

@@ -81,7 +81,7 @@ class Vault:
         self._packs = Packs(survey)
         self._follows_writers = True  # Without the lock, a writer may repack at any time.
         self._looks = 0
-        self._listings: dict[tuple[str, str], set[str] | None] = {}
+        self._listings: dict[str, set[str] | None] = {}
         self._entry_at = entry_at
 
     @classmethod
@@ -181,6 +181,10 @@ class Vault:
         if self.has(digest):
             yield partial(self.chunks, digest)
         yield from self._readable(_other_homes(state, digest))
+
+    def object_of(self, digest: str) -> Seen | None:
+        """What is at the name of the object with this content."""
+        return self._look(object_path(digest))
 
     def plain_file(self, digest: str, size: int) -> str | None:
         """A file that holds just these bytes, for a page to link to, if there is one."""
@@ -299,24 +303,31 @@ class Vault:
         return f"{self._top}/{form}/{digest[:2]}/{digest[2:]}"
 
     def _raw_status(self, digest: str) -> os.stat_result | None:
-        return self.survey.status(self._path(RAW, digest)) if self._may_have(RAW, digest) else None
+        return self._status(self._path(RAW, digest))
 
     def _raw_seen(self, digest: str) -> Seen | None:
-        return self.survey.look(self._path(RAW, digest)) if self._may_have(RAW, digest) else None
+        return self._look(self._path(RAW, digest))
 
-    def _may_have(self, form: str, digest: str) -> bool:
+    def _status(self, path: str) -> os.stat_result | None:
+        return self.survey.status(path) if self._may_have(path) else None
+
+    def _look(self, path: str) -> Seen | None:
+        return self.survey.look(path) if self._may_have(path) else None
+
+    def _may_have(self, path: str) -> bool:
         """False if a listing shows that there is no such file. It holds while no one writes."""
         if self._follows_writers or self._looks < _LOOKS_BEFORE_LISTING:
             self._looks += 1
             return True
-        if (key := (form, digest[:2])) not in self._listings:
+        folder, _, name = path.rpartition("/")
+        if folder not in self._listings:
             try:
-                self._listings[key] = set(os.listdir(f"{self._layout.vault}/{form}/{digest[:2]}"))
+                self._listings[folder] = set(os.listdir(self._layout.path(folder)))
             except FileNotFoundError:
-                self._listings[key] = set()
+                self._listings[folder] = set()
             except OSError:
-                self._listings[key] = None  # A look at the file itself will say what is wrong.
-        return (names := self._listings[key]) is None or digest[2:] in names
+                self._listings[folder] = None  # A look at the file itself will say what is wrong.
+        return (names := self._listings[folder]) is None or name in names
 
     def _loose(self, form: str, prefix: str = "") -> Iterator[str]:
         top = f"{self._layout.vault}/{form}"
@@ -328,8 +339,8 @@ class Vault:
         places = self._packs.places(digest)
         if places:
             return places
-        if self._may_have(ENTRIES, digest) and self.survey.status(self._path(ENTRIES, digest)):
-            return [Place(self._path(ENTRIES, digest), 0)]
+        if self._status(path := self._path(ENTRIES, digest)):
+            return [Place(path, 0)]
         return self._packs.places(digest) if self._follows_writers and self._packs.refresh() else []
 
     def _file_of(self, digest: str) -> str | None:
