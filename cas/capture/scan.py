@@ -2,7 +2,7 @@
 
 import errno
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -90,12 +90,16 @@ def recorded_digests(state: State) -> dict[str, str]:
 def left_out(store: Store) -> list[LeftOut]:
     """Everything in the project that a snapshot would not keep, and why."""
     state = history.load(store.root).state
-    return explained_scan(store.root, state)[1]
+    # The .vN names are kept already, and may be most of the project's files.
+    archives = {path for slot in state.slots.values() for path, _ in slot.names()[:-1]}
+    return explained_scan(store.root, state, archives)[1]
 
 
-def explained_scan(root: str, state: State) -> tuple[Scan, list[LeftOut]]:
+def explained_scan(
+    root: str, state: State, known: Collection[str] = ()
+) -> tuple[Scan, list[LeftOut]]:
     """What a snapshot would look at under the rules in force, and what it would leave out."""
-    scanned = scan(root, state, config_file.settings_now(root, state), explain=True)
+    scanned = scan(root, state, config_file.settings_now(root, state), explain=True, known=known)
     too_large = [(path, OVER_BUDGET) for path in left_over_budget(root)]
     return scanned, as_left_out(scanned.skipped + too_large)
 
@@ -122,7 +126,9 @@ def scan(
     *,
     explain: bool = False,
     settled: Settled | None = None,
+    known: Collection[str] = (),
 ) -> Scan:
+    """The files in `known` are not looked at, and so are neither found nor absent."""
     rules = Rules(settings)
     stems = (*state.summary.logs, *(slot.stem for slot in state.slots.values()))
     leading = {folder for stem in stems for folder in folders_above(stem)}
@@ -130,7 +136,7 @@ def scan(
     if listed:  # They may be tracked files that are now to be slots.
         settled = None
     passable = settled.stamps if settled else ()
-    walked = walk(root, rules, explain=explain, partly_kept=leading, settled=passable)
+    walked = walk(root, rules, explain=explain, known=known, partly_kept=leading, settled=passable)
     if settled and not settled.confirm(walked):
         return scan(root, state, settings)
     scanned = Scan(rules, {}, {}, {}, walked.folders, {}, [], set_aside=walked.set_aside)
@@ -165,7 +171,7 @@ def scan(
     due = _only(state, [*settled.due, *walked.files]) if settled else state
     recorded = {*recorded_digests(due), *state.summary.logs}
     named = {*listed, *(p for p in _named_in_logs(root, scanned.logs) if p not in passable)}
-    for path in sorted((recorded | named | set(due.files)) - walked.files.keys()):
+    for path in sorted((recorded | named | set(due.files)).difference(walked.files, known)):
         is_slot = path in recorded and slot_of_path(state, path)
         if rules.ignores(path) and not (is_slot or path in state.summary.logs):
             continue

@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from ..model.errors import NotFound
 from ..model.names import folders_above
+from ..model.refs import slot_of_path
 from ..model.renames import Renames
 from ..model.state import State
 from ..model.steps import Change, Key, Step, marked, path_of, with_present_names
@@ -66,11 +67,20 @@ def steps_back(root: str, state: State | None = None, under: str = "") -> Iterat
     With `under`, steps that cannot have touched that path are passed over.
     """
     state = state or journal_history.load(root).state
-    # A step gives a slot's name, and only the state can say which path that stands for.
-    starts = [under, "slot", "move"] if state.summary.slot_count else [under]
-    steps = step_journal.mentioning(root, starts) if under else step_journal.newest_first(root)
     renames = Renames(state)
+    if under:
+        steps = step_journal.mentioning(root, [under, *_slots_starts(state, under)])
+    else:
+        steps = step_journal.newest_first(root)
     return (with_present_names(renames, step) for step in steps)
+
+
+def _slots_starts(state: State, path: str) -> list[str]:
+    """Texts that mark the steps of the slots at or below a path. A step gives only their names."""
+    slot = slot_of_path(state, path)
+    if slot and path not in state.slots and path not in state.folders:
+        return [slot.name, *(former.name for former in slot.former)]
+    return ["slot", "move"] if state.summary.slot_count else []
 
 
 def describe(state: State, step: Step, words: str | None = None, under: str = "") -> HistoryStep:

@@ -35,6 +35,17 @@ def test_a_path_finds_its_steps_among_many(kept, decoded, monkeypatch, read_byte
     assert len(kept.history()) == 13
 
 
+def test_a_slots_path_finds_the_steps_under_its_former_name(kept, decoded):
+    for name in ("draft.png", "other.png", "draft.png", "other.png"):
+        kept.put(b"take", name)
+    kept.mv("draft", "final")
+    kept.put(b"later", "final.png")
+    decoded.clear()
+    assert [each.step for each in kept.history(kept.root / "assets/final.png")] == [2, 4, 7]
+    assert len(decoded) == 5  # With the renaming, and the last step once more.
+    assert [each.step for each in kept.history(kept.root / "assets")] == [2, 3, 4, 5, 6, 7]
+
+
 def test_since_stops_at_the_first_step_before_that_time(kept, decoded):
     last = [edit(kept, "notes.txt", str(number)) for number in range(5)][-1]
     decoded.clear()
