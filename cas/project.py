@@ -95,10 +95,17 @@ class Project:
         since: str | datetime | None = None,
         tail: int | None = None,
     ) -> list[results.HistoryStep]:
-        """This copy's steps, oldest first. With a path, only those that touched it."""
+        """This copy's steps, oldest first. With a path, only those that touched it.
+
+        Any other reference stands for its slot or file.
+        """
+        from .slots.lookup import owner_path
         from .steps.history import history
 
-        return history(self._store, _optional_path(path), since, _tail(tail))
+        steps = history(self._store, named := _optional_path(path), since, _tail(tail))
+        if not steps and named and (owner := owner_path(self._store, named)):
+            return history(self._store, owner, since, tail)
+        return steps
 
     @_public
     def undo(

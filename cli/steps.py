@@ -42,7 +42,7 @@ def history(
     path: Annotated[
         str | None,
         typer.Argument(
-            metavar="PATH", help="The file or folder whose steps to list. The default is all."
+            metavar="PATH", help="The file, folder or slot whose steps to list. The default is all."
         ),
     ] = None,
     since: Since = None,

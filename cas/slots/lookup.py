@@ -4,8 +4,10 @@ import os
 import re
 
 from ..model.errors import NotFound, Rejected
-from ..model.refs import Target, resolve
+from ..model.refs import Target, as_version, resolve
+from ..model.renames import Renames
 from ..model.state import Series, Slot, State
+from ..store import history
 from ..store.handle import Store
 from ..store.private import PrivateHistory
 
@@ -44,6 +46,23 @@ def find(store: Store, state: State, ref: str) -> Target:
         if (plain := _NUMBER_ALONE.sub("@", ref)) == ref:
             raise
     return find(store, state, plain)
+
+
+def owner_path(store: Store, ref: str) -> str | None:
+    """For `history`: where the steps of the slot or file that a reference belongs to are listed."""
+    state, path = history.read_state(store), working_path(store, ref)
+    if os.path.isdir(store.path(path)):
+        return None
+    renames = Renames(state)
+    for present in {renames.name(ref), renames.path(path)} - {ref, path}:
+        ref = present
+    try:
+        series = as_version(state, find(store, state, ref)).series
+    except NotFound:
+        if "@" in ref and not os.path.lexists(store.path(path)):
+            raise
+        return None
+    return store.path(series.name) if series else None
 
 
 def best_version(store: Store, state: State, series: Series) -> Target:
