@@ -62,15 +62,34 @@ def fault_in(journal: bytes, known: Iterable[Redacted] = ()) -> str | None:
     The records of `known` redactions, which the journal lacks, are left for the caller to compare.
     """
     own = recorded_in(journal)
-    digests = {head: mask.digest for each in own for head, mask in each.records.items()}
+    masks = {head: mask for each in own for head, mask in each.records.items()}
     spared = {head for each in known if each not in own for head in each.records}
     for line in io.BytesIO(journal):
         head, body = hash_of(line), body_of(line)
-        if (head in digests or free_text.is_redacted(body)) and head not in spared:
-            free = free_text.read(body)
-            if not (free and free.digest.decode() == digests.get(head) and are_values(free.pieces)):
-                return f"the text of record {head[:12]} is not as any recorded redaction left it"
+        is_changed = head in masks or free_text.is_redacted(body)
+        if is_changed and head not in spared and not _is_as_left(body, masks.get(head)):
+            return f"the text of record {head[:12]} is not as any recorded redaction left it"
     return None
+
+
+def are_as_left(journal: bytes, lost: list[Redacted]) -> bool:
+    """Whether each record that these name is as one of them, or one of the journal's, left it."""
+    candidates = [*lost, *recorded_in(journal)]
+    heads = {head for each in lost for head in each.records}
+    return all(
+        any(_is_as_left(body_of(line), each.records.get(head)) for each in candidates)
+        for line in io.BytesIO(journal)
+        if (head := hash_of(line)) in heads
+    )
+
+
+def _is_as_left(body: bytes, mask: Masked | None) -> bool:
+    """A redaction that overwrote nothing explains no change."""
+    if mask is None or (free := free_text.read(body)) is None:
+        return False
+    runs = [body[start:end] for start, end in free_text.pairs(mask.edges)]
+    has_stars = {bytes(set(run)) for run in runs} == {free_text.MASK}
+    return has_stars and free.digest.decode() == mask.digest and are_values(free.pieces)
 
 
 def are_values(pieces: list[bytes]) -> bool:

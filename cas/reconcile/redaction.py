@@ -6,23 +6,25 @@ a record would name the erased content again, and a repair would fetch that from
 
 import io
 import os
-from collections.abc import Container, Iterable, Mapping
+import re
+from collections.abc import Container, Iterable, Iterator, Mapping
 from contextlib import suppress
-from itertools import chain
+from itertools import chain, zip_longest
 
 import msgspec
 from msgspec.structs import replace
 
 from ..model.chain import chain_lines, decode_records, hash_of
 from ..model.errors import Damaged
-from ..model.free_text import pairs
+from ..model.free_text import MASK, pairs
 from ..model.purging import Chosen, is_current, purge_event, untagging
 from ..model.records import Event, Masked, Purged, Redacted, Sealed, Version
-from ..model.redactions import applied, recorded_in, vouched
+from ..model.redactions import applied, are_as_left, recorded_in, vouched
 from ..model.refs import all_series
 from ..model.state import Series, State
 from ..store import disk, files
 from ..store.history import events_of
+from ..store.journal import read_from
 from ..store.layout import Layout
 from .converge import converge, purge_work
 from .seals import Content, sealed_lines, seals_in_force
@@ -78,23 +80,67 @@ def lost_from(root: str, *journals: bytes) -> list[Redacted]:
     ]
 
 
+def erased_unrecorded(root: str) -> set[str]:
+    """The content that lost redactions erased, which must not be fetched from a remote again.
+
+    A history from before a redaction needs that content, for `redact` to find the secret in it.
+    """
+    journal = read_from(root) if _listed(root) else b""
+    lost = lost_from(root, journal)
+    return set(combined(lost).erased) if applied(journal, lost) == journal else set()
+
+
 def record_lost(txn: Transaction, journal: bytes) -> None:
     """Emit again the redactions whose records were lost, and plan their purge."""
     if not (lost := lost_from(txn.store.root, journal)):
         return
-    if applied(journal, lost) != journal:
+    draft = combined(lost)
+    # No hash covers the list, so it is never a reason to delete bytes or to accept other text.
+    erased = set(draft.erased)
+    erased -= {t.blake3 for s, t in versions_with(txn.state, erased) if is_current(s, t)}
+    if applied(journal, lost) != journal or any(map(txn.vault.has, erased)):
         txn.store.warn(
             "this history is from before a redaction, so the secret is back; "
             "run `ralph-cas redact` again"
         )
         return
-    draft = combined(lost)
     try:
+        if not are_as_left(journal, lost) or swaps_lines(draft, txn.vault.sound_chunks):
+            raise Damaged(f"the text is not as {_list_path(txn.store.root)} says it was left")
         record(txn, draft, journal, draft.logs, txn.content)
     except Damaged as error:
         txn.store.warn(f"a redaction whose record was lost cannot be recorded again: {error}")
     for purge in [event for event in txn.events if isinstance(event, Purged)]:
         converge(txn, purge_work(txn.state, purge))
+
+
+def swaps_lines(redaction: Redacted, content: Content) -> bool:
+    """Whether sealed lines that are still here differ from their masked copy by more than stars."""
+    for old, new in redaction.seals.items():
+        if (before := content(old)) is not None and (after := content(new)) is not None:
+            lines = zip_longest(files.lines_of(before), files.lines_of(after), fillvalue=b"")
+            for line, masked in lines:
+                if line != masked and not _is_masked_copy(line, masked):
+                    return True
+    return False
+
+
+def _is_masked_copy(line: bytes, masked: bytes) -> bool:
+    kept = re.finditer(b"[^%b]+" % MASK, masked)
+    return len(line) == len(masked) and all(line.startswith(run[0], run.start()) for run in kept)
+
+
+def misstated_logs(state: State, events: list[Event], content: Content) -> Iterator[str]:
+    """The logs for which a redaction gives a hash that their sealed lines do not have."""
+    paths = {path for event in events if isinstance(event, Redacted) for path in event.logs}
+    seals = seals_in_force(events) if paths else {}
+    for path in sorted(paths & seals.keys()):
+        with suppress(Damaged):  # Lost lines are a finding of their own.
+            if (
+                chain_lines("", sealed_lines(seals[path], content))
+                != state.summary.logs[path].chain
+            ):
+                yield path
 
 
 def update_list(root: str, journal: bytes) -> None:

@@ -27,12 +27,14 @@ from ..store.handle import Progress, Store
 from ..store.history import History, LastSeen, events_of
 from ..store.layout import CONFIG, JOURNAL, MANIFEST, STORE, Layout
 from ..store.survey import Survey
+from ..store.vault import Vault
 from . import config_file, trust
 from .checkout import Checkout
 from .compare import Comparison, log_faults
 from .findings import REPAIR, SNAPSHOT, Checked, Fault, Finding, Verdict
 from .manifest_file import ManifestFile, table
 from .obstacles import Obstacle, Way, is_folder, obstructed, unreadable
+from .redaction import misstated_logs
 from .seals import is_intact, seals_in_force
 
 _FROM_ANOTHER_COPY = "clone the project again, from a remote that has the true record"
@@ -102,6 +104,9 @@ def inspect(
         faults.append(Fault(_absent_head(against, events)))
     if scan.whole and (forged := redactions.fault_in(scan.data)):
         faults.append(Fault(Finding("journal", JOURNAL, forged, _FROM_ANOTHER_COPY)))
+    for path in misstated_logs(state, events, Vault(survey).sound_chunks) if not quick else ():
+        detail = f"a redaction gives {path} a hash that its sealed lines do not have"
+        faults.append(Fault(Finding("journal", JOURNAL, detail, _FROM_ANOTHER_COPY)))
     interrupted = []
     if unfinished is not None and unfinished < past.length:
         start = scan.data.rfind(b"\n", 0, unfinished) + 1

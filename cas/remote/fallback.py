@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterator
 
 from ..model.errors import CasError
+from ..reconcile.redaction import erased_unrecorded
 from ..store import files, history
 from ..store.handle import Store
 from ..store.vault import Mismatch, Vault
@@ -21,6 +22,7 @@ class Fallback:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._reached: dict[str, tuple[Backend, Reader]] = {}
+        self._erased: set[str] = set()
         self._good_until = 0.0
         self._seen: object = None
 
@@ -30,7 +32,10 @@ class Fallback:
         seen = files.fingerprint_of(self._store.layout.cache)
         if time.monotonic() > self._good_until or seen != self._seen:
             self._reached, self._seen = self._reach_all(), seen
+            self._erased = erased_unrecorded(self._store.root) if self._reached else set()
             self._good_until = time.monotonic() + _FRESH_S
+        if digest in self._erased:
+            return
         for name, (_, reader) in list(self._reached.items()):
             for attempt in reader.copies(digest):
                 yield self._read(name, attempt)

@@ -210,6 +210,11 @@ class _Pull:
         )
         wanted = [d for d in state.objects if d not in past.state.objects or d in asked_again]
         absent = self._receiver.fetch(state, wanted, self._progress)
+        if redaction.swaps_lines(redaction.combined(arriving), self._receiver.content):
+            raise Damaged(
+                f"in the history of {self._result.url}, a redaction does more than overwrite "
+                "sealed lines with stars; nothing was changed"
+            )
         with lock.exclusive(self._store, operations.PULL.name) as check_lock:
             scan = journal.scan(self._root, past.scan.head)
             if scan.data != past.scan.data:
