@@ -5,6 +5,7 @@ decodes blocks of each kind; `encoder` decides which kind to make.
 """
 
 import sys
+import threading
 from collections.abc import Iterable, Iterator
 from enum import IntEnum
 from typing import TYPE_CHECKING, NamedTuple
@@ -39,6 +40,16 @@ _ENTROPY_ONLY: dict[int, int] = {
     _Option.window_log: 17,
 }
 _READ_LIMITS: dict[int, int] = {zstd.DecompressionParameter.window_log_max: _ZSTD_WINDOW_LOG}
+
+
+class _PerThread(threading.local):
+    """Making a compressor takes a tenth as long as a source file does, so each thread keeps one."""
+
+    def __init__(self) -> None:
+        self.compressor = zstd.ZstdCompressor(_LEVEL)
+
+
+_PER_THREAD = _PerThread()
 
 
 class Undecodable(Damaged):
@@ -76,10 +87,12 @@ class Block(NamedTuple):
 
     def head(self) -> bytes:
         """The bytes that are stored before `data`."""
-        fields = [(self.kind << 4 | self.width, 1), (self.length, 3), (len(self.data), 3)]
+        head = bytes([self.kind << 4 | self.width]) + self.length.to_bytes(3, "little")
+        head += len(self.data).to_bytes(3, "little")
         if self.kind >= Kind.SAME:
-            fields += [(self.window_start, 6), (self.window_length, 3)]
-        return b"".join(value.to_bytes(size, "little") for value, size in fields)
+            head += self.window_start.to_bytes(6, "little")
+            head += self.window_length.to_bytes(3, "little")
+        return head
 
 
 def raw(content: bytes) -> Block:
@@ -87,7 +100,8 @@ def raw(content: bytes) -> Block:
 
 
 def compressed(content: bytes) -> Block:
-    return Block(Kind.ZSTD, len(content), zstd.compress(content, _LEVEL))
+    frame = _PER_THREAD.compressor.compress(content, zstd.ZstdCompressor.FLUSH_FRAME)
+    return Block(Kind.ZSTD, len(content), frame)
 
 
 def same(length: int, start: int) -> Block:

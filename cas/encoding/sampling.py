@@ -51,7 +51,8 @@ def plainly(content: bytes) -> list[Block]:
     """The content compressed, or raw if that is no longer."""
     if not content:
         return []
-    return [min(blocks.raw(content), blocks.compressed(content), key=lambda b: len(b.data))]
+    block = blocks.compressed(content)
+    return [block if len(block.data) < len(content) else blocks.raw(content)]
 
 
 def best_alone(sample: bytes) -> Method:
