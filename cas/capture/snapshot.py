@@ -33,7 +33,7 @@ from ..model.state import State
 from ..reconcile import config_file
 from ..reconcile.converge import newest_here
 from ..reconcile.folder_modes import note_folder_modes
-from ..reconcile.git_ignored import record_ignored
+from ..reconcile.git_ignored import Asked, asking_ahead, record_ignored
 from ..reconcile.log_append import seal_log
 from ..reconcile.manifest_file import ManifestFile
 from ..reconcile.outside_takes import is_left_behind
@@ -193,8 +193,12 @@ def _attempt(
             no_room = past_floor(root, unread | live, settings.store.min_free_mb << 20)
         _copy_in(writer, state, scanned, {p: unread[p] for p in unread.keys() - no_room}, progress)
         copies = databases.copy_in(writer, state, scanned, sorted(live.keys() - no_room), idle_s)
-        # A database's copy is judged against the state as it was, which must then stay unchanged.
-        with writer.transaction(op, None if live else past) as txn:
+        new = {path for path in unread if path in scanned.tracked and path not in state.files}
+        with (
+            asking_ahead(root, settings, new) as asked,  # Recording leaves a core free.
+            # A database's copy is judged against the state as it was, which must stay unchanged.
+            writer.transaction(op, None if live else past) as txn,
+        ):
             is_undisturbed = (txn.state.summary.head, txn.settings) == (head, settings)
             record_absences(txn, scanned)  # First, since a new file may need one of their paths.
             skip_clashing(txn, scanned)
@@ -218,7 +222,7 @@ def _attempt(
             ]
             follow_modes(txn, seen, scanned.logs)
             chmodded = note_folder_modes(txn, scanned.folder_modes())
-            record_ignored(txn)
+            record_ignored(txn, asked if is_undisturbed else Asked())
             unkept = (p for p, why in scanned.skipped if why.startswith((UNREADABLE, OVER_BUDGET)))
             left_out_before = txn.history.seen.left_out
             txn.steps.note_left_out([*scanned.set_aside, *unkept, *no_room])

@@ -63,7 +63,7 @@ def surely_ignored(root: str, paths: Iterable[str]) -> set[str]:
     by_top: dict[str, dict[bytes, list[str]]] = {}
     for path in paths:
         location = f"{root}/{path}"
-        while len(location) > len(root) and (top := repository_of(os.path.dirname(location))):
+        while len(location) > len(root) and (top := repository_of(location.rpartition("/")[0])):
             name = os.fsencode(location[len(top) :].lstrip("/"))
             by_top.setdefault(top, {}).setdefault(name, []).append(path)
             location = top

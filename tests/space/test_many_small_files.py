@@ -7,7 +7,8 @@ import sys
 import pytest
 
 from cas.slots import put
-from tests.by_hand import damage_stored, digest, stored_at
+from cas.store import history
+from tests.by_hand import damage_stored, digest, git, stored_at, write
 
 COUNT = 768  # Enough for three shares.
 
@@ -143,3 +144,16 @@ def test_a_file_that_comes_with_a_new_folder_during_a_put_is_kept(project, sourc
     assert project.get("second@v1") == b"two"
     assert project.get(digest(b"another tool's")) == b"another tool's"
     assert project.verify().ok
+
+
+@pytest.mark.parametrize("cores", [{0}, {0, 1}])
+def test_what_git_ignores_among_many_new_files_is_recorded(project, cores):
+    """git is asked about the files ahead of the commit, and about the link only then."""
+    git(project.root, "init")
+    write(project.root, {f"{n}.{'csv' if n % 100 else 'out'}": str(n) for n in range(300)})
+    write(project.root, {".gitignore": "*.out\n"})
+    (project.root / "link.out").symlink_to("0.out")
+    printed(project.root, f"os.sched_getaffinity = lambda _: {cores}; cas.open().adopt()")
+    files = history.load(str(project.root)).state.files
+    ignored = {path for path, kept in files.items() if kept.git_ignored}
+    assert ignored == {"0.out", "100.out", "200.out", "link.out"}
