@@ -79,7 +79,9 @@ class Ledger:
         return any(self.root.glob(f"{VAULT}/pending-*"))
 
     def tree(self):
-        paths = (self.root / PRIVATE, *(self.root / WORK).rglob("*"))
+        """The tracked and private files, and each slot's current one."""
+        takes = (path for path in self.root.glob("assets/**/*") if not path.suffixes[1:])
+        paths = (self.root / PRIVATE, *(self.root / WORK).rglob("*"), *takes)
         return {str(path): digest(path.read_bytes()) for path in paths if path.is_file()}
 
     def withheld(self):

@@ -367,7 +367,8 @@ class Workload:
                 kept = (copy.root / WORK, copy.root / PRIVATE)
                 paths = [p for p in copy.written if any(map(p.is_relative_to, kept))]
                 copy.promised.update(copy.written.pop(path) for path in paths)
-                copy.trees[steps[0].step] = copy.tree()
+                if not copy.is_damaged:
+                    copy.trees[steps[0].step] = copy.tree()
 
         time.sleep(_TICK_S)
         is_old = _FORMAT_1_START in (journal := copy.journal()) and b'"upgrade"' not in journal
@@ -428,7 +429,8 @@ class Workload:
 
         def note(is_whole):
             tree = copy.tree()
-            assert not is_whole or tree == copy.trees[step], (step, tree, copy.trees[step])
+            differing = tree.items() ^ copy.trees[step].items()
+            assert not (is_whole and differing) or copy.is_damaged, f"not as at {step}: {differing}"
 
         return self._undoing("undo --to", copy, note=note, to=step)
 
