@@ -176,6 +176,8 @@ class Writer:
         if doubt or past.state.summary.started is None:
             session.start(doubt)
         elif is_unfinished:
+            if self._keeper:
+                self._keeper.follow_new_journal(past.state)
             session.recover()
         if self._mends:
             session.keep_redactions()

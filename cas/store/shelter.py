@@ -265,6 +265,19 @@ class Keeper:
                 link_all(self._vault, self._shelter, _content_among(installed))
                 self._is_in_step = is_in_step
 
+    def follow_new_journal(self, state: State) -> None:
+        """Take a journal that a pull or a redaction has swapped in, before its work is done.
+
+        That work rewrites the manifest, and a shelter whose journal lacks the manifest's head
+        would be taken for another project's if the store were lost just then.
+        """
+        with self._failing_softly():
+            if not (shelter := self._shelter) or _shares_journal(shelter, self._root):
+                return
+            if self._may_follow(shelter) and self._shelter:  # Else it has been set aside.
+                self._mirror(shelter, state, thorough=True)
+                self._follows = True
+
     def finish(self, state: State, *, thorough: bool) -> None:
         """Call once the work is done. With `thorough`, nothing is taken to be in step."""
         with self._failing_softly():

@@ -1,6 +1,7 @@
 """Push, pull, join and clone, stopped before each change to a disk by a kill or a power loss."""
 
 import os
+import shutil
 import subprocess
 import time
 from pathlib import Path
@@ -9,7 +10,7 @@ import pytest
 
 import cas
 from cas.remote import content
-from tests.by_hand import JOURNALS, digest
+from tests.by_hand import JOURNALS, MANIFEST, STORE, digest
 
 from ..conftest import COMMAND
 from ..faults.faulty_disk import FaultyDisk, scratch_folder
@@ -144,6 +145,26 @@ def test_pull(world):
             world.ours.pull()
         assert_alike(world.ours, world.theirs)
         assert not holds(world.ours, b"s one")
+
+
+def test_the_shelter_brings_back_a_store_that_is_lost_after_a_stopped_pull(world):
+    ours = world.ours
+    ours.clone(world.url)
+    put(ours, "own", b"not pushed")
+    world.move_on()
+    world.theirs.push(world.url)
+    manifest = ours.root / MANIFEST
+    before = manifest.read_bytes()
+    with (
+        FaultyDisk(world.base) as faulty,
+        faulty.failing("crash", lambda *_: manifest.read_bytes() != before),
+    ):
+        ours.pull(join=True)
+    assert faulty.struck
+    shutil.rmtree(ours.root / STORE)
+    assert ours.repair().ok
+    assert ours.get("notes/old.md@v1") == b"old"
+    assert ours.push(world.url).commits
 
 
 def test_join_over_unrecorded_bytes(world):
