@@ -25,7 +25,7 @@ _OVERLAP_BYTES = 1 << 16
 
 _ESCAPE = re.compile(r"\\(?:u([0-9a-fA-F]{4})|(.))")
 _URL = re.compile(r"""https?://[^\s"'<>]+""")
-_URL_VALUE = re.compile(r"(?<=[?&#])([\w.%-]+)=([^&#]+)|([^/:@]+)@")
+_URL_VALUE = re.compile(r"(?<=[?&#])([\w.%-]+)=([^&#]+)|(?<=[/:@])([^/:@]+)@")
 # A signed URL gives access to one file for a while, and these parameters are part of its signature.
 _SIGNING = re.compile(r"(?i)x-(?:amz|goog|oss|tos)-.*|.*accesskeyid|sig(?:nature)?|policy")
 # Base64 that is long enough holds the prefix of some key by chance.

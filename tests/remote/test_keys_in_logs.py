@@ -185,3 +185,10 @@ def test_the_sample_projects_raise_no_alarm(sample, remote, name):
     project.adopt()
     assert [note for note in project.verify().notes if note.kind == "secret"] == []
     assert project.push(remote).commits
+
+
+def test_a_url_that_carries_a_whole_picture_does_not_hold_up_a_push(film):
+    """A search that started afresh at each letter of its path would take hours."""
+    picture = base64.urlsafe_b64encode(random.Random(1).randbytes(600_000)).decode()
+    append(film, f"https://render.example/img/{picture}/out.png?token={JWT}")
+    assert film.push().commits
