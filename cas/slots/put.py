@@ -210,7 +210,7 @@ def _remove_sources(txn: Transaction, sources: list[Source], copies: list[Copied
 
 def _is_kept_in_place(state: State, path: str) -> bool:
     slot = slot_of_path(state, path)
-    return path in state.summary.logs or bool(slot and any(path == n for n, _ in slot.names()))
+    return path in state.summary.logs or bool(slot and slot.named(path))
 
 
 def _is_as_stored(path: str, copy: Copied) -> bool:

@@ -103,19 +103,6 @@ class Packs:
         return pack
 
 
-class _OpenFile:
-    """Stays open for as long as anything can read from it."""
-
-    def __init__(self, descriptor: int) -> None:
-        self._descriptor = descriptor
-
-    def read(self, offset: int, length: int) -> bytes:
-        return files.read_from(self._descriptor, offset, length)
-
-    def __del__(self) -> None:
-        os.close(self._descriptor)
-
-
 def entry_at(location: str, offset: int) -> Entry:
     return EntryReader().at(location, offset)
 
@@ -124,12 +111,12 @@ class EntryReader:
     """Opens a file once for a run of entries in it. Any worker may use it."""
 
     def __init__(self) -> None:
-        self._last: tuple[str, _OpenFile] | None = None
+        self._last: tuple[str, files.OpenFile] | None = None
 
     def at(self, location: str, offset: int) -> Entry:
         """An entry outlives its file's name: a small one is read whole, a large one stays open."""
         if (last := self._last) is None or last[0] != location:
-            last = self._last = location, _OpenFile(files.open_to_read(location))
+            last = self._last = location, files.OpenFile(location)
         read = last[1].read
         entry = Entry(read, offset, start := read(offset, _FIRST_READ_BYTES))
         if entry.header.stored_size <= 2 * PACKED_BELOW_BYTES:
