@@ -105,7 +105,7 @@ def disk_to_free(store: Store, state: State, choice: Choice, event: Purged) -> C
         sizes[series.name] += meter.of(filter(None, (name, object_path(take.blake3))))
         sizes[series.name] += meter.of_stored(freed & {take.blake3})
     sizes[""] = meter.of(map(object_path, freed)) + meter.of_stored(freed)
-    sizes[""] -= growth_from_erasing(meter.vault, freed)
+    sizes[""] -= growth_from_erasing(meter.vault, state, freed)
     return sizes
 
 

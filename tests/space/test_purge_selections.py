@@ -164,3 +164,11 @@ def test_du_names_the_files_whose_history_costs_most(project, cli):
     assert [(each.path, each.versions) for each in files] == [("table.csv", 4), ("small.md", 2)]
     assert 0 < files[0].bytes - first <= 3 * 4096
     assert "table.csv" in cli("du").stdout
+
+
+def test_purge_foretells_the_disk_of_checkpoints_on_several_branches_of_deltas(project):
+    source = random.Random(1)
+    frozen = source.randbytes(1 << 20)
+    record(project, "model.pt", *(source.randbytes(1 << 16) + frozen for _ in range(12)))
+    told = project.purge("model.pt@v1..v5").freed_disk_bytes
+    assert told == pytest.approx(project.purge("model.pt@v1..v5", yes=True).freed_disk_bytes, 0.1)

@@ -26,6 +26,7 @@ from ..files import Changing
 from ..plan import Action, Plan, Step
 from ..staging import Staged, Staging
 from ..survey import Seen, Survey
+from .costs import orphans
 from .packs import PACK_BYTES, PACKED_BELOW_BYTES, SUFFIX, EntryReader, Place, entry_at, is_whole
 from .reading import ENTRIES, RAW, Vault
 
@@ -254,13 +255,10 @@ class Deposit(StagedVault):
                     f"{path} cannot be read ({reason}), and may hold versions that are built on "
                     "what is to be purged; run this as a user who can read it"
                 )
-        orphans = [d for d, base in bases.items() if d not in self._erased and base in self._erased]
-        takes = (take for kept in state.files.values() for take in kept.versions) if orphans else ()
-        ages = {take.blake3: (take.created, take.version) for take in takes}
         built_on = {base for digest, base in bases.items() if digest not in self._erased}
         # By the oldest erased base, those that were encoded afresh, each with its new depth.
         heirs: dict[str, list[tuple[str, int]]] = {}
-        for digest in sorted(orphans, key=lambda digest: ages.get(digest, ("", 0))):
+        for digest in orphans(state, bases, self._erased):
             passed, base = [], bases[digest]
             while base and base in self._erased and base not in passed:
                 passed.append(base)
