@@ -242,7 +242,10 @@ def load(root: str) -> tuple[State, int]:
             decode = lambda data: _with_pages(decode_files(data), pages)  # noqa: E731
         table = _Table(saved, name, index.places[name], decode)
         # A plain dict is much faster where a batch is about to fill it.
-        tables[name] = table.whole() if table.is_small() else table
+        try:
+            tables[name] = table.whole() if table.is_small() else table
+        except Failed:  # It is damaged, and from a history that has since been replaced.
+            return State(), 0
     return State(index.summary, **tables, pages=pages), index.length
 
 

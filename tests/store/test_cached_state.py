@@ -92,3 +92,13 @@ def test_states_that_wait_for_the_collector_do_not_use_up_descriptors(edited):
     before = len(os.listdir("/dev/fd"))
     held += (state_of(edited.root, cached=True) for _ in range(20))
     assert len(os.listdir("/dev/fd")) <= before
+
+
+def test_a_torn_file_from_a_history_that_was_replaced_only_costs_time(project, tmp_path):
+    """As a power loss can leave after a join."""
+    (tmp_path / "other").mkdir()
+    for each in (project, type(project)(tmp_path / "other")):
+        each.put(os.urandom(8), "s", ext=".png")
+    stale = (tmp_path / "other/.ralph-cas/cache/state").read_bytes()
+    (project.root / ".ralph-cas/cache/state").write_bytes(stale[:-1])
+    assert [each.name for each in project.ls()] == ["s"]
