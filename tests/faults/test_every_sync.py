@@ -164,6 +164,8 @@ def _push_clone_and_pull(w):
     # A pull that was killed may have left content which this one need not fetch.
     write(clone.root, {stored_at(clone.root, C).relative_to(clone.root): C})
     clone.pull(remote)
+    for check in (False, True):  # Neither has anything to send.
+        w.project.push(remote, check=check)
 
 
 def _push_a_redaction(w):
@@ -198,7 +200,7 @@ def _narrow_a_mode(w):
 # The extra syncs of a large put only start the disk early. The model of a power loss keeps every
 # chmod, so it cannot miss the sync of a mode. The last two tests here cover those.
 # A redaction runs the sync in `bring_pulled` too, but has synced that folder already by then.
-EXCUSED_FUNCTIONS = ("Plan._shape", "bring_pulled")
+EXCUSED_FUNCTIONS = ("Plan._shape", "set_back", "bring_pulled")
 NOT_DRILLED = (
     _push_clone_and_pull,
     _push_a_redaction,
@@ -299,16 +301,17 @@ def _watch(monkeypatch, *names):
     return steps
 
 
-def test_a_mode_that_an_undo_sets_is_synced(project, monkeypatch):
-    (script := project.root / "run.sh").write_text("true")
-    project.track("run.sh")
-    script.chmod(0o755)
+@pytest.mark.parametrize("name", ["bin/run.sh", "bin"])
+def test_a_mode_that_an_undo_sets_is_synced(project, monkeypatch, name):
+    write(project.root, {"bin/run.sh": "true"})
+    project.adopt()
+    (changed := project.root / name).chmod(0o775)
     project.snapshot()
     steps = _watch(monkeypatch, "set_mode", "sync")
 
     project.undo()
 
-    assert ("sync", str(script)) in steps[steps.index(("set_mode", str(script))) :]
+    assert ("sync", str(changed)) in steps[steps.index(("set_mode", str(changed))) :]
 
 
 def test_a_narrowed_copy_is_synced_before_the_commit_that_records_it(project, monkeypatch):
