@@ -44,7 +44,7 @@ _SMALL_STATES = 16
 _ASK_AGAIN_S = 3600
 
 
-class Pending(Struct, frozen=True, gc=False):
+class ChangedFile(Struct, frozen=True, gc=False):
     """A tracked file that has changed. A database's size includes its side files."""
 
     size: int
@@ -149,7 +149,7 @@ def past_budget(
     store: Store,
     state: State,
     settings: Settings,
-    changed: Mapping[str, Pending],
+    changed: Mapping[str, ChangedFile],
     absent: Iterable[str],
     *,
     unattended: bool,

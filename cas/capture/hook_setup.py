@@ -28,7 +28,7 @@ _OURS = re.compile(
 _EXPECTED = "personal-hook"
 _INSTALL = "`ralph-cas hooks install`"
 
-Settings = dict[str, Any]
+_Json = dict[str, Any]
 
 
 class SettingsFile(Struct, frozen=True):
@@ -164,7 +164,7 @@ def _expect(store: Store) -> None:
         disk.replace(f"{folder}/{_EXPECTED}", [], 0o600)
 
 
-def _remove(settings: Settings) -> None:
+def _remove(settings: _Json) -> None:
     claude_code.remove_hook(settings, _OURS.fullmatch)
 
 
@@ -173,11 +173,11 @@ def _location(store: Store, path: str) -> str:
     return os.path.realpath(os.path.join(store.root, path))
 
 
-def _read(store: Store, path: str) -> Settings:
+def _read(store: Store, path: str) -> _Json:
     return _parse(path, files.read_bytes(_location(store, path)) or b"")
 
 
-def _edit(store: Store, path: str, change: Callable[[Settings], None]) -> SettingsFile:
+def _edit(store: Store, path: str, change: Callable[[_Json], None]) -> SettingsFile:
     """Change a settings file, and refuse one that cannot be written back faithfully."""
     location = _location(store, path)
     status = files.status_of(location)
@@ -203,7 +203,7 @@ def _write(location: str, data: bytes) -> None:
         disk.set_mode(location, mode)
 
 
-def _parse(path: str, data: bytes) -> Settings:
+def _parse(path: str, data: bytes) -> _Json:
     try:
         text = data.decode("utf-8-sig").strip() or "{}"
         settings = json.loads(text, object_pairs_hook=_unique, parse_float=_exact)
@@ -216,8 +216,8 @@ def _parse(path: str, data: bytes) -> Settings:
     return settings
 
 
-def _unique(pairs: list[tuple[str, Any]]) -> Settings:
-    found: Settings = {}
+def _unique(pairs: list[tuple[str, Any]]) -> _Json:
+    found: _Json = {}
     for key, value in pairs:
         if key in found:
             raise ValueError(f"the key {key} occurs twice")

@@ -13,6 +13,7 @@ from ..model.refs import slot_of_path
 from ..model.settings import Settings
 from ..model.side_files import SIDES
 from ..model.state import State
+from ..model.text import first_few
 from ..model.wanted import wanted_files
 from ..reconcile import config_file
 from ..reconcile.private import is_private
@@ -29,7 +30,6 @@ from ..tools.formats.logged_paths import project_path
 from .budget import OVER_BUDGET, left_over_budget
 from .settled import Settled
 
-_MOST_NAMED = 5
 NOT_RECORDED = "cannot be recorded"
 NO_DATA_FOLDER = f"{NOT_RECORDED}: it is private, and there is no data folder; set RALPH_CAS_HOME"
 
@@ -112,11 +112,6 @@ def unprotected_line(left: Iterable[LeftOut]) -> str | None:
     """The line for a summary, if files that cannot be rebuilt are left out."""
     named = [f"{each.path} ({each.reason})" for each in left if each.is_at_risk]
     return f"left out, and not protected: {first_few(named)}" if named else None
-
-
-def first_few(names: list[str]) -> str:
-    rest = len(names) - _MOST_NAMED
-    return ", ".join(names[:_MOST_NAMED]) + (f" and {rest:,} more" if rest > 0 else "")
 
 
 def scan(

@@ -49,7 +49,7 @@ from ..store.survey import Copied, Seen
 from ..store.vault import StagedVault, Vault
 from ..store.workers import map_files
 from . import databases, known_files, settled
-from .budget import OVER_BUDGET, Pending, past_budget, thin_if_due
+from .budget import OVER_BUDGET, ChangedFile, past_budget, thin_if_due
 from .free_space import check_free_space, past_floor
 from .moved_slots import record_moves
 from .permissions import follow_modes
@@ -176,7 +176,7 @@ def _attempt(
         live = databases.take_changed(writer.survey, scanned, state)
         unread, read_at = _unread(writer, scanned, scanned.recorded(state), idle_s)
         changed = {
-            path: Pending(size, status.st_mtime_ns)
+            path: ChangedFile(size, status.st_mtime_ns)
             for path, size in (unread | live).items()
             if path not in scanned.slots and (status := watched[path])
         }
@@ -216,7 +216,7 @@ def _attempt(
             if txn.state.summary.absolute_paths and not ManifestFile(root, state).own_head:
                 txn.history.seen.manifest = None  # The project may have moved, and its paths too.
             txn.steps.note_missing(missing := missing_paths(txn, scanned))
-            busy += (path for path in scanned.logs if is_being_rewritten(txn, path, idle_s))
+            busy += (path for path in scanned.logs if _is_being_rewritten(txn, path, idle_s))
             damaged = [
                 path for path in scanned.logs if path not in busy and not seal_log(txn, path)
             ]
@@ -458,7 +458,7 @@ def _any_came_later(
     return any(status and not known_files.has_stable_times(status, began) for status in unscanned)
 
 
-def is_being_rewritten(txn: Transaction, path: str, idle_s: float) -> bool:
+def _is_being_rewritten(txn: Transaction, path: str, idle_s: float) -> bool:
     """Some tools add a line by writing the whole log again, so it is short for a moment."""
     log, location = txn.state.summary.logs.get(path), txn.store.path(path)
     status = files.status_of(location)

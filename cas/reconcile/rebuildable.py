@@ -1,4 +1,4 @@
-"""Telling the folders that a tool can make again: dependencies, caches and compiler output.
+"""Telling what a tool can make again: dependencies, caches, compiler output and audit pages.
 
 A folder that may hold results, such as out/, data/ or runs/, is never one of them.
 """
@@ -32,6 +32,7 @@ _PART_OF_AN_ENVIRONMENT = lazy_regex(
     r"|compiler_compat|.*-linux-gnu|CACHEDIR\.TAG|\.gitignore|\.lock|\.DS_Store"
 )
 _CACHE_SIGNATURE = b"Signature: 8a477f597d28d172789f06886806bc55"
+AUDIT_SIGNATURE = b"<!doctype html><!-- ralph-cas audit -->"
 
 
 def is_rebuildable(location: str, names: Collection[str]) -> bool:
@@ -49,3 +50,8 @@ def is_rebuildable(location: str, names: Collection[str]) -> bool:
 
 def is_output_if_ignored(name: str, beside: Collection[str]) -> bool:
     return any(each in beside for each in _BUILT_BY.get(name, ()))
+
+
+def is_audit_page(location: str) -> bool:
+    """Whether `audit` wrote this regular file."""
+    return files.read_at(location, 0, len(AUDIT_SIGNATURE)) == AUDIT_SIGNATURE

@@ -12,8 +12,7 @@ from ..model.side_files import INDEX
 from ..store import files, git
 from ..store.layout import MANIFEST, STORE
 from ..tools import is_status_file
-from .audit_page import is_audit_page
-from .rebuildable import is_output_if_ignored, is_rebuildable
+from .rebuildable import is_audit_page, is_output_if_ignored, is_rebuildable
 from .rules import EVERYTHING, Rules
 from .secrets import is_only_secret, never_captured, secret_entries
 

@@ -1,4 +1,4 @@
-from cas.reconcile.audit_page import SIGNATURE
+from cas.reconcile.rebuildable import AUDIT_SIGNATURE
 from tests.report.scenes import make, write
 
 
@@ -18,7 +18,7 @@ def test_a_page_that_is_written_into_the_project_is_not_stored_as_history(projec
 def test_a_tracked_file_that_became_a_page_is_not_taken_for_deleted(project):
     write(project, "a.html", b"mine")
     project.adopt()
-    write(project, "a.html", SIGNATURE)
+    write(project, "a.html", AUDIT_SIGNATURE)
     project.snapshot()
 
     assert not any(file.deleted for file in project.audit().changed_files)

@@ -15,7 +15,7 @@ from ...model.errors import Rejected
 from ...model.names import split_extension
 from ...model.state import State
 from ...model.text import counted, human_size, printable, shortened
-from ...reconcile.audit_page import SIGNATURE, is_audit_page
+from ...reconcile.rebuildable import AUDIT_SIGNATURE, is_audit_page
 from ...slots.get import is_the_stores
 from ...slots.lookup import project_relative
 from ...store import disk, files, history
@@ -116,7 +116,7 @@ def _write_page(store: Store, audit: Audit, path: str) -> None:
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
     disk.make_folders(os.path.dirname(real))
-    disk.replace(real, [SIGNATURE, page.encode()], mode)
+    disk.replace(real, [AUDIT_SIGNATURE, page.encode()], mode)
 
 
 def whole_text(text: str) -> str:
