@@ -1,6 +1,6 @@
 """The steps of a project as people read them."""
 
-from collections import Counter
+import posixpath
 from collections.abc import Iterable, Iterator
 from datetime import datetime
 from itertools import takewhile
@@ -111,7 +111,8 @@ def sort_changes(
     paths: dict[str, list[str]] = {"added": [], "changed": [], "deleted": []}
     for change in changes:
         path = path_of(state, change)
-        if not under or under in (path, change.name) or path.startswith(f"{under}/"):
+        names = path.split(" -> ") if change.kind == "move" else [path]
+        if under in ("", change.name, *names) or any(n.startswith(f"{under}/") for n in names):
             paths[change.verb].append(path)
     return sorted(paths["added"]), sorted(paths["changed"]), sorted(paths["deleted"])
 
@@ -164,7 +165,14 @@ def change_line(step: HistoryStep) -> str:
 
 
 def _folded(paths: list[str]) -> Iterator[tuple[str, int]]:
-    tops = Counter(path.partition("/")[0] for path in paths if "/" in path)
-    large = {top for top, count in tops.items() if count >= _FOLDED_FROM}
-    yield from ((f"{top}/", count) for top, count in tops.most_common() if top in large)
+    by_top: dict[str, list[str]] = {}
+    for path in paths:
+        if "/" in path:
+            # A slot's renaming has two paths, and counts under the first.
+            folder = posixpath.dirname(path.partition(" -> ")[0])
+            by_top.setdefault(path.partition("/")[0], []).append(folder)
+    large = {top: folders for top, folders in by_top.items() if len(folders) >= _FOLDED_FROM}
+    for folders in sorted(large.values(), key=len, reverse=True):
+        # The deepest folder that holds them all, so that a move from data/a to data/b shows.
+        yield f"{posixpath.commonpath(list(set(folders)))}/", len(folders)
     yield from ((path, 1) for path in paths if path.partition("/")[0] not in large)

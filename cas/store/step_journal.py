@@ -58,6 +58,30 @@ def append(root: str, steps: list[Step], staging: Staging) -> None:
     disk.sync(path)
 
 
+def next_number(root: str) -> int:
+    """A damaged line at the end was a step too, and its number is not given again."""
+    damaged = 0
+    for step in map(_decoded, _lines_backwards(path_in(root))):
+        if step and not _never_happened(root, step):
+            return step.step + damaged + 1
+        damaged += step is None
+    return damaged + 1
+
+
+def damaged_lines(root: str) -> int:
+    """The half line of a writer that is at work, or was stopped, is no damage."""
+    is_writing = bool(pending.offsets(root))
+    unsound = [line for line in _lines_backwards(path_in(root)) if not _is_sound(line)]
+    is_writing = is_writing or bool(pending.offsets(root))
+    return sum(line.endswith(b"\n") or not is_writing for line in unsound)
+
+
+def drop_damaged(root: str, staging: Staging) -> None:
+    """Call with the lock held, and after a new step, so that the numbers still show the gap."""
+    sound = list(filter(_is_sound, _lines_backwards(path := path_in(root))))
+    disk.replace(path, reversed(sound), os.stat(path).st_mode & 0o777, via=staging.new_path())
+
+
 def drop_unfinished(root: str) -> None:
     """Cut off the steps whose commit was never made."""
     path, length = path_in(root), 0
@@ -110,10 +134,13 @@ def _line(text: bytes) -> bytes:
     return b'{"check":"%08x","step":%b}\n' % (crc32(text), text)
 
 
+def _is_sound(line: bytes) -> bool:
+    return line == _line(line[_STEP_START:-2])
+
+
 def _decoded(line: bytes) -> Step | None:
-    text = line[_STEP_START:-2]
     with suppress(msgspec.DecodeError):
-        return msgspec.json.decode(text, type=Step) if line == _line(text) else None
+        return msgspec.json.decode(line[_STEP_START:-2], type=Step) if _is_sound(line) else None
     return None
 
 

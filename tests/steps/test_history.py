@@ -61,3 +61,18 @@ def test_since_looks_past_steps_from_a_clock_that_was_set_back(kept, monkeypatch
         edit(kept, "notes.txt", "still wrong")
     last = edit(kept, "notes.txt", "last")
     assert kept.history(since=first.time) == [first, last]
+
+
+def test_many_files_are_named_by_the_deepest_folder_that_holds_them(project, cli):
+    write(project.root, {f"data/raw/{number}.csv": str(number) for number in range(3)})
+    project.adopt()
+    (project.root / "data/raw").rename(project.root / "data/old")
+    project.snapshot()
+    assert "- data/raw/ (3 files)  + data/old/ (3 files)" in cli("history").stdout
+
+
+def test_the_history_of_either_path_has_a_slots_renaming(project):
+    project.put(b"take", "sceen.png")
+    project.mv("sceen", "scene")
+    for path in ("assets/sceen.png", "assets/scene.png"):
+        assert project.history(path)[-1].by == "mv"
