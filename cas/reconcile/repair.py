@@ -20,6 +20,7 @@ from .findings import REPAIR, SNAPSHOT, Fault, Finding
 from .outside_takes import catch_up
 from .private_checks import is_of_private, mend_private
 from .rules import Rules
+from .step_checks import mend_steps
 from .transaction import Transaction
 from .verify import content_faults, verify
 from .writer import Writer, transaction
@@ -110,6 +111,7 @@ def _plan(
         work.files += _absent_files(txn)
     converge(txn, work, lambda error: txn.store.warn(str(error)))
     mend_private(txn, brings_back=vault_alone)
+    mend_steps(txn)
     # Taking the lock has mended the journals, the manifest and unfinished work already.
     still = {(fault.finding.kind, fault.finding.path) for fault in faults}
     done = [each for each in found_before if (each.kind, each.path) not in still]

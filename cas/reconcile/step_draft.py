@@ -39,7 +39,7 @@ class StepDraft:
         self.written: list[Step] = []
         self._file_kind: Kind = "file"
         self._private_is_new = False
-        self._is_join = False
+        self.is_always_a_step = False
 
     def for_private(self, state: State) -> "StepDraft":
         """A draft that notes the private files' events in this one's steps."""
@@ -118,7 +118,7 @@ class StepDraft:
         A join is always a step. It replaces the records that the latest steps name, and if one of
         those were the last, it would be taken for a step whose commit was never made.
         """
-        self._is_join = is_join
+        self.is_always_a_step = is_join
         self._found, self._own, self._damaged_logs, self._op = {}, {}, set(), op
         self.others = list(changes)
 
@@ -138,7 +138,7 @@ class StepDraft:
         """The steps that `write` would write."""
         found, own, cause = _changes(self._found), _changes(self._own), self._store.cause
         is_event = self._op.only_records and cause is not None and cause.is_always_a_step
-        is_own = bool(own or self.others or self._is_join)
+        is_own = bool(own or self.others or self.is_always_a_step)
         if not (found or is_own or is_event or self._damaged_logs):
             return []
         root = self._store.root
@@ -156,9 +156,10 @@ class StepDraft:
         logs = (Change("log", path, "", "") for path in sorted(self._damaged_logs))
         others, git_head = [*self.others, *logs], git.head(root)
         steps: list[Step] = []
+        first_number = step_journal.next_number(root)
 
         def add(by: Cause, changes: list[Change], first_stored: int = 0) -> None:
-            number = (last.step if last else 0) + len(steps) + 1
+            number = first_number + len(steps)
             head = self._state.summary.head
             step = Step(number, now, by.by, head, offset, changes, first_stored, *git_head)
             step.unsure, step.private = by.is_unsure, private

@@ -36,6 +36,7 @@ from .manifest_file import ManifestFile, table
 from .obstacles import Obstacle, Way, is_folder, obstructed, unreadable
 from .redaction import misstated_logs
 from .seals import is_intact, seals_in_force
+from .step_checks import step_faults
 
 _FROM_ANOTHER_COPY = "clone the project again, from a remote that has the true record"
 _OF_VERSIONS = (Added, Archived, FileChanged)
@@ -112,7 +113,11 @@ def inspect(
         start = scan.data.rfind(b"\n", 0, unfinished) + 1
         interrupted = list(events_of(decode_records(scan.data[start:])))
     scan.data = b""  # It is as large as the history, and what follows needs the memory.
-    rest = [*_store_files(root, past), *([] if doubt else _manifest(root, past, manifest))]
+    rest = [
+        *_store_files(root, past),
+        *step_faults(root),
+        *([] if doubt else _manifest(root, past, manifest)),
+    ]
     if not (doubt or manifest.own_head) and (keys := manifest.foreign_keys()):
         apply(past.state, keys, "")  # As a writer would: an entry may vouch for a new take.
     del manifest

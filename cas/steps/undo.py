@@ -106,6 +106,8 @@ def undo(
             changes = [change for change in net_changes(steps) if _is_ours(txn, change)]
             if not force:
                 _check_unmoved(txn, steps, then, changes if to is None else ())
+            if not force and to is not None:
+                _check_no_gap(store.root, steps, then)
             result = _Plan(txn, force).take_back(changes)
             result.undid = txn.steps.undid = [steps[0].step, steps[-1].step] if steps else []
             result.notes += _git_notes(store.root, steps)
@@ -244,8 +246,6 @@ def _check_unmoved(txn: Transaction, steps: list[Step], then: Step, left: Sequen
     if branch != then.branch and (branch or commit) and (then.branch or then.commit):
         now, was = (f"the branch {each}" if each else "no branch" for each in (branch, then.branch))
         raise _refusal(f"git is on {now}, and was on {was} at step {then.step}")
-    if steps and not left and steps[-1].step - then.step > len(steps):
-        raise _refusal("the record of some steps since then is damaged")
     moved_on = [
         path_of(txn.state, change)
         for change in left
@@ -267,6 +267,12 @@ def _filled_folders(txn: Transaction, going: list[Change], coming: Iterable[Chan
     above = {folder for change in coming for folder in folders_above(change.name)}
     takes = {c.name: present(_series(txn, c)) for c in going if c.name in above}
     return {name for name, take in takes.items() if take and take.kind == "folder"}
+
+
+def _check_no_gap(root: str, steps: list[Step], then: Step) -> None:
+    last = max(step_journal.next_number(root) - 1, steps[-1].step if steps else 0)
+    if last - then.step > len(steps):
+        raise _refusal("the record of some steps since then is damaged")
 
 
 def _moves(txn: Transaction, changes: Iterable[Change]) -> list[Change]:
