@@ -53,27 +53,26 @@ def append(root: str, steps: list[Step], staging: Staging) -> None:
         disk.sync(Layout(root).vault)
     else:
         journal.unshare(path, staging)
-    ending = b"" if last is None or last.endswith(b"\n") else b"\n"
-    disk.append(path, [ending + b"".join(map(line_of, steps))])
+    if last and not last.endswith(b"\n"):  # A step with no commit leaves no marker if it is torn.
+        disk.truncate(path, os.stat(path).st_size - len(last))
+    disk.append(path, [b"".join(map(line_of, steps))])
     disk.sync(path)
 
 
 def next_number(root: str) -> int:
     """A damaged line at the end was a step too, and its number is not given again."""
     damaged = 0
-    for step in map(_decoded, _lines_backwards(path_in(root))):
-        if step and not _never_happened(root, step):
+    for line in _lines_backwards(path_in(root)):
+        if (step := _decoded(line)) and not _never_happened(root, step):
             return step.step + damaged + 1
-        damaged += step is None
+        damaged += step is None and line.endswith(b"\n")
     return damaged + 1
 
 
 def damaged_lines(root: str) -> int:
-    """The half line of a writer that is at work, or was stopped, is no damage."""
-    is_writing = bool(pending.offsets(root))
-    unsound = [line for line in _lines_backwards(path_in(root)) if not _is_sound(line)]
-    is_writing = is_writing or bool(pending.offsets(root))
-    return sum(line.endswith(b"\n") or not is_writing for line in unsound)
+    """A last line with no end is no damage: its writer is at work, or was stopped."""
+    lines = _lines_backwards(path_in(root))
+    return sum(line.endswith(b"\n") and not _is_sound(line) for line in lines)
 
 
 def drop_damaged(root: str, staging: Staging) -> None:

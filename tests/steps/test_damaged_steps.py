@@ -12,7 +12,7 @@ from .test_undo import step
 STEPS = ".ralph-cas/vault/step-journal.jsonl"
 
 
-@pytest.fixture(params=["in the middle", "at the end", "cut short"])
+@pytest.fixture(params=["in the middle", "at the end"])
 def lost(kept, request):
     """The number of the step whose line is damaged, of four."""
     for number in range(3):
@@ -20,7 +20,7 @@ def lost(kept, request):
     data = (kept.root / STEPS).read_bytes()
     number = 3 if request.param == "in the middle" else 4
     at = data.index(b'{"step":%d,' % number) + 20
-    overwrite(kept.root / STEPS, data[:at] if request.param == "cut short" else flipped(data, at))
+    overwrite(kept.root / STEPS, flipped(data, at))
     return number
 
 
@@ -47,3 +47,11 @@ def test_its_number_is_not_given_again_and_undo_does_not_pass_over_it(kept, lost
         kept.repair()
     with pytest.raises(cas.Rejected, match="damaged"):
         kept.undo(to=2)
+
+
+def test_half_a_line_that_a_crash_left_is_no_damage_before_or_after_the_next_step(kept):
+    with (kept.root / STEPS).open("ab") as file:
+        file.write(b'{"check":"12345678","step":{"st')
+    assert kept.verify().ok
+    assert step(kept, "echo two > notes.txt") == 2
+    assert kept.verify(strict=True).ok and kept.undo(to=1).changed == ["notes.txt"]

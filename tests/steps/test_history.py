@@ -41,7 +41,7 @@ def test_a_slots_path_finds_the_steps_under_its_former_name(kept, decoded):
     kept.mv("draft", "final")
     kept.put(b"later", "final.png")
     decoded.clear()
-    assert [each.step for each in kept.history(kept.root / "assets/final.png")] == [2, 4, 7]
+    assert [each.step for each in kept.history(kept.root / "assets/final.png")] == [2, 4, 6, 7]
     assert len(decoded) == 5  # With the renaming, and the last step once more.
     assert [each.step for each in kept.history(kept.root / "assets")] == [2, 3, 4, 5, 6, 7]
 
