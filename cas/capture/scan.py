@@ -56,6 +56,7 @@ class Scan(Struct):
     private: dict[str, os.stat_result] = {}
     set_aside: list[str] = []  # Folders that are left out for what they hold.
     looked_at: set[str] = set()  # Whatever came of it. Folders that were only listed are not in it.
+    deciding: dict[str, os.stat_result | None] = {}  # As in `Walk`.
     passed: Settled | None = None  # What was not looked at.
 
     def folder_modes(self) -> dict[str, int]:
@@ -135,8 +136,9 @@ def scan(
     if settled and not settled.confirm(walked):
         return scan(root, state, settings)
     scanned = Scan(rules, {}, {}, {}, walked.folders, {}, [], set_aside=walked.set_aside)
-    scanned.passed = settled
+    scanned.passed, scanned.deciding = settled, walked.deciding
     scanned.looked_at = {*walked.files, *walked.private, *walked.set_aside, *walked.provisional}
+    scanned.looked_at.update(walked.deciding)
     by_treatment = {"slot": scanned.slots, "tracked": scanned.tracked, "log": scanned.logs}
     unreadable: dict[str, str] = {}
 

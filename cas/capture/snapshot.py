@@ -164,6 +164,7 @@ def _attempt(
         passable = settled.load(root, journal_stamps(store, past), compared) if may_pass else None
         scanned = scan(root, state, settings, settled=passable)
         watched |= {
+            **scanned.deciding,
             **scanned.absent,
             **scanned.folders,
             **scanned.slots,

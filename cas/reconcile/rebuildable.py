@@ -31,6 +31,7 @@ _PART_OF_AN_ENVIRONMENT = lazy_regex(
     r"pyvenv\.cfg|conda-meta|s?bin|lib(64|exec)?|Lib|[Ii]nclude|Scripts|share|etc|man|ssl|var"
     r"|compiler_compat|.*-linux-gnu|CACHEDIR\.TAG|\.gitignore|\.lock|\.DS_Store"
 )
+CACHE_TAG = "CACHEDIR.TAG"
 _CACHE_SIGNATURE = b"Signature: 8a477f597d28d172789f06886806bc55"
 AUDIT_SIGNATURE = b"<!doctype html><!-- ralph-cas audit -->"
 
@@ -42,8 +43,8 @@ def is_rebuildable(location: str, names: Collection[str]) -> bool:
         return True
     if "pyvenv.cfg" in names or "conda-meta" in names:
         return all(map(_PART_OF_AN_ENVIRONMENT.fullmatch, names))
-    tag = f"{location}/CACHEDIR.TAG"
-    if "CACHEDIR.TAG" in names and files.is_file(files.status_of(tag)):
+    tag = f"{location}/{CACHE_TAG}"
+    if CACHE_TAG in names and files.is_file(files.status_of(tag)):
         return files.read_at(tag, 0, len(_CACHE_SIGNATURE)) == _CACHE_SIGNATURE
     return False
 

@@ -12,7 +12,7 @@ from ..model.side_files import INDEX
 from ..store import files, git
 from ..store.layout import MANIFEST, STORE
 from ..tools import is_status_file
-from .rebuildable import is_audit_page, is_output_if_ignored, is_rebuildable
+from .rebuildable import CACHE_TAG, is_audit_page, is_output_if_ignored, is_rebuildable
 from .rules import EVERYTHING, Rules
 from .secrets import is_only_secret, never_captured, secret_entries
 
@@ -38,6 +38,8 @@ class Walk(Struct):
     passed: set[str] = set()  # The settled files and folders that it came upon.
     # What is left out for a reason that can end while the folder above stays as it is.
     provisional: set[str] = set()
+    # Files whose bytes are why something is left out, so that an edit of one may end that.
+    deciding: dict[str, os.stat_result | None] = {}
 
 
 def walk(
@@ -92,6 +94,9 @@ class _Walker:
                 return
             if folder and rules.keeps_everything and (reason := self.why_not(folder, names)):
                 rules = self.set_aside(folder, reason)
+                if CACHE_TAG in names:
+                    tag = f"{folder}/{CACHE_TAG}"
+                    self.found.deciding[tag] = files.status_of(f"{self.root}/{tag}")
         except OSError as error:
             if not folder:
                 raise
@@ -202,6 +207,7 @@ class _Walker:
                 # Where only the keep-everything rule asks for it, a socket is nothing to report.
                 (self.leave_out if rule is EVERYTHING else self.skip)(path, SPECIAL)
             elif path.endswith((".html", ".htm")) and not is_link and is_audit_page(entry.path):
+                self.found.deciding[path] = status
                 self.leave_out(path, REBUILDABLE)
             elif path.isascii() or self.is_text(path):
                 self.found.files[path] = rule, status

@@ -12,7 +12,7 @@ import pytest
 
 import cas
 from cas.capture import snapshot, stamps
-from cas.reconcile.audit_page import SIGNATURE
+from cas.reconcile.rebuildable import AUDIT_SIGNATURE
 from cas.store import files, history
 from tests.by_hand import git, write
 from tests.remote.folding_disk import mounted
@@ -30,7 +30,7 @@ TREE = {
     "src/deep/c.py": "c",
     "src/deep/deeper/d.py": "d",
     "docs/guide/e.md": "e",
-    "reports/audit.html": SIGNATURE,
+    "reports/audit.html": AUDIT_SIGNATURE,
     "docs/cache/CACHEDIR.TAG": "Signature: 8a477f597d28d172789f06886806bc55",
     "docs/cache/inner/f.txt": "f",
     "vendor/lib/.git/HEAD": "ref",
@@ -132,8 +132,10 @@ CHANGES = {
 
 @pytest.mark.parametrize("name", CHANGES)
 def test_one_change_is_found_whole(tree, name):
+    assert not stamps.compare(str(tree.root)).changed
     CHANGES[name](tree.root)
 
+    assert stamps.compare(str(tree.root)).changed  # Otherwise the hook takes no snapshot at all.
     assert_nothing_was_missed(tree, hook(tree))
 
 
