@@ -6,6 +6,7 @@ import signal
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from typing import BinaryIO, NoReturn, TypeVar
 
 _Item = TypeVar("_Item")
@@ -55,15 +56,27 @@ def meanwhile(work: Callable[[], _Result]) -> Iterator[Callable[[], _Result]]:
         yield lambda: (_received(pipe) or [work()])[0]
 
 
+def map_shares(
+    work: Callable[[Sequence[_Item]], _Result], items: Sequence[_Item], smallest: int
+) -> list[_Result]:
+    """The results of `work` on each core's share of the items, as a whole and in order."""
+    ours, *others = _shares(items, smallest)
+    with ExitStack() as cleanup:
+        started = [cleanup.enter_context(meanwhile(partial(work, share))) for share in others]
+        return [work(ours), *(wait() for wait in started)]
+
+
+def _shares(items: Sequence[_Item], smallest: int) -> list[Sequence[_Item]]:
+    count = min(cores(), _MOST_PROCESSES, len(items) // smallest)
+    if count < 2 or not _is_only_thread():
+        return [items]
+    return [items[len(items) * n // count : len(items) * (n + 1) // count] for n in range(count)]
+
+
 def _round(
     work: Callable[[_Item], _Result], items: Sequence[_Item], cleanup: ExitStack
 ) -> Iterator[_Result]:
-    count = min(cores(), _MOST_PROCESSES, len(items) // SMALLEST_SHARE)
-    if count < 2 or not _is_only_thread():
-        return map(work, items)
-    ours, *others = (
-        items[len(items) * n // count : len(items) * (n + 1) // count] for n in range(count)
-    )
+    ours, *others = _shares(items, SMALLEST_SHARE)
     pipes = [_start(work, share, cleanup) for share in others]
 
     def results() -> Iterator[_Result]:

@@ -8,7 +8,7 @@ import pytest
 
 from cas.slots import put
 from cas.store import history
-from tests.by_hand import damage_stored, digest, git, stored_at, write
+from tests.by_hand import damage_stored, digest, git, stored_at, stored_contents, write
 
 COUNT = 768  # Enough for three shares.
 
@@ -157,3 +157,24 @@ def test_what_git_ignores_among_many_new_files_is_recorded(project, cores):
     files = history.load(str(project.root)).state.files
     ignored = {path for path, kept in files.items() if kept.git_ignored}
     assert ignored == {"0.out", "100.out", "200.out", "link.out"}
+
+
+@pytest.mark.parametrize("fails", [False, True])
+def test_every_share_of_many_tracked_files_is_packed(project, fails):
+    contents = {f"{number}.txt": b"line %d" % number for number in range(COUNT)}
+    write(project.root, contents)
+    code = f"""
+from cas.store.vault import deposit
+deposit._SMALLEST_SHARE, write_new = {COUNT // 3}, disk.write_new
+def failing(*arguments):
+    write_new(*arguments)
+    if {fails} and os.getpid() != parent:
+        raise OSError(errno.EIO, "I/O")
+disk.write_new = failing
+cas.open().adopt()
+"""
+    printed(project.root, code)
+    assert len(list(project.root.glob(".ralph-cas/vault/packs/*"))) == 3
+    assert sorted(stored_contents(project.root)) == sorted(contents.values())
+    assert project.verify(strict=True).ok
+    assert not list(project.root.glob(".ralph-cas/tmp/*"))

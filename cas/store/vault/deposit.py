@@ -6,7 +6,7 @@ the old one is removed only after the commit, once its replacement is durable.
 
 import os
 import stat
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING
@@ -21,7 +21,7 @@ from ...encoding.streams import Read
 from ...model.errors import Failed
 from ...model.records import Event, FileChanged, Repaired, Rescued, Sealed
 from ...model.state import State
-from .. import disk, files, local_facts
+from .. import disk, files, forks, local_facts
 from ..files import Changing
 from ..plan import Action, Plan, Step
 from ..staging import Staged, Staging
@@ -35,6 +35,8 @@ if TYPE_CHECKING:
 
 # Each commit makes a pack. This many of about one size are merged, so that packs stay few.
 _MERGED_AT_ONCE = 8
+# Packing fewer entries than this does not pay for a fork.
+_SMALLEST_SHARE = 1024
 
 
 class StagedVault(Vault):
@@ -348,6 +350,14 @@ class Deposit(StagedVault):
 
     def _pack(self, places: list[tuple[str, int]], mode: int) -> Iterator[str]:
         """Plan packs of these entries, and yield their paths."""
+        for share in forks.map_shares(partial(self._staged_packs, mode), places, _SMALLEST_SHARE):
+            for path, source in share.items():
+                self._install(path, source)
+                yield path
+
+    def _staged_packs(self, mode: int, places: Sequence[tuple[str, int]]) -> dict[str, str]:
+        """By its path in the vault, where each pack was written. Any worker may do this."""
+        packs = {}
         entries: list[bytes] = []
         size, staged = 0, EntryReader()
         for number, (location, offset) in enumerate(places, 1):
@@ -357,9 +367,9 @@ class Deposit(StagedVault):
                 data = b"".join(build_pack(entries))
                 disk.write_new(source := self._staging.new_path(), [data], mode)
                 path = f"{self._packs.folder}/{blake3(data).update(b'%o' % mode).hexdigest(16)}"
-                self._install(path + SUFFIX, source)
-                yield path + SUFFIX
+                packs[path + SUFFIX] = source
                 entries, size = [], 0
+        return packs
 
     def _install(self, path: str, source: str, damaged: Seen | None = None) -> None:
         self._plan.unsynced.append(source)
