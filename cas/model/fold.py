@@ -110,6 +110,9 @@ def apply(state: State, each: Event, time: str, free: list[clashes.Holder] | Non
             _remove(state, state.slots[each.slot])
         case event.Moved():
             _move(state, each, time, entered)
+        case event.Credited():
+            state.slots[each.slot].credited += (each,)
+            summary.has_moves = True
         case event.Tagged():
             tags = (state.files if each.tracked else state.slots)[each.name].tags
             if each.version is None:

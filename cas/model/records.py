@@ -115,6 +115,15 @@ class Moved(_Event, tag="move", frozen=True):
     stem: str
 
 
+class Credited(_Event, tag="credit", frozen=True):
+    """The log entries of these times that use this name or this stem are about `slot`."""
+
+    slot: str
+    name: str
+    stem: str
+    times: list[str]
+
+
 class Tagged(_Event, tag="tag", frozen=True):
     name: str
     tag: str
@@ -244,6 +253,7 @@ Event = (
     | Promoted
     | Removed
     | Moved
+    | Credited
     | Tagged
     | FileChanged
     | FileDeleted

@@ -2,6 +2,7 @@
 
 Log lines and steps are never edited, so they call a slot what it was called when they were written.
 A name that one slot has left may be given to another, and then the time tells the two apart.
+Where two copies used a name at once, their join has credited each entry to its slot.
 """
 
 from collections.abc import Callable, Iterator
@@ -43,11 +44,20 @@ class Renames:
         self._by_name = self._by(attrgetter("name"))
         self._by_stem = self._by(attrgetter("stem"))
         self._stems = {slot.stem for slot in slots}
+        self._credited: dict[tuple[str, str | None], Slot] = {
+            (called, time): slot
+            for slot in slots
+            for credit in slot.credited
+            for called in (credit.name, credit.stem)
+            for time in credit.times
+        }
 
     def __bool__(self) -> bool:
-        return bool(self._left)
+        return bool(self._left or self._credited)
 
     def name(self, name: str, time: str | None = None) -> str:
+        if slot := self._credited.get((name, time)):
+            return slot.name
         holders = self._by_name.get(name)
         slot = _holder(holders, time, name in self._state.slots) if holders else None
         return slot.name if slot else name
@@ -74,6 +84,8 @@ class Renames:
 
     def path(self, path: str, time: str | None = None) -> str:
         stem, _, ext = split_name(path)
+        if slot := self._credited.get((stem, time)):
+            return with_stem(path, stem, slot.stem)
         holders = self._by_stem.get(stem, [])
         holders = [pair for pair in holders if any(t.ext == ext for t in pair[1].versions)]
         is_in_use = bool(holders) and (stem in self._stems or path in self._state.files)

@@ -8,7 +8,7 @@ from typing import Any
 from msgspec import Struct, field
 
 from .names import split_name
-from .records import Breached, Configured, Started, Version
+from .records import Breached, Configured, Credited, Started, Version
 
 _NUMBER = attrgetter("version")
 
@@ -55,6 +55,7 @@ class Slot(Series, kw_only=True):
     counted: int = 0  # How often its names were counted in `State.folders`.
     former: tuple[Former, ...] = ()  # Oldest first.
     misnumbered: bool = False  # Some version's .vN name has another number than its own.
+    credited: tuple[Credited, ...] = ()
 
     @property
     def current(self) -> Version:

@@ -158,7 +158,7 @@ class _Salvage:
                 self._version(False, event.slot, event.version)
             case records.Promoted():
                 self._version(False, event.slot, event.version)
-            case records.Removed():
+            case records.Removed() | records.Credited():
                 self._series(False, event.slot)
             case records.Moved():
                 self._moves_ahead.remove(event)

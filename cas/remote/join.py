@@ -6,9 +6,10 @@ next free one, and a local file whose path is in use moves aside, to `NAME-local
 """
 
 import itertools
-from collections.abc import Iterable, Iterator, MutableMapping
+from collections.abc import Callable, Iterable, Iterator, MutableMapping
 from contextlib import suppress
 from dataclasses import replace as with_fields
+from functools import cached_property
 from itertools import starmap
 from typing import Any, assert_never
 
@@ -19,7 +20,7 @@ from msgspec.structs import replace
 from ..model import clashes, fold, records
 from ..model.chain import decode_records
 from ..model.clashes import Holder
-from ..model.errors import Rejected
+from ..model.errors import Damaged, Rejected
 from ..model.names import (
     MAX_NAME_BYTES,
     archived_name,
@@ -44,6 +45,7 @@ from ..store.layout import CONFIG
 from ..store.manifest import foreign_part
 from ..store.staging import Staging
 from ..tools.formats import take_keys
+from .entry_slots import credits
 from .merging import Merger
 from .working_files import Spellings, with_folders, working_paths
 
@@ -164,6 +166,7 @@ class Join:
         txn.now = now
         sealed = {e.path for e in events_of(self._commits) if isinstance(e, records.Sealed)}
         self._join_logs(sealed & self._their_logs | self._logs_aside.keys(), content)
+        self._credit_entries(content)
         self._redact_again(b"".join([self._theirs, *lines]), content)
         self._merge_files(merger)
         self.notes += (
@@ -236,6 +239,8 @@ class Join:
                 self._remove(event.slot)
             case records.Moved():
                 self._move(event)
+            case records.Credited():
+                emit(replace(event, slot=self._slot_name(event.slot)))
             case records.Tagged():
                 self._tag(event)
             case records.FileChanged():
@@ -612,15 +617,37 @@ class Join:
 
     def _join_logs(self, paths: set[str], content: Content) -> None:
         """Append the local lines that the remote lacks. A repeated line is matched by count."""
-        journals = (self._ours[: self._shared], self._theirs, self._ours) if paths else ()
-        redacted = recorded_in(self._theirs[self._shared :]) + self._redactions
-        seals = [seals_in_force([*events_of(decode_records(data)), *redacted]) for data in journals]
         for path in sorted(paths):
-            base, theirs, ours = (sealed_lines(each.get(path, ()), content) for each in seals)
+            base, theirs, ours = (sealed_lines(each.get(path, ()), content) for each in self._seals)
             if path in self._logs_aside:
                 self._log_as_file(path, ours)
             else:
                 seal(self._txn, path, without(ours, tally(base) | tally(theirs)))
+
+    @cached_property
+    def _seals(self) -> list[dict[str, list[records.Sealed]]]:
+        """Those in force in the base, in theirs and in ours."""
+        journals = (self._ours[: self._shared], self._theirs, self._ours)
+        redacted = recorded_in(self._theirs[self._shared :]) + self._redactions
+        return [seals_in_force([*events_of(decode_records(data)), *redacted]) for data in journals]
+
+    def _credit_entries(self, content: Content) -> None:
+        state = self._state
+        if not (state.summary.has_moves or self._local.summary.has_moves or self._slots_aside):
+            return
+        by_order = {slot.order: slot for slot in state.slots.values()}
+        base, theirs, ours = self._seals
+        sides: list[tuple[State, dict[str, list[records.Sealed]], Callable[[Slot], Slot]]] = [
+            (fold.fold(decode_records(self._theirs)), theirs, lambda slot: by_order[slot.order]),
+            (self._local, ours, lambda slot: state.slots[self._slot_name(slot.name)]),
+        ]
+        for own, seals, become in sides:
+            for path in (path for path in seals if seals[path] != base.get(path)):
+                with suppress(Damaged):  # Lines that are lost need no slot.
+                    shared = tally(sealed_lines(base.get(path, ()), content))
+                    lines = without(sealed_lines(seals[path], content), shared)
+                    for credit in credits(self._txn.store.root, lines, own, state, become):
+                        self._txn.emit(credit)
 
     def _log_as_file(self, path: str, lines: Iterable[bytes]) -> None:
         """A log that must move aside becomes a tracked file, as no tool appends to it there."""

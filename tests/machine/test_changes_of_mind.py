@@ -3,12 +3,15 @@
 Every take has bytes, a price and tags of its own, so it can be recognised wherever it ends up.
 """
 
+import inspect
 import itertools
+import json
 import shutil
 import tempfile
 from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from pathlib import Path
 
 from hypothesis import strategies as st
@@ -24,8 +27,11 @@ from .world import Crash, choose, dying_at, picks
 
 CALL = {"provider": "fal", "endpoint": "flux", "kind": "image", "status": "ok"}
 
+REACHED = Counter()  # How often each kind of step was taken and then checked.
+
 sides = st.integers(0, 1)
 names = st.sampled_from(["a", "b", "c", "deep/a"])
+extensions = st.sampled_from([".png", ".png", ".jpg"])
 crashes = st.one_of(st.none(), st.integers(1, 40))
 hiding_places = st.sampled_from([None, None, "note", "prompt", "bytes"])
 
@@ -105,6 +111,7 @@ class Machine(RuleBasedStateMachine):
                 copy.slots[content] = slot.name
 
     def check(self, copy):
+        REACHED[inspect.currentframe().f_back.f_code.co_name] += 1
         project, takes = copy.project, self.takes(copy)
         assert_sound(project)
         for head in {*copy.heads[:1], *copy.heads[-2:]}:
@@ -134,7 +141,7 @@ class Machine(RuleBasedStateMachine):
     @initialize()
     def start(self):
         one, two = self.copies
-        for name, place in (("a", None), ("a", "note"), ("b", None)):
+        for name, place in (("a", None), ("a", "note"), ("b", None), ("deep/b", None)):
             self.add_take(one, name, place)
         one.project.remote_add("origin", self.folder.url)
         self.send(one)
@@ -144,20 +151,32 @@ class Machine(RuleBasedStateMachine):
             copy.heads.append(state_of(copy.project).summary.head)
         two.project.rm("b")  # So that even a short run has something to restore.
 
-    def add_take(self, copy, name, place):
+    def add_take(self, copy, name, place, ext=".png", *, has_hash=True):
         price = next(self.serial)
         texts = {each: f"{each} {price}" for each in ("note", "prompt", "bytes")}
         if place:
             texts[place] += f" with {self.leak(copy)}"
-        content = texts["bytes"].encode()
+        content = texts["bytes"].encode().ljust(50 + price)  # A size of its own, too.
         self.contents[digest(content)], self.prices[content] = content, price
         call = CALL | {"input": {"prompt": texts["prompt"]}, "cost_usd": price}
-        copy.project.put(content, name, ext=".png", note=texts["note"], log=call)
+        [put] = copy.project.put(
+            content, name, ext=ext, note=texts["note"], log=call if has_hash else None
+        )
+        if not has_hash:  # As Ralphy logs it.
+            output = {"local": put.file, "bytes": len(content)}
+            entry = call | {
+                "timestamp": datetime.now(UTC).isoformat(),
+                "slot": name,
+                "output": output,
+            }
+            with (copy.project.root / "logs/generations.jsonl").open("a") as log:
+                print(json.dumps(entry), file=log)
+            copy.project.snapshot()
         copy.slots[content] = name
 
-    @rule(side=sides, name=names, place=hiding_places)
-    def put(self, side, name, place):
-        self.add_take(copy := self.copies[side], name, place)
+    @rule(side=sides, name=names, place=hiding_places, ext=extensions, has_hash=st.booleans())
+    def put(self, side, name, place, ext, has_hash):
+        self.add_take(copy := self.copies[side], name, place, ext, has_hash=has_hash)
         self.check(copy)
 
     @rule(side=sides)
@@ -193,6 +212,21 @@ class Machine(RuleBasedStateMachine):
                 self.follow_removed(copy, new)
                 copy.slots = {c: new if name == old else name for c, name in copy.slots.items()}
         self.check(copy)
+
+    @rule(side=sides, is_by_hand=st.booleans())
+    def mv_a_folder(self, side, is_by_hand):
+        copy = self.copies[side]
+        slots = state_of(copy.project).slots.values()
+        if folders := sorted(
+            {s.name.split("/")[0] for s in slots if "/" in s.name and not s.removed}
+        ):
+            old, new = folders[0], f"deep{next(self.serial)}"
+            if is_by_hand:
+                (copy.project.root / "assets" / old).rename(copy.project.root / "assets" / new)
+            moved = {each.old: each.new for each in copy.project.mv(old, new)}
+            assert moved and all(name.startswith(f"{new}/") for name in moved.values())
+            copy.slots = {content: moved.get(name, name) for content, name in copy.slots.items()}
+            self.check(copy)
 
     @rule(side=sides, pick=picks, crash=crashes)
     def rm(self, side, pick, crash):
@@ -307,3 +341,4 @@ class Machine(RuleBasedStateMachine):
 
 def test_no_change_of_mind_loses_a_take_or_keeps_a_secret(no_syncs):
     run_machine(Machine, examples=24, steps=15)
+    print(REACHED)

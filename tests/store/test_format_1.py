@@ -12,7 +12,7 @@ from tests.internals import EVENT_NAMES, events_in
 from .looking import PROMPTS, assert_repairs, assets, entries, tree
 from .small_project import RESCUED, VERSIONS
 
-SINCE_FORMAT_2 = {"move", "redact", "git-ignored", "thin", "remove", "upgrade"}
+SINCE_FORMAT_2 = {"move", "credit", "redact", "git-ignored", "thin", "remove", "upgrade"}
 HEAD = "ab34c792289e0a306cd912287eea92a226836fe05b6d8387d9dafa02861b7a07"
 
 
