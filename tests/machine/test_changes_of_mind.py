@@ -3,7 +3,6 @@
 Every take has bytes, a price and tags of its own, so it can be recognised wherever it ends up.
 """
 
-import inspect
 import itertools
 import json
 import shutil
@@ -26,8 +25,6 @@ from .running import run_machine
 from .world import Crash, choose, dying_at, picks
 
 CALL = {"provider": "fal", "endpoint": "flux", "kind": "image", "status": "ok"}
-
-REACHED = Counter()  # How often each kind of step was taken and then checked.
 
 sides = st.integers(0, 1)
 names = st.sampled_from(["a", "b", "c", "deep/a"])
@@ -111,7 +108,6 @@ class Machine(RuleBasedStateMachine):
                 copy.slots[content] = slot.name
 
     def check(self, copy):
-        REACHED[inspect.currentframe().f_back.f_code.co_name] += 1
         project, takes = copy.project, self.takes(copy)
         assert_sound(project)
         for head in {*copy.heads[:1], *copy.heads[-2:]}:
@@ -341,4 +337,3 @@ class Machine(RuleBasedStateMachine):
 
 def test_no_change_of_mind_loses_a_take_or_keeps_a_secret(no_syncs):
     run_machine(Machine, examples=24, steps=15)
-    print(REACHED)

@@ -114,3 +114,18 @@ def test_a_project_copied_here_records_neither_file_as_the_other(linux, mac):
         "notes/A.md",
         "notes/a.md",
     ]
+
+
+def test_a_change_of_case_alone_goes_through_another_name(mac):
+    mac.root.mkdir()
+    put(mac, "Scene", b"one", b"two")
+    put(mac, "Shots/a", b"three")
+    for name in ("Scene", "Shots"):
+        with pytest.raises(cas.Rejected, match="go through another name"):
+            mac.mv(name, name.lower())
+        mac.mv(name, "between")
+        mac.mv("between", name.lower())
+    assert sorted(os.listdir(mac.root / "assets")) == ["scene.png", "scene.v1.png", "shots"]
+    assert (mac.get("scene@v1"), (mac.root / "assets/scene.png").read_bytes()) == (b"one", b"two")
+    assert (mac.root / "assets/shots/a.png").read_bytes() == b"three"
+    assert_sound(mac)
