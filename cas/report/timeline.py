@@ -66,7 +66,13 @@ def as_event(row: Row) -> Event:
 
 
 # These only accompany another event or a log entry, which the timeline already shows.
-_UNSHOWN = (records.Started, records.Sealed, records.Archived, records.ForeignKeys)
+_UNSHOWN = (
+    records.Started,
+    records.Credited,
+    records.Sealed,
+    records.Archived,
+    records.ForeignKeys,
+)
 
 
 def store_events(root: str, warn: Callable[[str], None]) -> Iterator[Row]:
