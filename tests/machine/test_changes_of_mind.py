@@ -281,7 +281,7 @@ class Machine(RuleBasedStateMachine):
         before = state_of(copy.project).summary.head
         for secret in [*self.redacted, None]:
             try:
-                notes = copy.project.pull(join=True).notes
+                copy.project.pull(join=True)
                 break
             except cas.Rejected as refusal:
                 if not (secret and "work of this copy holds it too" in str(refusal)):
@@ -295,11 +295,6 @@ class Machine(RuleBasedStateMachine):
             assert len(homes) == len(set(slots.values())), "a slot's takes were parted"
         if not copy.project.verify(against=before, quick=True).ok:
             del copy.heads[1:]  # A join gives the commits that were not pushed new hashes.
-        if any("run `ralph-cas redact` again" in note for note in notes):
-            kept = b" ".join(content for _, take, content in self.takes(copy) if not take.purged)
-            for secret in self.redacted:
-                if secret.encode() in kept:
-                    self.erase(copy, secret)
         self.check(copy)
 
     @rule(side=sides)
