@@ -87,4 +87,5 @@ def is_gone(root: str, state: State, renames: Renames, path: str) -> bool:
     """Whether a file that an entry names is neither on disk nor stored, under any name."""
     if path in state.files or slot_of_path(state, path) or never_captured(path):
         return False
-    return files.status_of(f"{root}/{path}") is None and renames.path(path) == path
+    # The empty time is before every rename, so any slot that ever had the path will do.
+    return files.status_of(f"{root}/{path}") is None and renames.path(path, "") == path

@@ -272,3 +272,10 @@ def test_any_step_can_be_gone_back_to_though_two_slots_have_had_one_name(project
         project.undo(to=step)
         assert files(project) == trees[step]
         assert_settled(project)
+
+
+def test_a_renamed_file_is_not_gone_when_its_old_name_returns_with_another_extension(project):
+    project.put(b"one", "a", ext=".png", log=CALL | {"input": {}})
+    project.mv("a", "b")
+    project.put(b"another slot", "a", ext=".jpg")
+    assert project.verify().notes == []
