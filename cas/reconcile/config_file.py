@@ -8,7 +8,7 @@ from ..model.settings import Settings
 from ..model.state import State
 from ..store import config, files
 from ..store.layout import CONFIG
-from ..store.plan import Action, Step
+from ..store.plan import Action, Placing
 from .transaction import Transaction
 
 
@@ -79,5 +79,5 @@ def put_back(txn: Transaction) -> None:
     mode = held.status.st_mode & 0o666 if held else 0o666
     staged = txn.staging.copy_stream([txn.state.summary.config.text.encode()], [mode | 0o600])
     txn.plan.unsynced.append(staged.copies[0])
-    step = Step(CONFIG, staged.copies[0], held.status if held else None)
+    step = Placing(CONFIG, staged.copies[0], held.status if held else None)
     txn.plan.name(step, Action("write", CONFIG))

@@ -23,7 +23,7 @@ from ..model.wanted import former_names
 from ..store import disk, files
 from ..store.files import fingerprint
 from ..store.layout import object_path
-from ..store.plan import Action, Shaping, Step
+from ..store.plan import Action, Placing, Shaping
 from ..store.survey import Seen, Survey, kind_on_disk
 from ..store.vault import Vault, no_good_copy
 from . import config_file, log_append, log_repair
@@ -186,7 +186,7 @@ def _plan_pruning(txn: Transaction, folder: str) -> None:
     with suppress(OSError):
         held = txn.survey.own_status(folder)
         if held and is_folder(txn.store.root, folder) and _inside(txn, folder) <= txn.way.leaving:
-            txn.plan.name(Step(folder, None, held), Action("remove", folder))
+            txn.plan.name(Placing(folder, None, held), Action("remove", folder))
             txn.way.leaving.add(folder)
 
 
@@ -206,7 +206,7 @@ def clear_folder(txn: Transaction, path: str) -> None:
         for folder, _, _ in os.walk(txn.store.path(path), topdown=False):
             inside = txn.store.layout.relative(folder)
             if not txn.is_planned(inside):
-                txn.plan.name(Step(inside, None, os.lstat(folder)), Action("remove", inside))
+                txn.plan.name(Placing(inside, None, os.lstat(folder)), Action("remove", inside))
 
 
 def newest_here(vault: Vault, tracked: Tracked) -> Version | None:

@@ -15,7 +15,7 @@ from ..model.state import State
 from ..store.files import Changing, Chunks
 from ..store.handle import Store
 from ..store.history import History
-from ..store.plan import Action, Plan, Step
+from ..store.plan import Action, Placing, Plan
 from ..store.staging import Staged, Staging
 from ..store.survey import Seen, Survey, kind_on_disk
 from ..store.vault import Deposit
@@ -198,7 +198,7 @@ class Transaction:
         self.check_readable(path)
         if held:
             self.rescue(held)
-        step = Step(path, source, held.status if held else None)
+        step = Placing(path, source, held.status if held else None)
         self.plan.name(step, Action("write", path, digest))
 
     def place_object(
@@ -209,12 +209,14 @@ class Transaction:
             self.rescue(held)
         if link:
             self.plan.unsynced.append(source)
-        step = Step(path, source, held.status if held else None, not link)
+        step = Placing(path, source, held.status if held else None, not link)
         self.plan.store_copy(step, Action("store", path, digest))
 
     def remove(self, held: Seen) -> None:
         self.rescue(held)
-        self.plan.name(Step(held.path, None, held.status), Action("remove", held.path, held.digest))
+        self.plan.name(
+            Placing(held.path, None, held.status), Action("remove", held.path, held.digest)
+        )
 
     def _stage_any(self, digest: str, candidates: Iterable[str]) -> Staged | None:
         """Stage the first good copy, from a candidate file or else from a remote.

@@ -18,7 +18,9 @@ from .staging import Staging
 _SPARE = ".ralph-cas-copy.tmp"
 
 
-class Step(Struct, frozen=True, gc=False):
+class Placing(Struct, frozen=True, gc=False):
+    """A step that puts a file at a name, or removes the name."""
+
     target: str  # From the project's root.
     source: str | None  # Absolute. None removes the target.
     expected: os.stat_result | None  # What was at the target, and has been stored.
@@ -52,9 +54,9 @@ class Plan:
         self.is_rehearsal = is_rehearsal  # It will only be listed, never carried out.
         self._store = store
         self._staging = staging
-        self._installs: list[Step] = []
-        self._mends: list[Step] = []
-        self._swaps: list[Step] = []
+        self._installs: list[Placing] = []
+        self._mends: list[Placing] = []
+        self._swaps: list[Placing] = []
         self._shapings: list[Shaping] = []
         self.folder_modes: dict[str, int] = {}  # For those of the folders that must be made.
         self._relied_on: set[str] = set()
@@ -63,7 +65,7 @@ class Plan:
         self.unsynced: list[str] = []
         self.actions: list[Action] = []
 
-    def store_copy(self, step: Step, action: Action | None = None) -> None:
+    def store_copy(self, step: Placing, action: Action | None = None) -> None:
         """Add a step that writes a stored copy.
 
         A new copy goes in before the commit. A damaged one is replaced only after the commit,
@@ -73,7 +75,7 @@ class Plan:
         self.targets.add(step.target)
         self.actions += [action] if action else []
 
-    def name(self, step: Step, action: Action | None = None) -> None:
+    def name(self, step: Placing, action: Action | None = None) -> None:
         """Add a step that makes, replaces or removes a name after the commit."""
         self._swaps.append(step)
         self.targets.add(step.target)
@@ -100,7 +102,7 @@ class Plan:
     def prepare(self) -> None:
         """Refuse what would fail, and make the folders and the bytes ready."""
         copies = [step for step in (*self._installs, *self._mends) if step.source]
-        names: list[Step | Shaping] = [
+        names: list[Placing | Shaping] = [
             *(step for step in self._swaps if step.source),
             *self._shapings,
         ]
@@ -150,7 +152,7 @@ class Plan:
             self._store.warn("hard links cannot be made here, so some names are copies")
         return all(mended) and all(swapped)
 
-    def _make_folders(self, steps: Iterable[Step | Shaping]) -> None:
+    def _make_folders(self, steps: Iterable[Placing | Shaping]) -> None:
         for folder in sorted(_folders_of(steps)):
             disk.make_folders(self._store.path(folder))
 
@@ -162,7 +164,7 @@ class Plan:
         paths = (self._store.path(folder).rstrip("/") for folder in sorted(folders, reverse=True))
         disk.sync_many(list(filter(os.path.isdir, paths)))
 
-    def _run(self, step: Step) -> bool:
+    def _run(self, step: Placing) -> bool:
         target = f"{self._store.root}/{step.target}"
         if step.source is None and step.expected and stat.S_ISDIR(step.expected.st_mode):
             try:
@@ -211,7 +213,7 @@ class Plan:
             disk.sync(target)
         return True
 
-    def _copy(self, step: Step, source: str, target: str) -> bool:
+    def _copy(self, step: Placing, source: str, target: str) -> bool:
         self._copied = True
         spare, status = _spare_beside(target), os.stat(source)
         try:
@@ -239,7 +241,7 @@ def _make_folder(path: str, mode: int) -> None:
         disk.set_mode(path, made & ~0o777 | mode)
 
 
-def _if_unchanged(step: Step, target: str, replacement: str | None) -> bool:
+def _if_unchanged(step: Placing, target: str, replacement: str | None) -> bool:
     if not files.same_content(step.expected, files.status_of(target)):
         return False
     if replacement is None:
@@ -249,5 +251,5 @@ def _if_unchanged(step: Step, target: str, replacement: str | None) -> bool:
     return True
 
 
-def _folders_of(steps: Iterable[Step | Shaping]) -> set[str]:
+def _folders_of(steps: Iterable[Placing | Shaping]) -> set[str]:
     return {step.target.rpartition("/")[0] for step in steps}

@@ -23,7 +23,7 @@ from ...model.records import Event, FileChanged, Repaired, Rescued, Sealed
 from ...model.state import State
 from .. import disk, files, forks, local_facts
 from ..files import Changing
-from ..plan import Action, Plan, Step
+from ..plan import Action, Placing, Plan
 from ..staging import Staged, Staging
 from ..survey import Seen, Survey
 from .costs import orphans
@@ -373,11 +373,11 @@ class Deposit(StagedVault):
 
     def _install(self, path: str, source: str, damaged: Seen | None = None) -> None:
         self._plan.unsynced.append(source)
-        self._plan.store_copy(Step(path, source, damaged.status if damaged else None, True))
+        self._plan.store_copy(Placing(path, source, damaged.status if damaged else None, True))
 
     def _remove(self, path: str) -> None:
         if status := self.survey.status(path):
-            self._plan.name(Step(path, None, status))
+            self._plan.name(Placing(path, None, status))
 
 
 def _is_a_slots(state: State, digest: str) -> bool:
