@@ -25,7 +25,7 @@ from ..model.state import Log, State
 from ..store import files, git, journal, lock, pending, scaffold, shelter
 from ..store.handle import Progress, Store
 from ..store.history import History, LastSeen, events_of
-from ..store.layout import CONFIG, JOURNAL, MANIFEST, STORE, Layout
+from ..store.layout import CONFIG, JOURNAL, MANIFEST, STORE
 from ..store.survey import Survey
 from ..store.vault import Vault
 from . import config_file, trust
@@ -40,7 +40,7 @@ from .step_checks import step_faults
 
 _FROM_ANOTHER_COPY = "clone the project again, from a remote that has the true record"
 _OF_VERSIONS = (Added, Archived, FileChanged)
-_FIX = "get the file again from where this copy came from"
+_GET_AGAIN = "get the file again from where this copy came from"
 
 
 class Inspection(Struct):
@@ -188,10 +188,7 @@ def _with_obstacle(way: Way, fault: Fault, state: State) -> Fault:
             way.check_tracked(finding.path, state.files[finding.path].current.kind)
         elif not finding.path.startswith(f"{STORE}/"):
             way.check(finding.path)
-        if (
-            is_folder(way.root, finding.path)
-            and Layout(way.root).path(finding.path) != Layout(way.root).vault
-        ):
+        if is_folder(way.root, finding.path) and finding.path != f"{STORE}/vault":
             raise obstructed(finding.path)
     except Obstacle as obstacle:
         return Fault(replace(finding, fix=f"{obstacle.remedy}, then {REPAIR}"))
@@ -214,7 +211,11 @@ def _journal(scan: journal.Scan, doubt: str | None, interrupted: bool) -> Iterat
 
 
 def _absent_head(head: str, events: Iterable[Event]) -> Finding:
-    """No hash proves a join's list of heads, so that list explains, and does not excuse."""
+    """The finding for a head that the history lacks.
+
+    A join lists the heads that it replaced. No hash proves that list, so it changes the wording,
+    and the finding stays a problem.
+    """
     joins = (each.data for each in events if isinstance(each, Noted) and each.subject == "join")
     lists = (heads for join in joins if isinstance(heads := join.get("replaced"), list))
     if any(str(each).startswith(head.lower()) for heads in lists for each in heads):
@@ -303,9 +304,11 @@ def verify_manifest(root: str, progress: Progress | None = None) -> Inspection:
     found = Survey(root).look_at_all(wanted, progress)
     for path, digest in wanted.items():
         if path not in found:
-            findings.append(Finding("missing", path, "the manifest lists it", _FIX))
+            findings.append(Finding("missing", path, "the manifest lists it", _GET_AGAIN))
         elif found[path].digest != digest:
-            findings.append(Finding("edited", path, "does not match the manifest's hash", _FIX))
+            findings.append(
+                Finding("edited", path, "does not match the manifest's hash", _GET_AGAIN)
+            )
     sizes = [seen.status.st_size for seen in found.values()]
     for text, seal in table(table(document.get("cas")).get("logs")).items():
         path, length = inside(root, text), table(seal).get("length")
@@ -319,5 +322,5 @@ def verify_manifest(root: str, progress: Progress | None = None) -> Inspection:
         if not is_intact(f"{root}/{path}", status, Log(length, seal.get("chain"))):
             short = status is not None and status.st_size < length
             kind = "log-truncated" if short else "log-edited" if status else "missing"
-            findings.append(Finding(kind, path, "does not match the manifest's seal", _FIX))
+            findings.append(Finding(kind, path, "does not match the manifest's seal", _GET_AGAIN))
     return Inspection(manifest.head, Checked(len(sizes), sum(sizes)), list(map(Fault, findings)))

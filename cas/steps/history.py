@@ -98,7 +98,7 @@ def _noticeable(state: State, step: Step) -> Iterator[Change]:
     above = {folder for change in step.changes for folder in folders_above(change.name)}
     for change in step.changes:
         if change.name in above and not (change.before and change.after):
-            take = marked(state.files.get(change.name), change.before or change.after or "0")
+            take = marked(state.files.get(change.name), change.before or change.after)
             if take and take.kind == "folder":
                 continue
         yield change
