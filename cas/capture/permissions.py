@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from ..model.modes import READERS_AND_WRITERS, is_wider, narrowed
 from ..model.records import Narrowed, Version
+from ..model.refs import slot_of_path
 from ..model.state import Series, Slot, Tracked
 from ..reconcile.transaction import Transaction
 from ..store import disk, files
@@ -24,7 +25,8 @@ def follow_modes(txn: Transaction, seen: dict[str, Seen], logs: Iterable[str]) -
             takes = tracked.versions if tracked.modes & denied else ()
             if wide := [take for take in takes if take.mode & denied and take.kind == kind]:
                 _narrow(txn, tracked, wide, limits.setdefault(path, limit))
-    for slot in state.slots.values():
+    slots = {slot.name: slot for path in seen if (slot := slot_of_path(state, path))}
+    for slot in slots.values():
         for path, take in slot.names():
             if (held := seen.get(path)) and held.digest == take.blake3:
                 limit = mode_for(prefix + path, held.status)

@@ -69,6 +69,12 @@ def unsettled_paths(state: State, scanned: Scan, seen: dict[str, Seen]) -> set[s
         if (each := seen.get(path)) and each.digest and each.content is None
         if not (path in databases or path.endswith(SIDES))
     )
+    takes = (
+        path
+        for path in scanned.slots
+        if (each := seen.get(path)) and (slot := slot_of_path(state, path))
+        if (take := slot.named(path)) and take.blake3 == each.digest
+    )
     deleted = (
         path
         for path, status in scanned.absent.items()
@@ -76,7 +82,7 @@ def unsettled_paths(state: State, scanned: Scan, seen: dict[str, Seen]) -> set[s
         if not (path in state.summary.logs or slot_of_path(state, path))
         if not scanned.is_required(path)
     )
-    return scanned.looked_at.difference(recorded, deleted).union(scanned.private)
+    return scanned.looked_at.difference(recorded, takes, deleted).union(scanned.private)
 
 
 def journal_stamps(store: Store, past: history.History) -> dict[str, int]:

@@ -3,6 +3,7 @@
 import errno
 import os
 from collections.abc import Collection, Iterable, Iterator
+from functools import cache
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -20,7 +21,16 @@ from ..reconcile.private import is_private
 from ..reconcile.record import listed_files
 from ..reconcile.rules import Rules
 from ..reconcile.secrets import never_captured
-from ..reconcile.walk import OWN_STORE, REBUILDABLE, REPOSITORY, SPECIAL, UNREADABLE, aliases, walk
+from ..reconcile.walk import (
+    OWN_STORE,
+    REBUILDABLE,
+    REPOSITORY,
+    SPECIAL,
+    UNREADABLE,
+    Walk,
+    aliases,
+    walk,
+)
 from ..store import files, history
 from ..store.handle import Store
 from ..store.private import can_be_kept
@@ -73,9 +83,23 @@ class Scan(Struct):
         return rule is not None and rule.required
 
 
-def _only(state: State, paths: Iterable[str]) -> State:
-    """The state without the other tracked files, which then need not be decoded."""
-    return replace(state, files={path: kept for path in paths if (kept := state.files.get(path))})
+def _only(state: State, paths: Collection[str]) -> State:
+    """The state without the other tracked files and slots, which then need not be decoded."""
+    tracked = {path: kept for path in paths if (kept := state.files.get(path))}
+    slots = {slot.name: slot for path in paths if (slot := slot_of_path(state, path))}
+    return replace(state, files=tracked, slots=slots)
+
+
+def _slots_nearby(state: State, walked: Walk, due: Iterable[str]) -> list[str]:
+    """The settled slots in each folder where a take came, changed or went.
+
+    A slot's files are recorded together, and a new file may be a take of any slot beside it.
+    """
+    takes = [path for path, (rule, _) in walked.files.items() if rule.treat == "slot"]
+    takes += (path for path in (*walked.files, *due) if slot_of_path(state, path))
+    folders = set(map(os.path.dirname, takes))
+    nearby = (path for path in walked.passed if os.path.dirname(path) in folders)
+    return [path for path in nearby if slot_of_path(state, path)]
 
 
 def databases_among(paths: Iterable[str]) -> set[str]:
@@ -126,13 +150,19 @@ def scan(
 ) -> Scan:
     """The files in `known` are not looked at, and so are neither found nor absent."""
     rules = Rules(settings)
-    stems = (*state.summary.logs, *(slot.stem for slot in state.slots.values()))
-    leading = {folder for stem in stems for folder in folders_above(stem)}
+
+    @cache
+    def leading() -> set[str]:
+        """The folders that lead to a slot or a log."""
+        stems = (*state.summary.logs, *(slot.stem for slot in state.slots.values()))
+        return {folder for stem in stems for folder in folders_above(stem)}
+
     listed = listed_files(root, state)
     if listed:  # They may be tracked files that are now to be slots.
         settled = None
     passable = settled.stamps if settled else ()
-    walked = walk(root, rules, explain=explain, known=known, partly_kept=leading, settled=passable)
+    partly = leading() if explain else ()
+    walked = walk(root, rules, explain=explain, known=known, partly_kept=partly, settled=passable)
     if settled and not settled.confirm(walked):
         return scan(root, state, settings)
     scanned = Scan(rules, {}, {}, {}, walked.folders, {}, [], set_aside=walked.set_aside)
@@ -146,7 +176,7 @@ def scan(
         stem, _, ext = split_name(path)
         if not files.is_file(status):
             # A link or a folder is kept as such, unless it is in the way of a slot or a log.
-            if path in state.summary.logs or slot_of_path(state, path) or path in leading:
+            if path in state.summary.logs or slot_of_path(state, path) or path in leading():
                 scanned.absent[path] = status
                 if kind_on_disk(status) == "link":
                     walked.skipped.append((path, "a symbolic link"))
@@ -165,6 +195,7 @@ def scan(
         add(path, rule.treat, status)
     if settled:
         settled.unsettle(databases_among([*walked.files, *settled.due]))
+        settled.unsettle(_slots_nearby(state, walked, settled.due))
     due = _only(state, [*settled.due, *walked.files]) if settled else state
     recorded = {*recorded_digests(due), *state.summary.logs}
     named = {*listed, *(p for p in _named_in_logs(root, scanned.logs) if p not in passable)}

@@ -1,8 +1,8 @@
 """What an unattended snapshot may pass over, so that its cost follows the size of the change.
 
-A tracked file is settled if the last snapshot left it recorded and its stamp still holds. A folder
-is settled if its own stamp holds and all that is in it is settled. Everything else is looked at as
-by any snapshot: slots, logs, private files, links, and whatever was skipped or missing.
+A tracked file or a take is settled if the last snapshot left it recorded and its stamp still holds.
+A folder is settled if its own stamp holds and all that is in it is settled. Everything else is
+looked at as by any snapshot: logs, private files, links, and whatever was skipped or missing.
 """
 
 import marshal

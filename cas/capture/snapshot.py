@@ -173,7 +173,9 @@ def _attempt(
             **scanned.private,
         }
         known = known_files.load(root, only_recent=bool(scanned.passed))
-        writer.survey.digests.update(known)
+        # Settled slots are looked at with a new take beside them, and must not be read again.
+        has_settled = scanned.passed and scanned.slots
+        writer.survey.digests.update(known_files.load(root) if has_settled else known)
         live = databases.take_changed(writer.survey, scanned, state)
         unread, read_at = _unread(writer, scanned, scanned.recorded(state), idle_s)
         changed = {
