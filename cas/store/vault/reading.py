@@ -78,10 +78,11 @@ class Vault:
         self.survey = survey
         self._layout = survey.layout
         self._top = survey.layout.relative(survey.layout.vault)
+        self._raw_folder = f"{survey.layout.vault}/{RAW}"
         self._packs = Packs(survey)
         self._follows_writers = True  # Without the lock, a writer may repack at any time.
         self._looks = 0
-        self._listings: dict[str, set[str] | None] = {}
+        self._listings: dict[tuple[str, str], set[str] | None] = {}
         self._entry_at = entry_at
 
     @classmethod
@@ -184,7 +185,8 @@ class Vault:
 
     def object_of(self, digest: str) -> Seen | None:
         """What is at the name of the object with this content."""
-        return self._look(object_path(digest))
+        may_have = self._may_have(self._layout.objects, digest)
+        return self.survey.look(object_path(digest)) if may_have else None
 
     def plain_file(self, digest: str, size: int) -> str | None:
         """A file that holds just these bytes, for a page to link to, if there is one."""
@@ -262,7 +264,8 @@ class Vault:
                 unsound.update(d for d in batch if self.size_of(d) != blobs[d].size)
             else:
                 unsound |= self._undecodable({d: blobs[d].size for d in batch}, part)
-        holding = {*self._packs.all(), *filter(None, map(self._file_of, encoded))}
+        unpacked = (digest for digest in encoded if not self._packs.places(digest))
+        holding = {*self._packs.all(), *filter(None, map(self._file_of, unpacked))}
         found |= self.survey.look_at_all(holding, read=False)
         closed = self.survey.unreadable
         if any(path.startswith(self._packs.folder) for path in closed):
@@ -303,31 +306,26 @@ class Vault:
         return f"{self._top}/{form}/{digest[:2]}/{digest[2:]}"
 
     def _raw_status(self, digest: str) -> os.stat_result | None:
-        return self._status(self._path(RAW, digest))
+        may_have = self._may_have(self._raw_folder, digest)
+        return self.survey.status(self._path(RAW, digest)) if may_have else None
 
     def _raw_seen(self, digest: str) -> Seen | None:
-        return self._look(self._path(RAW, digest))
+        may_have = self._may_have(self._raw_folder, digest)
+        return self.survey.look(self._path(RAW, digest)) if may_have else None
 
-    def _status(self, path: str) -> os.stat_result | None:
-        return self.survey.status(path) if self._may_have(path) else None
-
-    def _look(self, path: str) -> Seen | None:
-        return self.survey.look(path) if self._may_have(path) else None
-
-    def _may_have(self, path: str) -> bool:
+    def _may_have(self, folder: str, digest: str) -> bool:
         """False if a listing shows that there is no such file. It holds while no one writes."""
         if self._follows_writers or self._looks < _LOOKS_BEFORE_LISTING:
             self._looks += 1
             return True
-        folder, _, name = path.rpartition("/")
-        if folder not in self._listings:
+        if (key := (folder, digest[:2])) not in self._listings:
             try:
-                self._listings[folder] = set(os.listdir(self._layout.path(folder)))
+                self._listings[key] = set(os.listdir(f"{folder}/{digest[:2]}"))
             except FileNotFoundError:
-                self._listings[folder] = set()
+                self._listings[key] = set()
             except OSError:
-                self._listings[folder] = None  # A look at the file itself will say what is wrong.
-        return (names := self._listings[folder]) is None or name in names
+                self._listings[key] = None  # A look at the file itself will say what is wrong.
+        return (names := self._listings[key]) is None or digest[2:] in names
 
     def _loose(self, form: str, prefix: str = "") -> Iterator[str]:
         top = f"{self._layout.vault}/{form}"
@@ -339,7 +337,8 @@ class Vault:
         places = self._packs.places(digest)
         if places:
             return places
-        if self._status(path := self._path(ENTRIES, digest)):
+        may_have = self._may_have(f"{self._layout.vault}/{ENTRIES}", digest)
+        if may_have and self.survey.status(path := self._path(ENTRIES, digest)):
             return [Place(path, 0)]
         return self._packs.places(digest) if self._follows_writers and self._packs.refresh() else []
 
