@@ -3,13 +3,15 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from ..model import operations
 from ..model.errors import Damaged, NotFound, Rejected
+from ..model.names import folders_above
+from ..model.records import Version
 from ..model.refs import all_series, as_version, pick
 from ..model.side_files import database_of
 from ..model.state import Series, Slot, Tracked
@@ -29,6 +31,8 @@ from ..store.handle import Store
 
 # In place of a version: put back a slot's names, and leave the current version as it is.
 _NAMES_ONLY = "names only"
+# What selects the versions. A step or a time may find files at a path that has others now.
+_By = Literal["version", "time", "step"]
 
 
 class Restored(Struct, frozen=True):
@@ -44,6 +48,12 @@ class _Choice(NamedTuple):
     side: Transaction  # The project's transaction, or that of the private files.
     series: Series
     which: str | None = None  # A version's number, `_NAMES_ONLY`, or None for the last recorded.
+    is_named: bool = True  # False where only a folder above it was named.
+
+    @property
+    def take(self) -> Version:
+        number = self.which or ""
+        return (number.isdecimal() and self.series.find(int(number))) or self.series.current
 
     @property
     def is_private(self) -> bool:
@@ -67,15 +77,17 @@ def restore(
     """
     if at is not None and marks is not None:
         raise Rejected("give a step, or a version or time, and not both")
+    is_time = isinstance(at, datetime) or (isinstance(at, str) and not _is_version(at, []))
+    by: _By = "step" if marks is not None else "time" if is_time else "version"
     with Writer(store, rehearses=dry_run) as writer, writer.transaction(operations.RESTORE) as txn:
         matched: dict[int, _Choice] = {}
         logs: set[str] = set()
         for text in paths:
             path = working_path(store, text)
             logs.update(found := [log for log in txn.state.summary.logs if _is_under(log, path)])
-            private = _private_matching(txn, text, path)
+            private = _private_matching(txn, text, path, by)
             matched.update((id(choice.series), choice) for choice in private)
-            for choice in _matching(txn, text, path, may_be_empty=bool(found or private)):
+            for choice in _matching(txn, text, path, by, may_be_empty=bool(found or private)):
                 database = database_of(txn.state, _path(choice.series))
                 if database and _path(choice.series) == path:
                     raise Rejected(f"{path} is part of {database.name}; restore that instead")
@@ -92,7 +104,7 @@ def restore(
             raise Rejected(
                 "a log only grows, so it cannot be set back; `log --since` reads part of it"
             )
-        restored = [_restore(*choice) for choice in wanted]
+        restored = [_restore(c.side, c.series, c.which) for c in wanted if not _is_given_up(c)]
         for log in sorted(logs) if at is None else ():
             before = len(txn.events)
             converge(txn, Work(damaged_logs=[log]))
@@ -105,13 +117,15 @@ def restore(
     return sorted(restored, key=lambda each: each.path)
 
 
-def _matching(txn: Transaction, text: str, path: str, *, may_be_empty: bool) -> list[_Choice]:
+def _matching(
+    txn: Transaction, text: str, path: str, by: _By, *, may_be_empty: bool
+) -> list[_Choice]:
     exact = txn.state.files.get(path)
-    if exact and not exact.deleted and exact.current.kind != "folder":
+    if by == "version" and exact and not exact.deleted and exact.current.kind != "folder":
         return [_Choice(txn, exact)]
     under = [series for series in all_series(txn.state) if _is_under(_path(series), path)]
     if under or may_be_empty:
-        return [_Choice(txn, series) for series in _restorable(txn, under, path)]
+        return list(_restorable(txn, under, path, by))
     target = as_version(txn.state, find(txn.store, txn.state, text))
     if target.series is None or target.take is None:
         raise NotFound(f"{text} is only a hash; `ralph-cas get {text} -o PATH` writes it out")
@@ -120,15 +134,15 @@ def _matching(txn: Transaction, text: str, path: str, *, may_be_empty: bool) -> 
     return [_Choice(txn, target.series, str(target.take.version) if target.exact else None)]
 
 
-def _private_matching(txn: Transaction, text: str, path: str) -> list[_Choice]:
+def _private_matching(txn: Transaction, text: str, path: str, by: _By) -> list[_Choice]:
     private = txn.private
     names = (name for name in private.state.files if path.startswith(f"{name}@"))
     is_a_version = any(map(private.covers, names))
-    found = _matching(private, text, path, may_be_empty=not is_a_version)
+    found = _matching(private, text, path, by, may_be_empty=not is_a_version)
     return [choice for choice in found if private.covers(choice.series.name)]
 
 
-def _restorable(txn: Transaction, under: list[Series], asked: str) -> Iterator[Series]:
+def _restorable(txn: Transaction, under: list[Series], asked: str, by: _By) -> Iterator[_Choice]:
     """Whatever is purged, ignored, absent or removed is restored only if it was named itself."""
     state, rules = txn.state, Rules(txn.settings)
     taken_over = {path for slot in under if isinstance(slot, Slot) for path, _ in slot.names()}
@@ -137,28 +151,38 @@ def _restorable(txn: Transaction, under: list[Series], asked: str) -> Iterator[S
         if isinstance(series, Tracked) and (path in taken_over or path in state.summary.logs):
             continue
         is_ignored = isinstance(series, Tracked) and rules.ignores(path)
-        is_absent = txn.vault.is_thinned(state, take.blake3) or (
-            isinstance(series, Tracked) and not newest_here(txn.vault, series)
-        )
-        is_removed = isinstance(series, Slot) and series.removed
-        if path == asked or not (take.purged or is_ignored or is_absent or is_removed):
-            yield series
+        is_erased = by == "version" and _is_erased(txn, take)
+        is_absent = isinstance(series, Tracked) and not newest_here(txn.vault, series)
+        is_removed = by != "step" and isinstance(series, Slot) and series.removed
+        if path == asked or not (is_erased or is_ignored or is_absent or is_removed):
+            yield _Choice(txn, series, is_named=path == asked)
+
+
+def _is_erased(txn: Transaction, take: Version) -> bool:
+    return bool(take.purged) or txn.vault.is_thinned(txn.state, take.blake3)
+
+
+def _is_given_up(choice: _Choice) -> bool:
+    """A file with neither its last version nor the chosen one does not hold up its folder."""
+    takes = choice.series.current, choice.take
+    return not choice.is_named and all(_is_erased(choice.side, take) for take in takes)
 
 
 def _without_clashes(chosen: list[_Choice]) -> list[_Choice]:
     """Where one name has been both a file and a folder, the later use wins."""
-    by_path = {_path(choice.series): choice.series for choice in chosen}
+    by_path = {_path(choice.series): choice for choice in chosen}
 
-    def recency(series: Series) -> tuple[bool, str]:
-        return not (isinstance(series, Tracked) and series.deleted), series.current.created
+    def recency(choice: _Choice) -> tuple[bool, str]:
+        is_deleted = isinstance(choice.series, Tracked) and choice.series.deleted
+        return not (is_deleted and choice.which is None), choice.take.created
 
     losers = set()
-    for path, series in by_path.items():
+    for path, choice in by_path.items():
         while path := path.rpartition("/")[0]:
             if above := by_path.get(path):
                 # An empty folder is no rival of the files that come back into it.
-                is_folder = above.current.kind == "folder"
-                losers.add(_path(above if is_folder else min(above, series, key=recency)))
+                is_folder = above.take.kind == "folder"
+                losers.add(_path((above if is_folder else min(above, choice, key=recency)).series))
     return [choice for choice in chosen if _path(choice.series) not in losers]
 
 
@@ -177,7 +201,7 @@ def _at(txn: Transaction, chosen: list[_Choice], at: str | int | datetime) -> li
         if chosen:
             raise Rejected("each file has its own version numbers; for several, give a time")
         return []
-    return _at_time(txn, chosen, *parse_span(at))
+    return _without_clashes(_at_time(txn, chosen, *parse_span(at)))
 
 
 def _at_time(txn: Transaction, chosen: list[_Choice], first: str, last: str) -> list[_Choice]:
@@ -226,6 +250,9 @@ def _restore(txn: Transaction, series: Series, which: str | None) -> Restored:
     assert take
     if take.purged:
         raise Rejected(f"{target.label} was purged, so nothing was restored")
+    above = (present(txn.state.files.get(folder)) for folder in folders_above(_path(series)))
+    if any(each and each.kind == "file" for each in above):
+        txn.way.check_above(_path(series))  # It says what to do, if that file is still there.
     if isinstance(series, Slot):
         # Another tool's new take is not something to be undone, unless a version was asked for.
         keep_newest = which is None and new_takes(txn.survey, txn.state, series)
