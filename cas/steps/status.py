@@ -16,12 +16,14 @@ from ..model.records import FileDeleted
 from ..model.steps import present
 from ..model.wanted import wanted_files
 from ..reconcile.converge import has_bytes, is_as_recorded
+from ..reconcile.folder_modes import note_folder_modes
 from ..reconcile.transaction import Transaction
 from ..reconcile.writer import Writer
 from ..remote.remotes import Unpushed, unpushed
 from ..store import files, history, protected, step_journal
 from ..store.files import Changing
 from ..store.handle import Store
+from .history import in_brief
 
 
 class NotKept(Struct, frozen=True):
@@ -58,12 +60,16 @@ def status(store: Store) -> Status:
         differing = dict(_differing(txn, scanned))
         for each in left:
             differing.pop(each.path, None)
-        deleted = {*missing_paths(txn, scanned)}
+        differing |= dict.fromkeys(note_folder_modes(txn, scanned.folder_modes()), False)
+        missing = {*missing_paths(txn, scanned)}
+        deleted = missing - past.seen.missing
+        told = sorted(missing - deleted)  # A step has these, and they are still a problem.
         deleted.update(each.name for each in private if not txn.survey.own_status(each.name))
         record_absences(txn, scanned)
         deleted.update(event.path for event in txn.events if isinstance(event, FileDeleted))
     last = next(step_journal.newest_first(root), None)
     hooks, hook_warning = hook_state(store)
+    gap = f"missing: {in_brief(told)}; `ralph-cas repair` brings back each" if told else None
     return Status(
         root,
         len(kept) + len(state.summary.logs),
@@ -75,7 +81,7 @@ def status(store: Store) -> Status:
         behind,
         hooks,
         *history_use(root, state),
-        [*filter(None, [hook_warning]), *protected.missing(root)],
+        [*filter(None, [gap, hook_warning]), *protected.missing(root)],
     )
 
 

@@ -80,3 +80,24 @@ def test_a_log_is_listed_in_a_step_only_if_it_was_damaged(project):
     log.write_text("")
     project.snapshot()
     assert project.history()[-1].changed == ["logs/user-prompts.jsonl"]
+
+
+def test_a_folders_chmod_is_unrecorded_until_a_step_has_it(kept):
+    (kept.root / "data").chmod(0o777)
+    assert kept.status().changed == kept.status().changed == ["data/"]
+    kept.snapshot()
+    assert kept.status().changed == []
+
+
+def test_a_missing_slot_that_a_step_has_told_of_is_a_warning_and_not_unrecorded(kept):
+    kept.put(b"take", "cover.png")
+    (kept.root / "assets/cover.png").unlink()
+    kept.snapshot()
+    assert kept.history()[-1].deleted == ["assets/cover.png"]
+    found = kept.status()
+    assert found.deleted == []
+    assert found.warnings == ["missing: assets/cover.png; `ralph-cas repair` brings back each"]
+    kept.repair()
+    assert kept.status().warnings == []
+    (kept.root / "assets/cover.png").unlink()
+    assert "assets/cover.png" in str((found := kept.status()).deleted + found.warnings)
