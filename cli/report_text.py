@@ -160,7 +160,10 @@ def print_diff(diff: Diff) -> None:
 
 def print_step_diff(files: list[FileDiff]) -> None:
     for each in files:
-        if each.patch:
+        if each.patch and each.change == "deleted":  # Whole files would flood the terminal.
+            lines = each.patch.count("\n-")
+            say(f"deleted {each.path} ({counted(lines, 'line')})")
+        elif each.patch:
             _print_patch(each.patch)
         else:
             say(f"{each.change} {each.path}" + (f" ({each.no_patch})" if each.no_patch else ""))

@@ -248,7 +248,9 @@ def test_logs_and_takes_that_were_destroyed_come_back_and_no_log_is_set_back(pro
 def test_diff_and_restore_take_a_step(kept, cli):
     step(kept, CHANGES[0])
     printed = cli("diff", "--step", "2").stdout
-    assert all(line in printed for line in ("-print(1)\n+new", "+x", "-mine"))
+    assert all(line in printed for line in ("-print(1)\n+new", "+x"))
+    assert "deleted notes.txt (1 line)\n" in printed and "mine" not in printed
+    assert "-mine" in cli("diff", "--step", "2", "--json").stdout
     before = whole_tree(kept.root)
     assert "would" in cli("restore", ".", "--step", "1", "--dry-run").stdout
     assert whole_tree(kept.root) == before
