@@ -22,7 +22,7 @@ Where = Annotated[
 ]
 Since = Annotated[
     str | None,
-    typer.Option(metavar="TIME", help="Start at this date, time (UTC), or age such as 2h."),
+    typer.Option(metavar="TIME", help="Start at this date, time (UTC), age such as 2h, or today."),
 ]
 Tail = Annotated[int | None, typer.Option(metavar="N", min=0, help="Show only the last N.")]
 ANY_VERSION = "SLOT, SLOT@v2, SLOT@TAG, PATH, PATH@v2 or a hash"

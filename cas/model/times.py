@@ -5,13 +5,14 @@ be refused, so the few spellings beyond ISO 8601 are listed.
 """
 
 import re
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime, time, timedelta
 
 from .errors import Rejected
 from .text import shortened
 
 _LONGEST = 100
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
+_DAYS_AGO = {"today": 0, "yesterday": 1}
 _MONTHS = (
     *("january", "february", "march", "april", "may", "june"),
     *("july", "august", "september", "october", "november", "december"),
@@ -51,9 +52,12 @@ def parse_time(text: object) -> datetime | None:
 
 
 def parse_moment(text: str | datetime, now: datetime | None = None) -> datetime:
-    """A date, a time, or an age such as 14d, counted back from now."""
+    """A date, a time, an age such as 14d, or the local midnight that began today or yesterday."""
     if isinstance(text, datetime):
         return text.astimezone(UTC)  # Without a zone it is local, as `datetime.now()` gives it.
+    if (days := _DAYS_AGO.get(text.strip().lower())) is not None:
+        day = (now or datetime.now(UTC)).astimezone().date() - timedelta(days)
+        return datetime.combine(day, time()).astimezone(UTC)
     if age := re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?([smhdw])", text.strip()):
         try:
             return (now or datetime.now(UTC)) - timedelta(seconds=float(age[1]) * _SECONDS[age[2]])
@@ -63,7 +67,8 @@ def parse_moment(text: str | datetime, now: datetime | None = None) -> datetime:
         return moment
     raise Rejected(
         f"'{shortened(text)}' is not a time; "
-        "give one like 2026-06-02, 2026-06-02T09:30Z, or an age like 45s, 30m, 2h, 14d or 3w"
+        "give one like 2026-06-02, 2026-06-02T09:30Z, today, yesterday, "
+        "or an age like 45s, 30m, 2h, 14d or 3w"
     )
 
 

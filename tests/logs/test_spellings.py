@@ -1,3 +1,4 @@
+import time
 from datetime import UTC, datetime
 
 import pytest
@@ -90,3 +91,18 @@ def test_a_neighbours_file_is_not_ours():
     root = "/work/workspace/projects/coast"
     assert project_path(root, "workspace/projects/coast/a.png") == "a.png"
     assert project_path(root, "workspace/projects/hills/a.png") is None
+
+
+@pytest.mark.parametrize(
+    ("word", "expected"), [("today", "2026-03-09T04:00Z"), (" Yesterday", "2026-03-08T05:00Z")]
+)
+def test_a_days_name_is_its_local_midnight_across_a_change_of_the_clocks(word, expected):
+    now = datetime.fromisoformat("2026-03-10T02:00Z")  # It is still the 9th there.
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TZ", "EST5EDT,M3.2.0,M11.1.0")
+        time.tzset()
+        try:
+            assert parse_moment(word, now) == datetime.fromisoformat(expected)
+        finally:
+            patch.undo()
+            time.tzset()
