@@ -4,7 +4,6 @@ from collections.abc import Iterable
 
 from ..model.modes import READERS_AND_WRITERS, is_wider, narrowed
 from ..model.records import Narrowed, Version
-from ..model.refs import slot_of_path
 from ..model.state import Series, Slot, Tracked
 from ..reconcile.transaction import Transaction
 from ..store import disk, files
@@ -12,7 +11,9 @@ from ..store.layout import object_path
 from ..store.survey import Seen
 
 
-def follow_modes(txn: Transaction, seen: dict[str, Seen], logs: Iterable[str]) -> None:
+def follow_modes(
+    txn: Transaction, seen: dict[str, Seen], slots: Iterable[Slot], logs: Iterable[str]
+) -> None:
     """Copies are restricted before the commit, so after a crash the next snapshot tries again."""
     state, prefix = txn.state, txn.store.root + "/"
     mode_for = txn.survey.privacy.mode_for
@@ -25,8 +26,7 @@ def follow_modes(txn: Transaction, seen: dict[str, Seen], logs: Iterable[str]) -
             takes = tracked.versions if tracked.modes & denied else ()
             if wide := [take for take in takes if take.mode & denied and take.kind == kind]:
                 _narrow(txn, tracked, wide, limits.setdefault(path, limit))
-    slots = {slot.name: slot for path in seen if (slot := slot_of_path(state, path))}
-    for slot in slots.values():
+    for slot in slots:
         for path, take in slot.names():
             if (held := seen.get(path)) and held.digest == take.blake3:
                 limit = mode_for(prefix + path, held.status)

@@ -10,10 +10,10 @@ from ..store.layout import MANIFEST
 from ..tools import Tool, all_tools
 
 
-def detect(root: str, among: list[Tool] | None = None) -> list[str]:
+def detect(root: str, among: list[Tool] | None = None, *, by_manifest: bool = True) -> list[str]:
     """The names of the tools that work in this folder. A plain folder of assets has none."""
     location = f"{root}/{MANIFEST}"
-    manifest = files.read_bytes(location) if os.path.isfile(location) else None
+    manifest = files.read_bytes(location) if by_manifest and os.path.isfile(location) else None
     return [
         tool.name
         for tool in (all_tools() if among is None else among)
@@ -21,7 +21,7 @@ def detect(root: str, among: list[Tool] | None = None) -> list[str]:
     ]
 
 
-def newcomers(root: str, settings: Settings) -> list[str]:
+def newcomers(root: str, settings: Settings, *, by_manifest: bool = True) -> list[str]:
     """The tools whose files have appeared since `adopt`. A config knows a tool by its logs."""
     if not settings.store.keep_everything:
         return []
@@ -31,7 +31,9 @@ def newcomers(root: str, settings: Settings) -> list[str]:
         rules = [rule for rule in tool.rules() if rule.treat == "log"] or tool.rules()
         return not rules or any(present.intersection(rule.patterns) for rule in rules)
 
-    return detect(root, [tool for tool in all_tools() if not is_known(tool)])
+    return detect(
+        root, [tool for tool in all_tools() if not is_known(tool)], by_manifest=by_manifest
+    )
 
 
 def preset_rules(root: str, names: list[str]) -> list[Rule]:

@@ -71,9 +71,9 @@ def unsettled_paths(state: State, scanned: Scan, seen: dict[str, Seen]) -> set[s
     )
     takes = (
         path
-        for path in scanned.slots
-        if (each := seen.get(path)) and (slot := slot_of_path(state, path))
-        if (take := slot.named(path)) and take.blake3 == each.digest
+        for slot in scanned.part_of(state).slots.values()
+        for path, take in slot.names()
+        if (each := seen.get(path)) and each.digest == take.blake3
     )
     deleted = (
         path

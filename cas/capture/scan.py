@@ -76,7 +76,11 @@ class Scan(Struct):
 
     def recorded(self, state: State) -> dict[str, str]:
         """Like `recorded_digests`, but it may lack the files that were passed over."""
-        return recorded_digests(_only(state, self.looked_at) if self.passed else state)
+        return recorded_digests(self.part_of(state))
+
+    def part_of(self, state: State) -> State:
+        """The state, perhaps without the tracked files and slots that were passed over."""
+        return _only(state, self.looked_at) if self.passed else state
 
     def is_required(self, path: str) -> bool:
         rule = self.rules.classify(path)

@@ -153,7 +153,9 @@ def _attempt(
         began = time.time_ns()
         watched = {path: files.status_of(store.path(path)) for path in (CONFIG, MANIFEST)}
         state, settings = look_ahead(root, past := history.load(root))
-        if tools := newcomers(root, settings):
+        if tools := newcomers(
+            root, settings, by_manifest=not _is_all_ours(watched[MANIFEST], past)
+        ):
             # A config that has a mistake, or cannot be edited, stays as it is.
             with suppress(Rejected), writer.transaction(op) as txn:
                 config_file.change_to(txn, adopted_config(root, config_file.in_force(txn), tools))
@@ -223,7 +225,7 @@ def _attempt(
             damaged = [
                 path for path in scanned.logs if path not in busy and not seal_log(txn, path)
             ]
-            follow_modes(txn, seen, scanned.logs)
+            follow_modes(txn, seen, scanned.part_of(txn.state).slots.values(), scanned.logs)
             chmodded = note_folder_modes(txn, scanned.folder_modes())
             record_ignored(txn, asked if is_undisturbed else Asked())
             unkept = (p for p, why in scanned.skipped if why.startswith((UNREADABLE, OVER_BUDGET)))
@@ -257,6 +259,12 @@ def _attempt(
     )
     # A tracked file need not be closed to be stored, so only another look can tell when it is due.
     return Outcome(result, folders, None if is_waiting else last_seen)
+
+
+def _is_all_ours(manifest: os.stat_result | None, past: history.History) -> bool:
+    """Whether the manifest has nothing of another tool's, which spares parsing a large one."""
+    is_unchanged = manifest is not None and fingerprint(manifest) == past.seen.manifest
+    return is_unchanged and not (past.state.foreign or past.state.summary.foreign_top)
 
 
 def _gone_repositories(store: Store, left_out_before: set[str]) -> list[str]:
