@@ -43,6 +43,12 @@ def can_come_back(root: str) -> dict[str, bytes]:
     return {}
 
 
+def repositories_of_gone(root: str) -> dict[str, str]:
+    """For each folder whose pointer can come back, the git folder that it named."""
+    pointers = can_come_back(root).items()
+    return {os.path.dirname(path): _target(f"{root}/{path}", text) for path, text in pointers}
+
+
 def put_back(root: str, written: Iterable[str]) -> None:
     """Give its pointer back to each folder in which these files have just been written."""
     if not (pointers := can_come_back(root)):
@@ -77,8 +83,7 @@ def _is_emptied(root: str, path: str) -> bool:
 
 def _is_expected(location: str, text: bytes) -> bool:
     """Not so after `git worktree remove`, or once git has moved the files to another folder."""
-    folder = os.path.dirname(location)
-    target = os.path.realpath(os.path.join(folder, _path(text.removeprefix(_START))))
+    folder, target = os.path.dirname(location), _target(location, text)
     if os.path.realpath(folder) != folder or not os.path.isfile(f"{target}/HEAD"):
         return False
     # A worktree's repository names the pointer, and a submodule's names the folder.
@@ -87,6 +92,11 @@ def _is_expected(location: str, text: bytes) -> bool:
     else:
         named = _path(git.ask("/", "config", "--file", f"{target}/config", "core.worktree") or b"")
     return not named or os.path.realpath(os.path.join(target, named)) == folder
+
+
+def _target(location: str, text: bytes) -> str:
+    named = _path(text.removeprefix(_START))
+    return os.path.realpath(os.path.join(os.path.dirname(location), named))
 
 
 def _path(line: bytes) -> str:

@@ -5,7 +5,11 @@ import shutil
 import pytest
 
 import cas
+from cas.steps.losses import lost_to_git
+from cas.store import step_journal
 from tests.by_hand import git, write
+
+from .test_undo import step
 
 
 def repository(folder, files):
@@ -90,3 +94,20 @@ def test_a_clone_gets_no_pointer(nested, tmp_path):
     (tmp_path / "copy").mkdir()
     cas.Project(tmp_path / "copy").clone(tmp_path / "remote")
     assert [path.name for path in (tmp_path / "copy/vendor/lib").iterdir()] == ["lib.py"]
+
+
+@pytest.mark.parametrize("script", ["rm vendor/lib/*", "rm -r vendor"])
+def test_git_is_not_said_to_lack_what_a_submodule_has_committed(nested, script):
+    step(nested, "echo draft > vendor/lib/draft.py")
+    step(nested, script)
+    root = str(nested.root)
+    assert lost_to_git(root, next(step_journal.newest_first(root))) == ["vendor/lib/draft.py"]
+
+
+def test_a_repository_in_the_project_has_its_files_only_while_it_is_there(nested):
+    repository(nested.root / "inner", {"a.py": "a = 1\n", "b.py": "b = 2\n"})
+    nested.snapshot()
+    root = str(nested.root)
+    for script, lost in (("rm inner/a.py", []), ("rm -rf inner", ["inner/b.py"])):
+        step(nested, script)
+        assert lost_to_git(root, next(step_journal.newest_first(root))) == lost
