@@ -46,6 +46,17 @@ def mode_now(txn: Transaction, change: Change) -> str | None:
     return _text(status.st_mode) if status else None
 
 
+def open_ahead(txn: Transaction, changes: Iterable[Change]) -> None:
+    """Plan to open the folders that these made read-only. Call it before the files are planned."""
+    for change in changes:
+        if change.kind != "folder" or not int(change.before or "0", 8) & stat.S_IWUSR:
+            continue
+        status = _status(txn, folder := _folder(change))
+        if status and status.st_uid == os.geteuid() and not status.st_mode & stat.S_IWUSR:
+            txn.plan.opened_folders[folder] = stat.S_IMODE(status.st_mode) | stat.S_IWUSR
+            txn.way.take_as_writable(folder)
+
+
 def set_back(txn: Transaction, changes: Iterable[Change]) -> list[Change]:
     """Plan to undo those that are of folders. Returns the changes that this makes.
 

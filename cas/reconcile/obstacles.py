@@ -53,6 +53,10 @@ class Way:
         self._not_links: set[str] = set()
         self._is_lacking: dict[str, bool] = {}
 
+    def take_as_writable(self, folder: str) -> None:
+        """For a read-only folder that the plan opens before it writes."""
+        self._open.add(folder)
+
     def lacks_folder(self, path: str) -> bool:
         """Whether this path's folder is yet to be made, which spares a look at each name in it.
 

@@ -34,7 +34,7 @@ from ..model.steps import (
 from ..model.text import shortened
 from ..model.times import parse_span, parse_time
 from ..reconcile.converge import Work, converge, plan_removals, removal_work, slot_work
-from ..reconcile.folder_modes import mode_now, set_back
+from ..reconcile.folder_modes import mode_now, open_ahead, set_back
 from ..reconcile.moving import check_move, move_work, rename
 from ..reconcile.record import put_back
 from ..reconcile.rules import Rules
@@ -367,6 +367,7 @@ class _Plan:
         txn.steps.others = [Change("missing", path, None, "") for path in gone]
         mended = [c for c in changes if c.kind == "log"]
         lists = sort_changes(txn.state, (*made, *txn.steps.others, *mended))
+        open_ahead(txn, changes)
         self._emit(going, wanted, moves)
         folders = set_back(txn, changes)
         txn.steps.others += folders

@@ -59,6 +59,7 @@ class Plan:
         self._swaps: list[Placing] = []
         self._shapings: list[Shaping] = []
         self.folder_modes: dict[str, int] = {}  # For those of the folders that must be made.
+        self.opened_folders: dict[str, int] = {}  # Read-only ones, with a mode that lets us write.
         self._relied_on: set[str] = set()
         self._copied = False
         self.targets: set[str] = set()
@@ -107,10 +108,7 @@ class Plan:
             *self._shapings,
         ]
         folders = _folders_of([*copies, *names])
-        # Tracked files get theirs after the commit, or a failure would leave empty folders behind,
-        # which the next snapshot would take for the user's work.
-        self._make_folders(copies if self.folder_modes else [*copies, *names])
-        for folder in _folders_of(self._swaps):
+        for folder in _folders_of(self._swaps).difference(self.opened_folders):
             # Failing here changes nothing; failing after the commit would leave work to finish.
             path = self._store.path(folder)
             if os.path.isdir(path) and not os.access(path, os.W_OK):
@@ -118,6 +116,12 @@ class Plan:
         for step in self._swaps:
             if step.source and step.expected is None and step.target in folders:
                 raise Rejected(f"{step.target} would be both a file and a folder")
+        # Before the commit, so that whoever finishes it after a crash can write there too.
+        for folder, mode in self.opened_folders.items():
+            disk.set_mode(self._store.path(folder), mode)
+        # Tracked files get theirs after the commit, or a failure would leave empty folders behind,
+        # which the next snapshot would take for the user's work.
+        self._make_folders(copies if self.folder_modes else [*copies, *names])
         # Bytes before names, or a power loss could leave a trusted name on an empty file.
         disk.sync_many(self.unsynced)
         self._staging.check_written_back()

@@ -1,14 +1,20 @@
 """A chmod of a folder that has files in it."""
 
+import os
 import subprocess
+import tempfile
+from pathlib import Path
+from unittest import mock
 
 import pytest
 
 import cas
 from cas.capture.snapshot import capture
 from cas.store.handle import Store
+from tests.by_hand import write
+from tests.faults.processes import NOBODY, Child
 
-from .conftest import whole_tree
+from .conftest import FILES, whole_tree
 from .test_undo import step
 
 
@@ -81,3 +87,30 @@ def test_a_folder_that_was_empty_then_keeps_its_recorded_mode(kept):
     step(kept, "chmod 777 out")
     kept.undo(to=then)
     assert (kept.root / "out").stat().st_mode & 0o777 == 0o700
+
+
+@pytest.mark.parametrize(
+    "first", ["true", "echo new > data/a.csv; rm data/b/c.csv; touch data/b/d"]
+)
+def test_a_user_who_is_not_root_undoes_making_a_folder_read_only(tmp_path, first):
+    def work(folder):
+        os.environ["RALPH_CAS_HOME"] = f"{folder}/home"
+        write(root := Path(folder).resolve() / "mine", FILES)
+        project = cas.Project(root)
+        project.adopt()
+        before = modes(root), whole_tree(root)
+        step(project, f"{first}; chmod -R a-w data")
+        closed = modes(root)
+        assert project.undo(dry_run=True).ok and modes(root) == closed
+        done = project.undo()
+        assert (modes(root), whole_tree(root)) == before
+        project.undo(done.step)
+        assert modes(root) == closed
+        return project.verify(strict=True).ok
+
+    with mock.patch.dict(os.environ):
+        work(tmp_path)  # That user may not be able to read our modules, so this imports them.
+    with tempfile.TemporaryDirectory() as folder:
+        if os.geteuid() == 0:
+            os.chown(folder, NOBODY, NOBODY)
+        assert Child(lambda: work(folder), as_user=True).result()
