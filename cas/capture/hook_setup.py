@@ -15,7 +15,7 @@ from typing import Any
 from msgspec import Struct
 
 from ..model.errors import CasError, Rejected
-from ..store import disk, files, git, home
+from ..store import disk, files, git, home, scaffold
 from ..store.discovery import workspace_projects
 from ..store.handle import Store
 from ..tools import claude_code, has_workspace_files
@@ -121,7 +121,8 @@ def _add(store: Store, path: str, command: str) -> SettingsFile:
 
 def _add_to_personal(store: Store) -> SettingsFile:
     _check_not_led_outside(store, PERSONAL)
-    _hide_from_git(store.root)
+    if not git.ignored(store.root, [PERSONAL]):
+        scaffold.hide_from_git(store.root, f"**/{PERSONAL}")
     done = _add(store, PERSONAL, f"{program()} hook")
     _expect(store)
     return done
@@ -142,16 +143,6 @@ def _check_not_led_outside(store: Store, path: str) -> None:
                 f"{link} leaves the project, by a symlink that may have come from a remote; "
                 f"if it is your own, add /{link} to an ignore rule of the config first"
             )
-
-
-def _hide_from_git(root: str) -> None:
-    """Have git ignore the personal settings, by the list that is itself in no commit."""
-    answer = git.ask(root, "rev-parse", "--git-path", "info/exclude")
-    if answer and not git.ignored(root, [PERSONAL]):
-        location = os.path.realpath(os.path.join(root, os.fsdecode(answer[:-1])))
-        line, old = f"**/{PERSONAL}".encode(), files.read_bytes(location) or b""
-        if line not in old.splitlines():
-            _write(location, b"\n".join([*old.splitlines(), line, b""]))
 
 
 def _expectation(store: Store) -> str | None:

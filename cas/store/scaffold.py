@@ -9,7 +9,6 @@ from .staging import Staging
 
 # git clean spares a folder that looks like another repository.
 _HEAD = b"ref: refs/heads/main\n"
-_EXCLUDE_LINE = f"{STORE}/".encode()
 
 
 def faults(root: str) -> list[str]:
@@ -35,19 +34,20 @@ def build(root: str, staging: Staging) -> None:
         disk.replace(path, [_files(layout)[path]], via=staging.new_path())
     # Even if all was there: a killed writer may have made it, and not synced.
     disk.sync_many([f"{layout.vault}/.git", layout.vault, layout.store])
+    # git clean removes our .gitignore, and `git add -A` would then stumble on the vault.
     # Someone else's repository may be closed to us; our own .gitignore still holds.
     with suppress(PermissionError):
-        _exclude(root)
+        hide_from_git(root, f"{STORE}/")
 
 
-def _exclude(root: str) -> None:
-    """git clean removes our .gitignore, and `git add -A` would then stumble on the vault."""
+def hide_from_git(root: str, pattern: str) -> None:
+    """Have git ignore a pattern, by the list that is itself in no commit."""
     if (found := git.folders_of(root)) is None:
         return
     _, common = found
-    path = f"{common}/info/exclude"
+    path, line = os.path.realpath(f"{common}/info/exclude"), pattern.encode()
     listed = files.read_bytes(path) or b""
-    if _EXCLUDE_LINE not in listed.splitlines():
-        disk.make_folders(f"{common}/info")
+    if line not in listed.splitlines():
+        disk.make_folders(os.path.dirname(path))
         ending = b"\n" if listed and not listed.endswith(b"\n") else b""
-        disk.append(path, [ending + _EXCLUDE_LINE + b"\n"])
+        disk.append(path, [ending + line + b"\n"])
