@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from cas.model.text import counted, human_size, shortened
+from cas.model.text import counted, human_size, shortened, step_span
 
 from .options import (
     DryRun,
@@ -98,12 +98,7 @@ def change_text(step: "HistoryStep") -> str:
     parts = [line] if (line := change_line(step)) else []
     if step.first_stored:
         parts.append(f"first stored {counted(step.first_stored, 'file')}")
-    return "  ".join([f"undid {_span(step.undid)}:", *parts] if step.undid else parts)
-
-
-def _span(steps: list[int]) -> str:
-    first, last = steps
-    return f"step {first}" if first == last else f"steps {first} to {last}"
+    return "  ".join([f"undid {step_span(*step.undid)}:", *parts] if step.undid else parts)
 
 
 def _print_undone(done: "Undone") -> None:
@@ -121,11 +116,11 @@ def _print_undone(done: "Undone") -> None:
     if not what:
         say("nothing to take back: the files are as they were")
     elif done.dry_run:
-        say(f"undoing {_span(done.undid)} would {what}")
+        say(f"undoing {step_span(*done.undid)} would {what}")
     elif done.step is None:
-        say(f"undid {_span(done.undid)}: {what}")
+        say(f"undid {step_span(*done.undid)}: {what}")
     else:
-        say(f"step {done.step} undid {_span(done.undid)}: {what}")
+        say(f"step {done.step} undid {step_span(*done.undid)}: {what}")
         say(f"`ralph-cas undo {done.step}` takes this back")
     for note in done.notes:
         say(note)

@@ -22,6 +22,10 @@ def counted(count: int, noun: str, plural: str | None = None) -> str:
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
 
 
+def step_span(first: int | None, last: int | None) -> str:
+    return f"step {first}" if first == last else f"steps {first} to {last}"
+
+
 def first_few(names: Sequence[str], most: int = 5) -> str:
     rest = len(names) - most
     return ", ".join(names[:most]) + (f" and {rest:,} more" if rest > 0 else "")

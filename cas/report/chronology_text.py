@@ -7,7 +7,7 @@ from itertools import groupby
 from msgspec import Struct
 
 from ..model import operations
-from ..model.text import counted
+from ..model.text import counted, step_span
 from ..steps.history import in_brief
 from .chronology import Event, undo_to
 from .cost import CostGroup
@@ -57,7 +57,7 @@ def line_of(event: Event) -> Line:
     title = f"step {event.step}, {event.title}" if event.step else event.title
     said = one_line(event.text)
     parts = [
-        f"undid {_steps(*event.undid)}" if event.undid else "",
+        f"undid {step_span(*event.undid)}" if event.undid else "",
         f"“{said}”" if said and event.kind == "prompt" else said,
         *_effects([event]),
         f"undone by step {event.undone_by}" if event.undone_by else "",
@@ -72,7 +72,7 @@ def _folded(events: list[Event]) -> Line:
         causes = Counter(event.title for event in steps).most_common()
         named = [f"{count:,} by {cause}" for cause, count in causes[:_MOST_CAUSES]]
         by = ", ".join(named + ["…"] * (len(causes) > _MOST_CAUSES))
-        titles.append(f"{_steps(steps[0].step, steps[-1].step)} ({by})")
+        titles.append(f"{step_span(steps[0].step, steps[-1].step)} ({by})")
     before = next((event.after_step for event in steps if event.undo), None)
     undo = undo_to(before) if before else None
     return _line(events, "folded", ", ".join(titles), list(_effects(events)), undo)
@@ -108,7 +108,3 @@ def _effects(events: list[Event]) -> Iterator[str]:
             yield f"{usd(total)} for {counted(priced, 'call')}"
         if total.unpriced:
             yield counted(total.unpriced, "unpriced call")
-
-
-def _steps(first: int | None, last: int | None) -> str:
-    return f"step {first}" if first == last else f"steps {first} to {last}"
