@@ -76,6 +76,16 @@ def earlier_names(name: str, others: Iterable[str]) -> list[str]:
     return [other for *_, other in (*sorted(lower, reverse=True), *sorted(higher))]
 
 
+def shape_of(name: str) -> str:
+    """Equal for paths that differ only in their numbers."""
+    return _NUMBER.sub("\0", name)
+
+
+def numbers_in(name: str) -> list[tuple[int, ...]]:
+    """What puts the paths of one shape in the order that `earlier_names` goes by."""
+    return _split(name)[1]
+
+
 def _fixed_numbers(words: list[str]) -> list[int]:
     """Which of a name's numbers say what a file is, and not when it was made. Shard 2 of step 200
     follows shard 2 of step 100, though shard 1 of step 200 has the nearer name."""

@@ -1,12 +1,11 @@
 """Staging content in the form that takes least room: raw, compressed, or as a delta."""
 
 import os
-import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property, partial
 
 from ...encoding import sampling
-from ...encoding.bases import Stored, choose_base, earlier_names
+from ...encoding.bases import Stored, choose_base, earlier_names, numbers_in, shape_of
 from ...encoding.blocks import Undecodable
 from ...encoding.encoder import AlreadyStored, Encoder
 from ...encoding.entry import HEADER_SIZE, Entry
@@ -20,7 +19,6 @@ from .packs import PACKED_BELOW_BYTES
 
 # Only for a file of this size is it worth looking for an earlier one under another name.
 _FOLLOWS_NAMES_FROM_BYTES = 64 << 10
-_NUMBERS = re.compile(r"[0-9]+(?:\.[0-9]+)?")
 
 
 class Compactor:
@@ -49,11 +47,11 @@ class Compactor:
         families: dict[str, list[str]] = {}
         for path, size in sizes.items():
             is_new = size >= PACKED_BELOW_BYTES and path not in self._state.files
-            families.setdefault(_shape(path) if is_new else path, []).append(path)
+            families.setdefault(shape_of(path) if is_new else path, []).append(path)
         waves: list[list[str]] = [[]]
         for family in families.values():
             if family[1:] and self._compresses(family[0], sizes[family[0]]):
-                family.sort(key=lambda path: [*map(float, _NUMBERS.findall(path))])
+                family.sort(key=numbers_in)
                 waves += ([] for _ in family[len(waves) :])
                 for wave, path in zip(waves, family, strict=False):
                     wave.append(path)
@@ -64,7 +62,7 @@ class Compactor:
     def earlier_states(self, path: str, size: int) -> Iterator[str]:
         """The digests that a file had, newest first, and then those of its likely predecessors."""
         yield from self._states_of(path)
-        if size >= _FOLLOWS_NAMES_FROM_BYTES and (shape := _shape(path)) != path:
+        if size >= _FOLLOWS_NAMES_FROM_BYTES and (shape := shape_of(path)) != path:
             others = {*self._by_shape.get(shape, ()), *self.fresh}
             for other in earlier_names(path, others):
                 yield from [self.fresh[other]] if other in self.fresh else self._states_of(other)
@@ -144,13 +142,8 @@ class Compactor:
     def _by_shape(self) -> dict[str, list[str]]:
         by_shape: dict[str, list[str]] = {}
         for path in self._state.files:
-            by_shape.setdefault(_shape(path), []).append(path)
+            by_shape.setdefault(shape_of(path), []).append(path)
         return by_shape
-
-
-def _shape(path: str) -> str:
-    """Equal for paths that differ only in their numbers."""
-    return _NUMBERS.sub("\0", path)
 
 
 def _ticked(chunks: Iterable[bytes], tick: Tick | None) -> Iterator[bytes]:
