@@ -132,13 +132,6 @@ class Encoder:
         return method if method and method.share < alone.share * _WORTHWHILE else None
 
 
-def encode(content: bytes, base: str | None = None, find: Find | None = None) -> bytes:
-    """The whole entry of content that is small enough to hold in memory."""
-    encoder = Encoder(base, find)
-    payload = b"".join(encoder.payload([content]))
-    return encoder.header.to_bytes() + payload
-
-
 def _encode_with(method: Method, content: bytes) -> list[Block]:
     chosen = method.encode(content)
     return chosen if _stored_size(chosen) < len(content) else [blocks.raw(content)]

@@ -2,7 +2,7 @@
 
 import struct
 from collections.abc import Callable, Iterable, Iterator
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, TypeVar
 
 from blake3 import blake3
 
@@ -15,6 +15,7 @@ CHECK_SIZE = 4
 _FIELDS = struct.Struct("<4s32s32sB6s6s4s")
 HEADER_SIZE = _FIELDS.size + CHECK_SIZE
 _NO_BASE = bytes(32)
+_Chunk = TypeVar("_Chunk", bound=bytes | memoryview)
 
 
 def checksum(data: bytes) -> bytes:
@@ -93,7 +94,7 @@ class Entry:
 
     def check(self) -> None:
         """Find accidental damage, without decoding and without the base. Anyone can compute the
-        checksums, so only `read_content` proves an entry that came from elsewhere."""
+        checksums, so only `read_chain` proves an entry that came from elsewhere."""
         for _ in self.stored():
             pass
 
@@ -105,12 +106,6 @@ class Entry:
 # Gives a digest's entry, or the chunks of content that is stored raw, or else raises.
 Find = Callable[[str], Entry | Iterable[bytes]]
 Chain = dict[str, Entry | Iterable[bytes]]
-
-
-def read_content(digest: str, find: Find) -> Iterator[bytes]:
-    """The content, through as many bases as it takes. It is checked against the digest as it goes
-    by, so the chunks can be trusted only once the iterator has ended without an error."""
-    return read_chain(find_chain(digest, find))
 
 
 def find_chain(digest: str, find: Find) -> Chain:
@@ -131,14 +126,15 @@ def find_chain(digest: str, find: Find) -> Chain:
 
 
 def read_chain(chain: Chain) -> Iterator[bytes]:
-    """The content of a chain's first digest, checked as `read_content` does."""
+    """The content of a chain's first digest, through its bases, and `proven` as it goes by."""
     chunks: Iterable[bytes] = ()
     for link in reversed(chain.values()):
         chunks = link.decode(chunks) if isinstance(link, Entry) else link
-    return _checked(next(iter(chain)), chunks)
+    return proven(chunks, next(iter(chain)))
 
 
-def _checked(digest: str, chunks: Iterable[bytes]) -> Iterator[bytes]:
+def proven(chunks: Iterable[_Chunk], digest: str) -> Iterator[_Chunk]:
+    """The chunks can be trusted only once the iterator has ended without an error."""
     hasher = blake3()
     try:
         for chunk in chunks:

@@ -7,8 +7,10 @@ from blake3 import blake3
 
 from cas.encoding.blocks import BLOCK_SIZE, Kind, _read_block
 from cas.encoding.encoder import Encoder
-from cas.encoding.entry import HEADER_SIZE, Entry, Header, checksum, read_content
+from cas.encoding.entry import HEADER_SIZE, Entry, Header, checksum
 from cas.encoding.streams import reader
+
+from .whole import read_content
 
 
 def digest_of(content):

@@ -3,6 +3,7 @@ import subprocess
 import sys
 import tracemalloc
 import zipfile
+from pathlib import Path
 
 import numpy
 import pytest
@@ -11,11 +12,12 @@ from hypothesis import strategies as st
 
 from cas.encoding.blocks import BLOCK_SIZE, Kind, Undecodable
 from cas.encoding.encoder import AlreadyStored, Encoder
-from cas.encoding.entry import HEADER_SIZE, MAX_DEPTH, read_content
+from cas.encoding.entry import HEADER_SIZE, MAX_DEPTH
 from cas.encoding.sampling import resembles, worth_encoding
 from cas.encoding.streams import reader
 
 from .holding import Holding, digest_of, flipped, noise, one_of_each_kind, table, weights
+from .whole import read_content
 
 BLOCK = 1 << 16
 sizes, seeds = st.integers(0, 12_000), st.integers(0, 3)
@@ -187,17 +189,18 @@ def test_text_and_media_do_not_load_numpy():
     program = """
 import os, sys
 from cas.encoding import bases, encoder, entry, pack, sampling, streams
+from tests.encoding import whole
 for old in b"".join(b"%d,row\\n" % n for n in range(200_000)), os.urandom(2_000_000):
     sampling.worth_encoding(streams.reader(old), len(old))
-    held = {"old": encoder.encode(old)}
+    held = {"old": whole.encode(old)}
     digest = entry.Header.from_bytes(held["old"]).digest
     find = lambda wanted: entry.Entry(streams.reader(held["old" if wanted == digest else "new"]))
-    held["new"] = encoder.encode(b"first" + old, digest, find)
-    new = entry.read_content(entry.Header.from_bytes(held["new"]).digest, find)
+    held["new"] = whole.encode(b"first" + old, digest, find)
+    new = whole.read_content(entry.Header.from_bytes(held["new"]).digest, find)
     assert b"".join(new) == b"first" + old
 assert "numpy" not in sys.modules
 """
-    subprocess.run([sys.executable, "-c", program], check=True)
+    subprocess.run([sys.executable, "-c", program], check=True, cwd=Path(__file__).parents[2])
 
 
 @pytest.mark.parametrize(

@@ -7,10 +7,11 @@ from hypothesis import strategies as st
 
 from cas.encoding import blocks
 from cas.encoding.blocks import BLOCK_SIZE, Block, Kind, Undecodable, zstd
-from cas.encoding.entry import HEADER_SIZE, MAX_DEPTH, Entry, Header, read_content
+from cas.encoding.entry import HEADER_SIZE, MAX_DEPTH, Entry, Header
 from cas.encoding.streams import reader
 
 from .holding import Holding, digest_of, flipped, forge, noise, one_of_each_kind, table
+from .whole import read_content
 
 HOLDING, VERSIONS = one_of_each_kind()
 BASE = table(5000)

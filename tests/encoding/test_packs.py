@@ -6,12 +6,12 @@ from hypothesis import strategies as st
 
 from cas.encoding import blocks, pack
 from cas.encoding.blocks import Undecodable
-from cas.encoding.encoder import encode
-from cas.encoding.entry import HEADER_SIZE, MARKER, Entry, Header, checksum, read_content
+from cas.encoding.entry import HEADER_SIZE, MARKER, Entry, Header, checksum
 from cas.encoding.pack import Pack, build_pack
 from cas.encoding.streams import reader
 
 from .holding import digest_of, flipped, forge, noise, table
+from .whole import encode, read_content
 
 
 def uncompressed(content):

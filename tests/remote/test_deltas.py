@@ -10,7 +10,6 @@ from hypothesis import strategies as st
 
 import cas
 from cas.encoding import blocks
-from cas.encoding.encoder import encode
 from cas.encoding.entry import HEADER_SIZE, MAX_DEPTH, Header
 from cas.remote import content
 from cas.remote.backend import connect
@@ -18,6 +17,7 @@ from cas.remote.decoding import Reader
 from cas.remote.receiving import Receiver
 from cas.store.vault import Mismatch, Vault
 from tests.encoding.holding import digest_of, flipped, forge, noise
+from tests.encoding.whole import encode
 
 from .places import assert_alike, assert_sound, cut, flip, put, save, versions
 

@@ -7,11 +7,10 @@ from contextlib import suppress
 from functools import cached_property, partial
 from itertools import chain
 
-from blake3 import blake3
 from msgspec import Struct
 
 from ...encoding.blocks import Undecodable
-from ...encoding.entry import Chain, Entry, find_chain, read_chain
+from ...encoding.entry import Chain, Entry, find_chain, proven, read_chain
 from ...model.errors import CasError, Damaged, NotFound
 from ...model.modes import READERS, is_wider, narrowed
 from ...model.names import is_digest
@@ -43,10 +42,8 @@ class Mismatch(Exception):
 
 def checked(chunks: Chunks, digest: str, tick: Tick | None = None) -> Iterator[bytes | memoryview]:
     """Raises Mismatch in place of ending, so that no reader takes wrong bytes for whole."""
-    hasher = blake3()
     try:
-        for chunk in chunks:
-            hasher.update(chunk)
+        for chunk in proven(chunks, digest):
             yield chunk
             if tick:
                 tick(len(chunk))
@@ -55,8 +52,7 @@ def checked(chunks: Chunks, digest: str, tick: Tick | None = None) -> Iterator[b
     except OSError as error:
         if not files.is_damage(error):
             raise
-    if hasher.hexdigest() != digest:
-        raise Mismatch
+        raise Mismatch from None
 
 
 def no_good_copy(what: str) -> Damaged:
