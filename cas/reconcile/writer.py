@@ -131,9 +131,11 @@ class Writer:
             # Before any name changes, so that the next writer knows to sync what we could not.
             pending.mark(self.store.root, txn.history.length)
         layout = self.store.layout
+        # A power loss can leave content in the vault with no marker, and so not in the shelter.
+        reused = txn.vault.reused_files() if self._keeper else set()
         installed = txn.plan.install(*([layout.relative(layout.vault)] if is_committing else []))
         if self._keeper:
-            self._keeper.add(installed, txn.plan.targets)
+            self._keeper.add(installed | (reused - txn.plan.targets), txn.plan.targets)
         txn.vault.note_installed(remember=remember)
 
     @contextmanager

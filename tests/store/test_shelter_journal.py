@@ -5,6 +5,7 @@ import shutil
 import pytest
 
 from tests.by_hand import flipped, overwrite, write
+from tests.faults.faulty_disk import FaultyDisk
 
 DAMAGE = {
     "emptied": lambda data: b"",
@@ -50,3 +51,20 @@ def test_if_the_folder_is_lost_first_the_bytes_are_still_salvaged(project, damag
         project.adopt()
         project.restore(".env")
     assert (project.root / ".env").read_text() == "KEY=1"
+
+
+def test_content_that_a_power_loss_left_in_the_vault_is_sheltered_once_it_is_used(project):
+    """The new pack's name may outlast the marker, which was not synced yet either."""
+    write(project.root, {"notes.txt": "first"})
+    project.adopt()
+    write(project.root, {"notes.txt": "second"})
+    with FaultyDisk(str(project.root)) as faulty:
+        with faulty.failing("crash", lambda step, paths: step == "link" and "packs" in paths[0]):
+            project.snapshot()
+        assert faulty.struck
+    (marker,) = project.root.glob(".ralph-cas/vault/pending-*")
+    marker.unlink()
+    project.snapshot()
+    shutil.rmtree(project.root)
+    assert project.repair().ok
+    assert project.get("notes.txt@v2") == b"second"

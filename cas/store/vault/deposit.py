@@ -15,7 +15,7 @@ from blake3 import blake3
 
 from ...encoding.bases import depth_limit
 from ...encoding.blocks import Undecodable
-from ...encoding.entry import Entry
+from ...encoding.entry import Entry, find_chain
 from ...encoding.pack import build_pack
 from ...encoding.streams import Read
 from ...model.errors import Failed
@@ -138,6 +138,14 @@ class Deposit(StagedVault):
                 disk.set_mode(path, mode)  # The umask took some of it.
         self._plan.unsynced.append(path)
         return path
+
+    def reused_files(self) -> set[str]:
+        """The files of the content that was found here already, and of what that is built on."""
+        paths: set[str] = set()
+        for digest in self._sound - self._added.keys():
+            with suppress(Undecodable, FileNotFoundError):
+                paths.update(filter(None, map(self._file_of, find_chain(digest, self.find))))
+        return paths
 
     def rely_on(self, digest: str) -> None:
         """Sync the name of a copy that is here already, as a killed writer may not have."""
