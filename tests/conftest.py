@@ -12,6 +12,9 @@ import pytest
 import cas
 from cas.store import disk
 
+# Tests of several folders use these, so no one folder's conftest is sure to come first.
+pytest.register_assert_rewrite("tests.remote.places", "tests.store.looking")
+
 SAMPLES = Path(__file__).resolve().parents[2] / "shared" / "samples"
 NO_SAMPLES = "the sample projects are not in ../shared/samples"
 CANNOT_BE_INSTALLED = (

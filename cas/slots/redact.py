@@ -19,7 +19,7 @@ from ..reconcile.log_append import seal_log
 from ..reconcile.seals import is_intact
 from ..reconcile.transaction import Transaction
 from ..reconcile.writer import Writer
-from ..store import disk, files, history, journal, lock, pending, staging
+from ..store import disk, files, history, journal, lock, pending, shelter, staging
 from ..store.handle import Store
 from ..store.history import History, LastSeen
 from .secret_search import Occurrence, Search, Traces
@@ -57,6 +57,8 @@ def redact(store: Store, text: str, *, yes: bool) -> Redaction:
     stayed = [
         Occurrence(each.where, "it is still there; run this again") for each in after.removable
     ]
+    if shelter.lags(store.root):
+        stayed.append(Occurrence("the shelter", "it could not be changed; run this again"))
     return Redaction(
         True, found.removable + on_remotes, after.left + stayed, after.unsearched, remotes
     )

@@ -25,13 +25,14 @@ def record(
     root: str, event: Event, session: Session, compared: Comparison | None = None
 ) -> tuple[list[str], list[str]]:
     """Record what has changed. Returns what is wrong, and news that is only for the agent."""
-    store = Store(root, lambda _message: None, LOCK_TIMEOUT_S)
+    warnings: list[str] = []
+    store = Store(root, warnings.append, LOCK_TIMEOUT_S)
     with session.one_hook_at_a_time():
         is_back = hook_setup.keep_installed(store, after_call=event.is_after_call)
         before = next(step_journal.newest_first(root), None)
         store.cause = _cause(root, event, session)
         taken = capture(store, unattended=True, compared=None if is_back else compared).snapshot
-        problems = not_yet_said(_problems(taken), event, session)
+        problems = not_yet_said(_problems(taken, warnings), event, session)
         step = next(step_journal.newest_first(root), None)
         if event.name == claude_code.PROMPT:
             _record_prompt(store, event, session)
@@ -82,7 +83,7 @@ def _record_prompt(store: Store, event: Event, session: Session) -> None:
         session.note(sessions.PROMPT, checksum(event.words))
 
 
-def _problems(result: Snapshot) -> list[str]:
+def _problems(result: Snapshot, warnings: list[str]) -> list[str]:
     problems = [f"{path} is missing; `ralph-cas repair` brings it back" for path in result.missing]
     problems += (f"{path} was rewritten; see `ralph-cas verify`" for path in result.damaged_logs)
     problems += result.failures()
@@ -91,7 +92,9 @@ def _problems(result: Snapshot) -> list[str]:
         problems.append(f"{result.config_error}; the last good config is used")
     if result.no_room:
         problems.append(floor_message(result.no_room))
-    return problems
+    # A wait is over by now, and the config's mistake is listed above with more detail.
+    news = (w for w in warnings if not (w.startswith("waiting for") or "last good config" in w))
+    return [*problems, *dict.fromkeys(news)]
 
 
 def _losses(root: str, step: Step, event: Event) -> list[str]:

@@ -67,6 +67,11 @@ def holds_link(path: str, status: os.stat_result) -> bool:
     return shelter is not None and _is_same(status, files.status_of(f"{shelter}/{name}"))
 
 
+def lags(root: str) -> bool:
+    """Whether the last writer could not bring this copy's shelter in line with the vault."""
+    return bool(find(root)) and cache.load(root, _IN_STEP, bytes) == b""
+
+
 def is_ahead(shelter: str, root: str) -> bool:
     """Whether the shelter's history goes on from where the store's ends."""
     if _shares_journal(shelter, root):

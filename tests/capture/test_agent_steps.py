@@ -1,5 +1,6 @@
 """The steps of an agent's turns, calls and runs, and what the agent and the user are told."""
 
+import errno
 import json
 import os
 import shlex
@@ -12,6 +13,7 @@ from ralph_cas_cli import hook as hook_command
 
 import cas
 from cas.capture.hook_setup import hook_state
+from cas.store import disk
 from tests.by_hand import eventually, stored_contents, write
 from tests.conftest import COMMAND, run_cli
 
@@ -405,3 +407,22 @@ def test_an_undo_after_the_store_came_back_leaves_earlier_work_alone(repository,
     assert deletion.deleted == comeback.added == sorted(IGNORED)
     assert "nothing to take back" in cli("undo").stdout
     assert (repository.root / "notes.txt").read_text() == "mine\nmore\n"
+
+
+def test_a_shelter_that_lags_is_told(app, call, monkeypatch):
+    link = disk.link
+
+    def link_only_in_the_project(source, target):
+        if not target.startswith(f"{app.root}/"):
+            raise OSError(errno.EIO, "Input/output error")
+        link(source, target)
+
+    monkeypatch.setattr(disk, "link", link_only_in_the_project)
+    assert "the shelter lags" in call("echo 4 > data/d.csv")["systemMessage"]
+
+
+def test_thinning_is_told(app, call):
+    config = app.root / ".ralph-cas/config.toml"
+    config.write_text(config.read_text().replace("max_history_gb = 20", "max_history_gb = 0.001"))
+    replies = [call("head -c 100000 /dev/urandom > data/weights") for _ in range(14)]
+    assert any("thinned" in reply["systemMessage"] for reply in filter(None, replies))

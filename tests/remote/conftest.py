@@ -5,11 +5,9 @@ import pytest
 
 import cas
 
-pytest.register_assert_rewrite("tests.remote.places")
-
-from . import minio  # noqa: E402
-from .places import BucketPlace, FolderPlace, put, save, say  # noqa: E402
-from .relay import Relay  # noqa: E402
+from . import minio
+from .places import BucketPlace, FolderPlace, put, save, say
+from .relay import Relay
 
 
 @pytest.fixture(autouse=True)

@@ -1,5 +1,6 @@
 """A redaction, and the push that carries it, when a step fails or the record of it is lost."""
 
+import errno
 import itertools
 import json
 import shutil
@@ -217,3 +218,19 @@ def test_a_history_that_comes_back_from_before_a_redaction_is_pointed_out(pair, 
     project.redact(KEY, yes=True)
     warned.clear()
     assert project.repair().ok and warned == [] and in_copy(project) == []
+
+
+def test_a_shelter_that_could_not_be_changed_is_named(project, monkeypatch):
+    leak(project)
+    remove = disk.remove
+
+    def remove_only_in_the_project(path):
+        if not path.startswith(f"{project.root}/"):
+            raise OSError(errno.EIO, "Input/output error")
+        remove(path)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(disk, "remove", remove_only_in_the_project)
+        assert "the shelter" in [each.where for each in project.redact(KEY, yes=True).left]
+    assert project.redact(KEY, yes=True).left == []
+    assert in_copy(project) == []

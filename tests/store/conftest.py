@@ -2,9 +2,7 @@ import pytest
 
 import cas
 
-pytest.register_assert_rewrite("tests.store.looking")
-
-from . import small_project  # noqa: E402
+from . import small_project
 
 
 @pytest.fixture(scope="module")
