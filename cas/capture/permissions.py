@@ -52,7 +52,9 @@ def _narrow(txn: Transaction, series: Series, takes: list[Version], limit: int) 
         blob = txn.state.objects.get(digest)
         if isinstance(series, Slot) and blob and blob.slot == series.name:
             _close_object(txn, digest, limit)
-    txn.emit(Narrowed(series.name, digests, limit, isinstance(series, Tracked)))
+    is_tracked = isinstance(series, Tracked)
+    folders = txn.folder_modes(series.name) if is_tracked else None
+    txn.emit(Narrowed(series.name, digests, limit, is_tracked, folders or ()))
 
 
 def _close_object(txn: Transaction, digest: str, limit: int) -> None:

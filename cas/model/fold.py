@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterable
 from functools import reduce
+from itertools import chain, repeat
 from operator import or_
 from typing import Any, assert_never
 
@@ -11,7 +12,7 @@ from msgspec.structs import replace
 from . import clashes, long_text, operations
 from . import records as event
 from .errors import Rejected
-from .modes import is_wider, narrowed
+from .modes import narrowed
 from .names import folded, split_name
 from .records import LOST_RECORDS, Commit, Event
 from .renames import with_stem
@@ -264,13 +265,11 @@ def _amend(series: Series, number: int, **changes: Any) -> None:
 def _narrow(state: State, change: event.Narrowed) -> None:
     series: Series = (state.files if change.tracked else state.slots)[change.name]
     digests = set(change.digests)
-    # If the file's own mode does not explain the limit, a folder was closed, and must come back so.
-    by_folder = is_wider(series.current.own_mode, change.mode)
     for at, take in enumerate(series.versions):
         if take.blake3 in digests:
-            folders = take.folder_modes
-            if by_folder and folders:
-                folders = (*folders[:-1], narrowed(folders[-1], change.mode))
+            # A folder that was closed must come back so.
+            limits = chain(change.folder_modes, repeat(0o777))
+            folders = tuple(was & (next(limits) | 0o700) for was in take.folder_modes)
             mode = narrowed(take.mode, change.mode)
             series.versions[at] = replace(take, mode=mode, folder_modes=folders)
     if isinstance(series, Tracked):

@@ -147,6 +147,7 @@ class Narrowed(_Event, tag="narrow", frozen=True):
     digests: list[str]
     mode: int
     tracked: bool = False
+    folder_modes: tuple[int, ...] = ()  # Those above a tracked file now, from the top down.
 
 
 class Rescued(_Event, tag="rescue", frozen=True):

@@ -14,7 +14,7 @@ from .layout import Layout
 _Value = TypeVar("_Value")
 _CHECKSUM_BYTES = 32
 # Change this with the shape of anything cached, and older files are ignored.
-_GENERATION = b"14"
+_GENERATION = b"15"
 # For what has kept its shape since the first release, and so outlasts an upgrade.
 FIRST_GENERATION = b"1"
 

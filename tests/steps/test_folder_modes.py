@@ -114,3 +114,15 @@ def test_a_user_who_is_not_root_undoes_making_a_folder_read_only(tmp_path, first
         if os.geteuid() == 0:
             os.chown(folder, NOBODY, NOBODY)
         assert Child(lambda: work(folder), as_user=True).result()
+
+
+@pytest.mark.parametrize("script", ["chmod 700 data", "chmod 700 data/b", "chmod 744 data"])
+def test_only_the_folder_that_was_closed_comes_back_closed(kept, script):
+    before = modes(kept.root)
+    step(kept, script)
+    closed = modes(kept.root)
+    step(kept, "rm -r data")
+    kept.undo()
+    assert modes(kept.root) == closed
+    kept.undo()
+    assert modes(kept.root) == before
