@@ -1,6 +1,7 @@
 """Mending what verify finds. A dry run plans in the same way, and stops before any write."""
 
 import os
+import re
 from contextlib import suppress
 from itertools import chain
 
@@ -142,9 +143,12 @@ def _is_for_repair(fault: Fault) -> bool:
     return fault.work is not None or REPAIR in (fault.finding.fix or "")
 
 
+_ADVICE = re.compile(f"; (`{SNAPSHOT}`|if it was moved or deleted on purpose).*", re.DOTALL)
+
+
 def _as_mended(finding: Finding) -> Finding:
     """Without the advice on what to do instead, for which it is too late."""
-    return replace(finding, detail=finding.detail.partition(f"; `{SNAPSHOT}`")[0])
+    return replace(finding, detail=_ADVICE.sub("", finding.detail))
 
 
 def _is_vault_alone(store: Store, *, mark: bool) -> bool:

@@ -173,3 +173,10 @@ def test_its_emptied_folder_goes_and_restoring_a_folder_leaves_it_removed(scene)
     assert not (scene.root / "assets/drafts").exists()
     assert [each.path for each in scene.restore("assets")] == ["assets/t.png"]
     assert [each.name for each in scene.ls()] == ["t"]
+
+
+def test_verify_offers_mv_and_rm_but_repair_no_longer_does(project):
+    project.put(b"one", "s.png")
+    (project.root / "assets/s.png").unlink()
+    assert "`ralph-cas mv s NEW` or `ralph-cas rm s`" in project.verify().problems[0].detail
+    assert [each.detail for each in project.repair().mended] == ["should hold s@v1"]
