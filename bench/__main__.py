@@ -33,7 +33,7 @@ def main():
         help="leave small files in the folder, for a disk that takes milliseconds to delete each",
     )
     for option, known, meaning in (
-        ("--cases", CASES, "the only cases of ingest, calls, history-speed and remote to run"),
+        ("--cases", CASES, "the only cases to run, in the parts that have several"),
         ("--peers", PEERS, "the only peers to run, besides those of --once"),
         ("--once", PEERS, "peers that are far behind, and get one run"),
     ):

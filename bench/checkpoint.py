@@ -16,7 +16,7 @@ from pathlib import Path
 
 import cas
 
-from .measure import RALPH_CAS, print_table, timed
+from .measure import CHOSEN, RALPH_CAS, print_table, timed
 
 FILES, MANY_FILES = 2400, 100_000
 IDLE, EDIT, FIRST = "nothing changed", "after one edit", "first capture"
@@ -139,8 +139,9 @@ def measure(folder, sources, count, captures, calls):
 
 def run(folder, scale, runs):
     sources = source_files(max(1, round(FILES * scale)))
-    measure(folder / "small", sources, len(sources), runs + 1, 4 * runs + 1)
-    # Its first capture takes a minute with both tools, so that runs once.
-    measure(folder / "large", sources, max(1, round(MANY_FILES * scale)), 1, runs + 2)
+    if CHOSEN.has_case("small"):
+        measure(folder / "small", sources, len(sources), runs + 1, 4 * runs + 1)
+    if CHOSEN.has_case("large"):  # Its first capture takes a minute with both tools, so runs once.
+        measure(folder / "large", sources, max(1, round(MANY_FILES * scale)), 1, runs + 2)
     if "import re" in Path(RALPH_CAS).read_text():
         print("\nThis pip's launcher imports `re`, which the idle hook does not need.")
