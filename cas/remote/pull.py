@@ -312,7 +312,9 @@ class _Pull:
             now.remotes.setdefault(result.remote, RemoteSettings(result.url))
         if work.old_config is not None:
             result.notes = result.notes + keep_in_force(facts, now, settings)
-        facts.withheld = unsent | (facts.withheld - asked_again) & new.objects.keys()
+        # The list is saved before the journals are swapped, and the pull may stop in between. So it
+        # keeps what the old history names, even if the new one purges it. The next pull drops that.
+        facts.withheld = unsent | (facts.withheld - asked_again) & old.objects.keys()
         return work
 
     def _swap(

@@ -10,6 +10,8 @@ import pytest
 
 import cas
 from cas.remote import content
+from cas.store.layout import CONFIG
+from cas.store.vault import Vault
 from tests.by_hand import JOURNALS, MANIFEST, STORE, digest
 
 from ..conftest import COMMAND
@@ -145,6 +147,29 @@ def test_pull(world):
             world.ours.pull()
         assert_alike(world.ours, world.theirs)
         assert not holds(world.ours, b"s one")
+
+
+@pytest.mark.parametrize("joins", [False, True], ids=["pull", "join"])
+def test_thinned_content_is_not_taken_for_lost_when_a_pull_of_its_purge_stops(world, joins):
+    ours, theirs = world.ours, world.theirs
+    rule = '[[rule]]\ntreat = "tracked"\nkeep_last = 1\npatterns = ["*.pt"]\n\n[store]'
+    config = theirs.root / CONFIG
+    config.write_text(config.read_text().replace("[store]", rule, 1))
+    for number in range(1, 4):
+        save(theirs, "model.pt", b"weights %d" % number)
+        theirs.snapshot()
+    theirs.push(world.url)
+    ours.clone(world.url)
+    assert Vault.of(str(ours.root)).absent() >= {digest(b"weights 2")}
+    theirs.purge("model.pt@v2", yes=True)
+    world.move_on()
+    theirs.push(world.url)
+    if joins:
+        put(ours, "own", b"not pushed")
+    for _ in world.remains_of(lambda: ours.pull(join=joins)):
+        assert {each.kind for each in ours.verify().problems} <= {"unfinished"}
+        ours.snapshot()
+        assert_sound(ours)
 
 
 def test_the_shelter_brings_back_a_store_that_is_lost_after_a_stopped_pull(world):
