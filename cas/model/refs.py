@@ -37,7 +37,7 @@ def resolve(state: State, ref: str, places: Sequence[str] = ()) -> Target:
     """What a reference means. `places` are other spellings of it, as paths from the root."""
     names_a_slot = ref in state.slots or ref.rpartition("@")[0] in state.slots
     for spelling in (ref,) if names_a_slot else (*places, ref):
-        if target := _named(state, spelling):
+        if target := (not names_a_slot and _of_tracked(state, spelling)) or _named(state, spelling):
             return target
         name, _, which = spelling.rpartition("@")
         if name and (target := _named(state, name)) and target.series:
@@ -128,6 +128,24 @@ def _all_names(state: State) -> Iterator[str]:
     yield from state.files
     for name, slot in state.slots.items():
         yield from (name, slot.path, *(take.file for take in slot.versions if take.file))
+
+
+def _of_tracked(state: State, ref: str) -> Target | None:
+    """A tracked file that is there, or a version of one that may be deleted.
+
+    These come before a slot at the same path, which has a name of its own to be called by.
+    """
+    if file := state.files.get(_stored_form(ref, state.files)):
+        take = file.current
+        return None if file.deleted else Target(take.blake3, file, take, exact=False)
+    path, _, which = ref.rpartition("@")
+    if (file := state.files.get(_stored_form(path, state.files))) and not _named(state, ref):
+        try:
+            return pick(file, which)
+        except NotFound:
+            if not file.deleted:
+                raise
+    return None
 
 
 def _named(state: State, name: str) -> Target | None:

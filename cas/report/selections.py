@@ -16,7 +16,7 @@ from ..model.refs import all_series, label
 from ..model.state import Series, Slot, State
 from ..model.times import format_time
 from ..slots.lookup import find, working_path
-from ..slots.numbers import check_number
+from ..slots.numbers import check_number, find_to_change
 from ..slots.private_purge import purge_private
 from ..slots.purge import Choice, Purge, by_refs, purge, reason_to_keep, unrecorded_content
 from ..store import history
@@ -139,6 +139,9 @@ class _Chooser:
             series, first, last = self._series(match[1]), int(match[2]), int(match[3])
             if first > last:
                 raise Rejected(f"{ref} runs backward; give the lower number first")
+            with suppress(NotFound):  # The numbers may be an earlier file's, at a slot's path.
+                start = find_to_change(self._store, self._state, ref.rpartition("..")[0])
+                series = start.series or series
             if isinstance(series, Slot) and "@=" not in ref:
                 for end in (first, last):
                     check_number(Survey(self._store.root), self._state, series, str(end))

@@ -2,12 +2,14 @@
 
 Other tools number their .vN files by what is on the disk, while the store never uses a number
 twice. After a purge, a.v2.png may therefore hold version 3, and someone who has looked at that
-file and types `v2` means another take than the store would choose.
+file and types `v2` means another take than the store would choose. A path that has
+been both a tracked file's and a slot's has two sets of numbers as well.
 """
 
 import re
 import shlex
 from collections.abc import Sequence
+from contextlib import suppress
 
 from ..model.errors import NotFound, Rejected
 from ..model.names import split_name
@@ -36,7 +38,22 @@ def find_to_change(store: Store, state: State, ref: str, survey: Survey | None =
                 f"{take.file} was {target.label}, and now holds a take that is not recorded yet; "
                 f"run `ralph-cas snapshot` first, or give {_by_number_alone(slot, take)}"
             )
+    elif take and target.exact:
+        _check_not_a_slots_too(store, state, ref, take)
     return target
+
+
+def _check_not_a_slots_too(store: Store, state: State, ref: str, take: Version) -> None:
+    """Refuse a tracked file's version if a slot at the same path has one that is called so."""
+    path, _, which = ref.rpartition("@")
+    if not isinstance(slot := find(store, state, path).series, Slot):
+        return
+    with suppress(NotFound):
+        rival, own = pick(slot, which).label, f"{path}@=v{take.version}"
+        raise Rejected(
+            f"{ref} could mean two versions, as a tracked file and a slot have both had that path; "
+            f"give {shlex.quote(rival)} for the slot, or {shlex.quote(own)} for the file"
+        )
 
 
 def version_of(store: Store, state: State, series: Series, which: str, survey: Survey) -> Version:
