@@ -17,7 +17,7 @@ from ..model.names import folders_above
 from ..model.records import FileDeleted, Moved, Removed, Version
 from ..model.refs import slot_of_path
 from ..model.side_files import SIDES
-from ..model.state import Series, Slot
+from ..model.state import Series, Slot, State
 from ..model.steps import (
     YOU,
     Cause,
@@ -298,6 +298,19 @@ def _moves_with_room(txn: Transaction, changes: list[Change]) -> list[Change]:
     return [c for c, slot in slots if not ends_removed.get(c.name, slot.removed) or has_room(slot)]
 
 
+def _check_names_are_free(state: State, back: list[Moved]) -> None:
+    """Refuse to take a renaming back where a slot that stays has the earlier name by now."""
+    moving = {move.slot for move in back}
+    for move in back:
+        slot = state.slots[move.slot]
+        for rival in clashes.slots_in_the_way(state, slot, move.name, move.stem):
+            if not (rival.removed or rival.name in moving):
+                raise Rejected(
+                    f"{slot.name} cannot go back to {move.stem}{slot.current.ext}, so nothing was "
+                    f"changed; `ralph-cas mv` or `ralph-cas rm` the slot {rival.name} first"
+                )
+
+
 def _is_at(txn: Transaction, change: Change, wanted: str | None) -> bool:
     series = _series(txn, change)
     now, take = present(series), marked(series, wanted)
@@ -410,6 +423,7 @@ class _Plan:
                 _side(txn, change).emit(FileDeleted(change.name))
                 (private if change.kind == "private" else work).deleted.append(change.name)
         back = [Moved(change.name, *name_and_stem(change.before or "")) for change in moves]
+        _check_names_are_free(txn.state, back)
         for move in back:
             check_move(txn, move, freed)
         work.add(rename(txn, back))

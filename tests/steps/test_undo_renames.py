@@ -67,3 +67,18 @@ def test_going_back_over_several_renamings(scene, work):
 def test_a_run_tells_of_a_move(scene):
     paths = [scene.root / "assets" / name for name in ("t.png", "u.png")]
     assert scene.run(["mv", *paths]).changed == ["assets/t.png -> assets/u.png"]
+
+
+def test_a_renaming_is_not_undone_while_a_later_slot_has_the_old_name(scene):
+    scene.mv("a", "b")
+    step = scene.history()[-1].step
+    scene.put(b"later", "a.png")
+    before = files(scene)
+    with pytest.raises(cas.Rejected, match=r"b cannot go back to assets/a.png.* the slot a first"):
+        scene.undo(step)
+    assert files(scene) == before
+
+    scene.mv("a", "c")
+    scene.undo(step)
+    assert (scene.get("a"), scene.get("c")) == (b"two", b"later")
+    assert_settled(scene)
