@@ -318,7 +318,7 @@ class Workload:
         name, number, hashed = self._older(state.slots, state.files, copy.private_files())
         self.shared.purged.add(hashed)
         run = _silent(lambda project: project.purge(f"{name}@v{number}", yes=True))
-        return name and Job("purge", copy, run)
+        return name and Job("purge", copy, run, refusals="have both had that path")
 
     def _mv(self, copy):
         if not (slot := self._slot(copy)):
@@ -406,12 +406,17 @@ class Workload:
         name, number, _ = self._older(copy.state().files, copy.private_files())
         self._work(copy)
         run = _silent(lambda project: project.restore(name, at=number))
-        return name and Job("restore", copy, run, refusals="thinned")
+        # A folder has versions from when it was empty, but a number says nothing of its files.
+        is_folder = any(path.startswith(f"{name}/") for path in copy.state().files)
+        refusals = "thinned|own version numbers" if is_folder else "thinned"
+        return name and Job("restore", copy, run, refusals=refusals)
 
     def _undoing(self, kind, copy, *, note=lambda is_whole: None, **options):
         copy.may_rename = True
         time.sleep(_TICK_S)
-        return Job(kind, copy, lambda project: project.undo(**options).ok, note, _UNDO_REFUSALS)
+        # Going back to a step also takes back the slot that has taken a renamed one's name.
+        refusals = _UNDO_REFUSALS + ("|cannot go back to" if "step" in options else "")
+        return Job(kind, copy, lambda project: project.undo(**options).ok, note, refusals)
 
     def _undo(self, copy):
         if self.random.random() < 0.5:
