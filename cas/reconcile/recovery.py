@@ -57,6 +57,8 @@ class Incoming(Work, kw_only=True):
 
     head: str  # Until the journal has this record, the pull has not happened.
     old_config: str | None = None  # Set where the config changes.
+    # Files that this copy never got, and whose content the pull stores before it has happened.
+    late_files: list[str] = msgspec.field(default_factory=list)
 
 
 def announce(root: str, offset: int, work: Incoming, staging: Staging) -> None:
@@ -97,6 +99,8 @@ def recover(txn: Transaction, commits: list[Commit], *, mends_logs: bool = False
     if (pull := announced(txn.store.root)) is None:
         work = _work_of(txn, commits)
     elif not txn.history.has_record(pull.head):
+        # With their content here, these would pass for files that the user has deleted.
+        converge(txn, Work(files=[p for p in pull.late_files if _is_yet_to_write(txn, p)]), warn)
         return
     elif _clear_the_way(txn, work := pull):
         txn.is_partial = True
@@ -111,6 +115,14 @@ def recover(txn: Transaction, commits: list[Commit], *, mends_logs: bool = False
     if converge(txn, work, warn):
         txn.store.warn("an earlier command cannot be finished: no good copy of a version is left")
     converge(txn.private, Work(files=private.files), warn)
+
+
+def _is_yet_to_write(txn: Transaction, path: str) -> bool:
+    """Whether the vault has a tracked file's content, and nothing is at its path."""
+    tracked = txn.state.files.get(path)
+    if tracked is None or tracked.deleted or txn.survey.own_status(path):
+        return False
+    return txn.vault.has(tracked.current.blake3)
 
 
 def _follows_damage(txn: Transaction, seal: Sealed) -> bool:

@@ -227,6 +227,12 @@ class _Pull:
             facts = local_facts.load(self._root)
             work = self._plan(past.state, state, target, shared, absent, asked_again, facts)
             self._receiver.deposit(txn, (digest for digest in wanted if digest in state.objects))
+            if late := asked_again - absent:
+                work.late_files = [
+                    path for path, kept in past.state.files.items() if kept.current.blake3 in late
+                ]
+            if work.late_files:
+                recovery.announce(self._root, shared, work, self._writer.staging)
             self._writer.store_content(txn, remember=True)
             local_facts.save(self._root, facts)
             check_lock()
@@ -329,7 +335,7 @@ class _Pull:
         if any(scan.found.values()) or (scan.data and scan.found):
             journal.mend(root, scan, staging)
         scaffold.build(root, staging)
-        pending.clear(root)
+        pending.clear(root, spared=shared)  # The announcement replaces that one with no gap.
         recovery.announce(root, shared, work, staging)
         txn.steps.write(staging, timestamp(), shared)
         journal.replace(root, scan, target, staging)

@@ -44,8 +44,8 @@ def was_committed(root: str, head: str) -> bool:
     return any(holds_record(files.read_bytes(path) or b"", head) for path in Layout(root).journals)
 
 
-def clear(root: str) -> None:
-    marked = offsets(root)
+def clear(root: str, *, spared: int | None = None) -> None:
+    marked = [offset for offset in offsets(root) if offset != spared]
     for offset in reversed(marked):
         disk.remove(_path(root, offset))
     if marked:  # If it came back after a power loss, it would call a finished command unfinished.

@@ -172,6 +172,26 @@ def test_thinned_content_is_not_taken_for_lost_when_a_pull_of_its_purge_stops(wo
         assert_sound(ours)
 
 
+@pytest.mark.parametrize("joins", [False, True], ids=["pull", "join"])
+def test_a_held_back_file_is_not_taken_for_deleted_when_the_pull_that_brings_it_stops(world, joins):
+    ours, theirs, url = world.ours, world.project("repository"), f"{world.base}/another"
+    subprocess.run(["git", "init", "-q", theirs.root], check=True)
+    save(theirs, ".gitignore", b"data/\n")
+    save(theirs, "data/rows.bin", b"rows")
+    theirs.adopt()
+    assert theirs.push(url).held_back == 1
+    ours.clone(url)
+    theirs.track("data/")
+    theirs.push(url)
+    if joins:
+        put(ours, "own", b"not pushed")
+    for _ in world.remains_of(lambda: ours.pull(join=joins)):
+        assert ours.snapshot().changes == []
+        ours.pull(join=joins)
+        assert (ours.root / "data/rows.bin").read_bytes() == b"rows"
+        assert_sound(ours)
+
+
 def test_the_shelter_brings_back_a_store_that_is_lost_after_a_stopped_pull(world):
     ours = world.ours
     ours.clone(world.url)
