@@ -265,11 +265,14 @@ def _without_unfinished(faults: list[Fault], events: list[Event], *, lagging: bo
     slots.update(event.name for event in events if isinstance(event, Moved))
     paths = {MANIFEST, CONFIG, *(getattr(event, "path", None) for event in events)}
     paths.update(path for event in events if isinstance(event, Redacted) for path in event.logs)
-    others = [
-        f
-        for f in faults
-        if not (f.work and slots & f.work.slots.keys()) and f.finding.path not in paths
-    ]
+
+    def is_explained(fault: Fault) -> bool:
+        # Names that lag look like another tool's take, if one of them is a .vN name that must go.
+        is_lagging = fault.finding.is_problem and fault.unrecorded in slots
+        is_due = fault.work and slots & fault.work.slots.keys()
+        return bool(is_lagging or is_due) or fault.finding.path in paths
+
+    others = [fault for fault in faults if not is_explained(fault)]
     purging = any(isinstance(event, Purged) for event in events)
     if len(others) == len(faults) and not (lagging or purging):
         return faults

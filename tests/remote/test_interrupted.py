@@ -247,3 +247,17 @@ def test_a_killed_push_to_s3_resumes(project, other, bucket, relay):
     assert 0 < project.push(bucket.url).objects < 8
     other.clone(bucket.url)
     assert_alike(project, other)
+
+
+def test_names_that_lag_behind_a_stopped_pull_do_not_pass_for_another_tools_take(pair, monkeypatch):
+    ours, theirs = pair
+    put(theirs, "s", b"s three")
+    theirs.purge("s@v1", yes=True)
+    theirs.push()
+    with monkeypatch.context() as patch:
+        patch.setattr("cas.store.plan.Plan.swap", lambda self: 1 / 0)
+        with pytest.raises(ZeroDivisionError):
+            ours.pull()
+    assert [each.kind for each in ours.verify().problems] == ["unfinished"]
+    ours.snapshot()
+    assert_alike(ours, theirs)
