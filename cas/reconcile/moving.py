@@ -2,7 +2,7 @@
 
 import itertools
 import os
-from collections.abc import Container, Sequence
+from collections.abc import Container, Iterator, Sequence
 
 from ..model import clashes
 from ..model.errors import Rejected
@@ -118,6 +118,7 @@ def emit_move(txn: Transaction, move: Moved) -> None:
     state, slot = txn.state, txn.state.slots[move.slot]
     claim, old = take_keys.claimed_path(txn.store.root, state, slot), slot.stem
     txn.emit(move)
+    txn.vacated.update(old_files(slot))
     if claim and split_name(claim)[0] == old:
         entry = foreign_part(state.foreign[move.name]) | {"path": with_stem(claim, old, move.stem)}
         txn.emit(ForeignKeys(state.summary.foreign_top, {move.name: entry}))
@@ -126,7 +127,12 @@ def emit_move(txn: Transaction, move: Moved) -> None:
 def move_work(state: State, slot: Slot) -> Work:
     """For a renamed slot: its new names are made, and each old one that holds a version goes."""
     work = slot_work(slot)
-    for stem, take in itertools.product(stems_just_left(slot), slot.versions):
-        paths = (path for path in paths_of(slot, take, stem) if not clashes.is_held(state, path))
-        work.leftovers += ((path, take.blake3) for path in paths)
+    work.leftovers += (each for each in old_files(slot) if not clashes.is_held(state, each[0]))
     return work
+
+
+def old_files(slot: Slot) -> Iterator[tuple[str, str]]:
+    """Each path that a slot gave up when it was last renamed, and a digest that may be there."""
+    stems = (stem for stem in stems_just_left(slot) if stem != slot.stem)
+    for stem, take in itertools.product(stems, slot.versions):
+        yield from ((path, take.blake3) for path in paths_of(slot, take, stem))

@@ -129,7 +129,7 @@ def catch_up(
     if not (seen and seen.digest):
         return _catch_up_name(txn, name, stem, ext, kind, **details)
     touched = _catch_up_name(txn, name, stem, ext, kind)
-    archives = unknown_archives(txn.survey, stem, split_name(seen.path)[2], slot)
+    archives = _new_archives(txn, stem, split_name(seen.path)[2], slot)
     details = details if seen.path == stem + ext else {}
     return touched | record_slot(txn, name, stem, seen, archives, kind=kind, **details)
 
@@ -149,9 +149,19 @@ def _catch_up_name(
     first_archive = txn.store.path(archived_name(stem, 1, ext))
     if not (slot or current or os.access(first_archive, os.F_OK)):
         return set()
-    archives = unknown_archives(txn.survey, stem, ext, slot)
-    current = current if current and current.digest else None
+    archives = _new_archives(txn, stem, ext, slot)
+    current = current if current and current.digest and not _is_vacated(txn, current) else None
     return record_slot(txn, name, stem, current, archives, kind=kind, **details)
+
+
+def _new_archives(txn: Transaction, stem: str, ext: str, slot: Slot | None) -> list[Seen]:
+    found = unknown_archives(txn.survey, stem, ext, slot)
+    return [seen for seen in found if not _is_vacated(txn, seen)]
+
+
+def _is_vacated(txn: Transaction, seen: Seen) -> bool:
+    """A file that is leaving with a renamed slot is no take of the slot that gets its place."""
+    return (seen.path, seen.digest) in txn.vacated
 
 
 def record_slot(

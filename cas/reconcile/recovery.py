@@ -45,7 +45,7 @@ from .converge import (
     slot_work,
 )
 from .log_repair import with_folders
-from .moving import move_work
+from .moving import move_work, old_files
 from .obstacles import Obstacle
 from .outside_takes import catch_up
 from .seals import is_intact
@@ -198,6 +198,8 @@ def _work_of(txn: Transaction, commits: list[Commit]) -> Work:
                     txn.vault.thin(_thinned_here(txn, event))
                 case Configured():
                     work.config = _config_is_as_before(txn)
+    for name in moved:
+        txn.vacated.update(old_files(txn.state.slots[name]))
     for name, swaps in swapped.items():
         slot = txn.state.slots[name]
         if name in moved:

@@ -66,6 +66,8 @@ class Transaction:
         self.new_objects: set[str] = set()  # The digests whose object this commit gives to a slot.
         self.revived: set[str] = set()  # The removed slots that this commit brings back.
         self.purged: set[str] = set()  # The digests that this commit erases.
+        # The path and digest of each file that a renamed slot may still have at its old place.
+        self.vacated: set[tuple[str, str]] = set()
         self.opened_private: PrivateTransaction | None = None
 
     @property

@@ -439,6 +439,8 @@ class _Plan:
             else:
                 put_back(side, change.name, take)
                 (private if change.kind == "private" else work).files.append(change.name)
+        # A slot that has just come back may have a name that was free when the others left.
+        work.leftovers = [e for e in work.leftovers if not clashes.is_held(txn.state, e[0])]
         on_trouble = self._note_trouble if self._force else None
         plan_removals(txn.private, Work(deleted=private.deleted), on_trouble)
         if back:

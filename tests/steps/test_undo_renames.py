@@ -3,6 +3,7 @@
 import pytest
 
 import cas
+from cas.store.plan import Plan
 from tests.store.test_renamed_slots import RENAMED, assert_settled, by_hand, files
 
 BEFORE = {"a.v1.png": b"one", "a.png": b"two", "t.png": b"other"}
@@ -47,21 +48,51 @@ def test_a_slot_that_was_renamed_again_is_left(scene):
         scene.undo(step)
 
 
+def stop_after_the_commit(command, monkeypatch):
+    swap = Plan.swap
+    with monkeypatch.context() as patch:
+        # The snapshot that an undo takes first has no name to change, and goes through.
+        patch.setattr(Plan, "swap", lambda self: 1 / 0 if self.targets else swap(self))
+        with pytest.raises(ZeroDivisionError):
+            command()
+
+
+def replace_t(project, *takes):
+    """Another slot takes the name of `t`, which is renamed and removed."""
+    project.mv("t", "u")
+    project.rm("u")
+    for content, ext in takes:
+        project.put(content, "t", ext=ext)
+
+
+@pytest.mark.parametrize("is_stopped", [False, True])
 @pytest.mark.parametrize(
     "work",
     [
+        lambda p: replace_t(p, (b"new", ".png"), (b"newer", ".jpg")),
         lambda p: (p.mv("a", "x"), p.mv("t", "a"), p.mv("x", "t")),
         lambda p: (p.mv("a", "b"), p.put(b"new", "a.png"), p.put(b"newer", "a.png")),
         lambda p: (p.put(b"new", "n.png"), p.mv("n", "m")),
         lambda p: (p.rm("t"), p.mv("a", "t")),
     ],
 )
-def test_going_back_over_several_renamings(scene, work):
+def test_going_back_over_several_renamings(scene, work, is_stopped, monkeypatch):
     step = scene.history()[-1].step
     work(scene)
-    scene.undo(to=step)
+    if is_stopped:
+        stop_after_the_commit(lambda: scene.undo(to=step), monkeypatch)
+        scene.snapshot()
+    else:
+        scene.undo(to=step)
     assert files(scene) == BEFORE and [len(scene.show(n).versions) for n in "at"] == [2, 1]
     assert_settled(scene)
+
+
+def test_a_slot_that_comes_back_keeps_a_name_where_another_had_the_same_bytes(scene):
+    step = scene.history()[-1].step
+    replace_t(scene, (b"other", ".png"))
+    scene.undo(to=step)
+    assert files(scene) == BEFORE and scene.verify().ok
 
 
 def test_a_run_tells_of_a_move(scene):

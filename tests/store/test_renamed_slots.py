@@ -279,3 +279,17 @@ def test_a_renamed_file_is_not_gone_when_its_old_name_returns_with_another_exten
     project.mv("a", "b")
     project.put(b"another slot", "a", ext=".jpg")
     assert project.verify().notes == []
+
+
+def test_a_slot_takes_no_versions_from_one_that_leaves_its_place_in_the_same_move(project):
+    project.put(b"outer", "f/s", ext=".png")
+    project.put(b"inner one", "f/f/s", ext=".png")
+    project.put(b"inner two", "f/f/s", ext=".jpg")
+    project.mv("f", "f/f")
+    assert files(project) == {
+        "f/f/s.png": b"outer",
+        "f/f/f/s.v1.png": b"inner one",
+        "f/f/f/s.jpg": b"inner two",
+    }
+    assert len(project.show("f/f/s").versions) == 1
+    assert_settled(project)
