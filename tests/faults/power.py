@@ -189,6 +189,9 @@ class Platter:
         self._pins.clear()
 
     def sync(self, path):
+        # A folder above the base is no part of this disk, and other tests' files come and go in it.
+        if str(self._base).startswith(f"{str(path).rstrip('/')}/"):
+            return
         inode = self._pin(path, os.stat(path).st_ino)
         self._synced[inode] = self._read(path, inode)
 
