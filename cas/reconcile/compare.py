@@ -20,7 +20,7 @@ from ..store.vault import Vault
 from ..tools.formats.take_keys import open_claim
 from . import log_repair
 from .converge import Work, is_as_recorded, newest_here
-from .findings import REPAIR, SNAPSHOT, Checked, Fault, Finding
+from .findings import OR_ON_PURPOSE, OR_SNAPSHOT, REPAIR, SNAPSHOT, Checked, Fault, Finding
 from .links import may_link
 from .log_repair import diagnose
 from .obstacles import Way, leads_outside
@@ -183,13 +183,13 @@ class Comparison:
                 if path == slot.path:
                     name = shlex.quote(slot.name)
                     ways = f"`ralph-cas mv {name} NEW` or `ralph-cas rm {name}`"
-                    detail += f"; if it was moved or deleted on purpose, run {ways}"
+                    detail += f"{OR_ON_PURPOSE}, run {ways}"
                 yield Fault(Finding("missing", path, detail, REPAIR), _relinking(slot.name, digest))
             elif _inode(seen) not in self._explained:
                 self._explained.add(_inode(seen))
                 detail = f"no longer holds {label(slot, take)}"
                 if path != take.file:
-                    detail += f"; `{SNAPSHOT}` would keep the new bytes as the next version"
+                    detail += f"{OR_SNAPSHOT} would keep the new bytes as the next version"
                 yield Fault(Finding("edited", path, detail, REPAIR), _relinking(slot.name, digest))
 
     def _is_unlinked(self, slot: Slot, seen: Seen, take: Version) -> bool:

@@ -9,6 +9,9 @@ if TYPE_CHECKING:
 
 REPAIR = "ralph-cas repair"
 SNAPSHOT = "ralph-cas snapshot"
+# In a finding's detail, each of these starts advice on what to do instead of a repair.
+OR_SNAPSHOT = f"; `{SNAPSHOT}`"
+OR_ON_PURPOSE = "; if it was moved or deleted on purpose"
 NOTE_KINDS = (
     "untracked",
     "unlinked",

@@ -1,7 +1,6 @@
 """Mending what verify finds. A dry run plans in the same way, and stops before any write."""
 
 import os
-import re
 from contextlib import suppress
 from itertools import chain
 
@@ -17,7 +16,7 @@ from ..store.layout import JOURNAL, STORE, object_path
 from ..store.plan import Action
 from . import comeback, log_repair
 from .converge import Work, converge
-from .findings import REPAIR, SNAPSHOT, Fault, Finding
+from .findings import OR_ON_PURPOSE, OR_SNAPSHOT, REPAIR, Fault, Finding
 from .outside_takes import catch_up
 from .private_checks import is_of_private, mend_private
 from .rules import Rules
@@ -143,12 +142,10 @@ def _is_for_repair(fault: Fault) -> bool:
     return fault.work is not None or REPAIR in (fault.finding.fix or "")
 
 
-_ADVICE = re.compile(f"; (`{SNAPSHOT}`|if it was moved or deleted on purpose).*", re.DOTALL)
-
-
 def _as_mended(finding: Finding) -> Finding:
     """Without the advice on what to do instead, for which it is too late."""
-    return replace(finding, detail=_ADVICE.sub("", finding.detail))
+    detail = finding.detail.partition(OR_SNAPSHOT)[0].partition(OR_ON_PURPOSE)[0]
+    return replace(finding, detail=detail)
 
 
 def _is_vault_alone(store: Store, *, mark: bool) -> bool:

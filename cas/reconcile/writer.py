@@ -26,6 +26,8 @@ from .transaction import Transaction
 
 _ATTEMPTS = 6
 
+LAST_GOOD_CONFIG = "the last good config is used"
+
 
 class Writer:
     """Gives a command its staging folder (step 1), and its transactions.
@@ -84,7 +86,7 @@ class Writer:
             txn = session.begin(op)
             config_file.follow(txn)
             if txn.config_error and not op.mends:
-                self.store.warn(f"{txn.config_error}; the last good config is used")
+                self.store.warn(f"{txn.config_error}; {LAST_GOOD_CONFIG}")
             yield txn  # Step 3: the command looks at its paths, and plans.
             try:
                 session.finish(txn)

@@ -11,8 +11,10 @@ from ..capture.snapshot import Snapshot, capture
 from ..capture.stamps import Comparison
 from ..model import operations
 from ..model.steps import YOU, Cause, Step
+from ..reconcile.writer import LAST_GOOD_CONFIG
 from ..store import runs, step_journal
 from ..store.handle import Store
+from ..store.lock import WAITING
 from ..tools import claude_code
 from ..tools.claude_code import Event
 
@@ -89,11 +91,11 @@ def _problems(result: Snapshot, warnings: list[str]) -> list[str]:
     problems += result.failures()
     problems += map(busy_message, result.busy)
     if result.config_error:
-        problems.append(f"{result.config_error}; the last good config is used")
+        problems.append(f"{result.config_error}; {LAST_GOOD_CONFIG}")
     if result.no_room:
         problems.append(floor_message(result.no_room))
     # A wait is over by now, and the config's mistake is listed above with more detail.
-    news = (w for w in warnings if not (w.startswith("waiting for") or "last good config" in w))
+    news = (w for w in warnings if not (w.startswith(WAITING) or w.endswith(LAST_GOOD_CONFIG)))
     return [*problems, *dict.fromkeys(news)]
 
 

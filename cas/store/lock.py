@@ -16,6 +16,7 @@ from .layout import STORE
 
 _POLL_S = 0.005
 _QUIET_WAIT_S = 1.0
+WAITING = "waiting for"
 
 
 class NoLocks(Failed):
@@ -125,7 +126,7 @@ def _wait(store: Store, attempt: Callable[[float], bool]) -> None:
     if attempt(min(_QUIET_WAIT_S, timeout_s)):
         return
     if timeout_s > _QUIET_WAIT_S:
-        store.warn(f"waiting for {_holder(store)}")
+        store.warn(f"{WAITING} {_holder(store)}")
         if attempt(timeout_s - _QUIET_WAIT_S):
             return
     raise LockTimeout(
